@@ -1,0 +1,51 @@
+# Third-party libraries: the system's copy where there is one, else a pinned release.
+include(FetchContent)
+find_package(PkgConfig QUIET)
+find_package(Threads REQUIRED)
+
+# hexlm_dependency(<name> MODULE <pkg-config module> URL <archive> TARGET <its CMake target> [SUBDIR <dir>] [OPTIONS k=v...])
+# defines the target dep::<name>.
+function(hexlm_dependency name)
+  cmake_parse_arguments(ARG "" "MODULE;URL;TARGET;SUBDIR" "OPTIONS" ${ARGN})
+  add_library(dep::${name} INTERFACE IMPORTED GLOBAL)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(system_${name} QUIET IMPORTED_TARGET GLOBAL ${ARG_MODULE})
+  endif()
+  if(system_${name}_FOUND)
+    target_link_libraries(dep::${name} INTERFACE PkgConfig::system_${name})
+    return()
+  endif()
+  message(STATUS "No system ${ARG_MODULE}: fetching ${ARG_URL}")
+  set(CMAKE_UNITY_BUILD OFF)
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(BUILD_SHARED_LIBS OFF)
+  foreach(option IN LISTS ARG_OPTIONS)
+    string(REPLACE "=" ";" option ${option})
+    set(${option})
+  endforeach()
+  FetchContent_Declare(${name} URL ${ARG_URL} SOURCE_SUBDIR ./${ARG_SUBDIR})
+  FetchContent_MakeAvailable(${name})
+  target_link_libraries(dep::${name} INTERFACE ${ARG_TARGET})
+endfunction()
+
+set(github https://github.com)
+hexlm_dependency(fmt MODULE fmt>=8 TARGET fmt::fmt URL ${github}/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz)
+hexlm_dependency(json MODULE nlohmann_json>=3.10 TARGET nlohmann_json::nlohmann_json
+                 URL ${github}/nlohmann/json/archive/refs/tags/v3.11.2.tar.gz)
+hexlm_dependency(xxhash MODULE libxxhash>=0.8 TARGET xxHash::xxhash SUBDIR cmake_unofficial
+                 URL ${github}/Cyan4973/xxHash/archive/refs/tags/v0.8.2.tar.gz OPTIONS XXHASH_BUILD_XXHSUM=OFF)
+hexlm_dependency(pcre2 MODULE libpcre2-8 TARGET pcre2-8-static
+                 URL ${github}/PCRE2Project/pcre2/releases/download/pcre2-10.42/pcre2-10.42.tar.gz
+                 OPTIONS PCRE2_SUPPORT_JIT=ON PCRE2_BUILD_TESTS=OFF PCRE2_BUILD_PCRE2GREP=OFF)
+hexlm_dependency(utf8proc MODULE libutf8proc TARGET utf8proc
+                 URL ${github}/JuliaStrings/utf8proc/archive/refs/tags/v2.8.0.tar.gz)
+hexlm_dependency(cli11 MODULE CLI11>=2.1 TARGET CLI11::CLI11
+                 URL ${github}/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz)
+
+# libcurl is always the system's: it has to know the system's certificates.
+find_package(CURL REQUIRED)
+
+if(HEXLM_TESTS)
+  hexlm_dependency(gtest MODULE gmock_main TARGET GTest::gmock_main
+                   URL ${github}/google/googletest/archive/refs/tags/v1.14.0.tar.gz)
+endif()

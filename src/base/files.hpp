@@ -1,0 +1,64 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/bytes.hpp"
+
+namespace hexlm {
+
+namespace fs = std::filesystem;
+
+/// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int fd = -1) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return fd_; }
+
+ private:
+  int fd_;
+};
+
+/// Maps a whole file, read-only.
+Bytes map_file(const fs::path& path);
+
+/// Reads a file or a pipe to its end, byte for byte.
+std::string read_file(const fs::path& path);
+
+/// Reads text as an editor shows it: UTF-8 or UTF-16, without the byte order mark, and with CRLF as LF.
+std::string read_text(const fs::path& path);
+
+/// A file that appears under its name only when `commit` is called, and otherwise not at all.
+class AtomicFile {
+ public:
+  explicit AtomicFile(fs::path path);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void commit();
+
+ private:
+  fs::path path_;
+  fs::path partial_;
+  Descriptor file_;
+};
+
+void write_file(const fs::path& path, std::string_view contents);
+
+/// XXH3-128, in hexadecimal. It finds damage; it is no signature.
+std::string hash_bytes(std::span<const std::byte> bytes);
+
+}  // namespace hexlm

@@ -1,0 +1,33 @@
+#include "base/progress.hpp"
+
+#include "base/error.hpp"
+
+namespace hexlm {
+
+Reporter& Reporter::silent() {
+  static Reporter reporter;
+  return reporter;
+}
+
+void Reporter::check_cancelled() const {
+  if (cancelled()) throw Error("interrupted").with_kind(ErrorKind::Cancelled);
+}
+
+Progress::Progress(Reporter& reporter, std::string label, int64_t total, ProgressUnit unit, int64_t resumed)
+    : reporter_(reporter),
+      state_{.label = std::move(label), .unit = unit, .done = resumed, .total = total, .resumed = resumed} {
+  reporter_.show(state_);
+}
+
+Progress::~Progress() {
+  state_.ended = true;
+  reporter_.show(state_);
+}
+
+void Progress::advance(int64_t count) {
+  state_.done += count;
+  reporter_.show(state_);
+  reporter_.check_cancelled();
+}
+
+}  // namespace hexlm

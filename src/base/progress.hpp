@@ -1,0 +1,63 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace hexlm {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
+
+enum class ProgressUnit { Steps, Bytes };
+
+struct ProgressState {
+  std::string label;
+  ProgressUnit unit = ProgressUnit::Steps;
+  int64_t done = 0;
+  int64_t total = 0;    // 0 if unknown
+  int64_t resumed = 0;  // the part of `done` that an earlier run did
+  Stopwatch elapsed;
+  bool ended = false;
+};
+
+/// Where long work says what it is doing, and learns that it should stop. The library prints nothing itself.
+/// This base class ignores everything.
+class Reporter {
+ public:
+  virtual ~Reporter() = default;
+  static Reporter& silent();
+
+  virtual void note(std::string_view /*message*/) {}
+  virtual void show(const ProgressState& /*state*/) noexcept {}
+  virtual bool cancelled() const { return false; }
+
+  /// Throws an Error of kind Cancelled if `cancelled()`.
+  void check_cancelled() const;
+};
+
+/// One progress bar, which ends with its scope.
+class Progress {
+ public:
+  Progress(Reporter& reporter, std::string label, int64_t total, ProgressUnit unit = ProgressUnit::Steps,
+           int64_t resumed = 0);
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+  ~Progress();
+
+  /// Throws if the work was cancelled. A count of 0 only shows that time passes.
+  void advance(int64_t count = 1);
+
+ private:
+  Reporter& reporter_;
+  ProgressState state_;
+};
+
+}  // namespace hexlm

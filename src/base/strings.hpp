@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hexlm {
+
+/// "861 B", "91.7 MB": decimal units.
+std::string format_bytes(uint64_t bytes);
+
+/// "8 s", "3 min 20 s", "1 h 5 min".
+std::string format_duration(double seconds);
+
+/// The items between commas; past `most` of them, "and N more".
+std::string format_list(const std::vector<std::string>& items, size_t most = SIZE_MAX);
+
+/// The `count` candidates that are the fewest edits away from `name`, nearest first.
+std::vector<std::string> nearest_names(std::string_view name, const std::vector<std::string>& candidates, size_t count);
+
+/// An environment variable, unless it is unset or empty.
+std::optional<std::string> environment(const char* name);
+
+}  // namespace hexlm
