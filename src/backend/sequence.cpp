@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <optional>
+
+#include "backend/backend.hpp"
+#include "base/error.hpp"
+
+namespace hexlm {
+
+void Sequence::check(const Batch& batch) const {
+  const size_t rows = batch.tokens.size();
+  if (rows == 0) throw Error("there are no tokens to run");
+  if (length() + rows > static_cast<size_t>(context_)) {
+    throw Error("{} tokens do not fit a context of {}", length() + rows, context_);
+  }
+  if (batch.logit_rows < 0 || batch.logit_rows > batch.rows() ||
+      (!batch.embeddings.empty() && batch.embeddings.size() != rows * graph_.hidden_size()) ||
+      (!batch.positions.empty() && batch.positions.size() != rows)) {
+    throw Error("a batch of {} tokens has {} logit rows, {} numbers of embeddings and {} positions", rows,
+                batch.logit_rows, batch.embeddings.size(), batch.positions.size());
+  }
+  const int known = graph_.weights[graph_.embedding_table()].rows;
+  for (const Token token : batch.tokens) {
+    if (token < 0 || token >= known) {
+      throw Error("token {} is outside the model's vocabulary of {}", token, known)
+          .with_hint("check that the tokenizer belongs to this model.");
+    }
+  }
+}
+
+std::span<const float> Sequence::forward(const Batch& batch, Reporter& reporter) {
+  check(batch);
+  const int final_length = length() + batch.rows();
+  const bool keys_are_stale = length() > 0 && std::ranges::any_of(graph_.ropes, [&](const RopeSpec& rope) {
+                                return rope.is_long(final_length) != rope.is_long(final_length_);
+                              });
+  if (keys_are_stale) {
+    if (!only_text_) throw Error("a sequence with embeddings cannot cross LongRoPE's threshold; start it again");
+    const Tokens earlier = std::exchange(tokens_, {});
+    append({.tokens = earlier, .logit_rows = 0}, final_length, reporter);
+  }
+  logits_.resize(static_cast<size_t>(batch.logit_rows) * graph_.vocabulary());
+  only_text_ = only_text_ && batch.embeddings.empty() && batch.positions.empty();
+  append(batch, final_length, reporter);
+  return logits_;
+}
+
+void Sequence::append(const Batch& batch, int final_length, Reporter& reporter) {
+  final_length_ = final_length;
+  positions_.assign(batch.positions.begin(), batch.positions.end());
+  for (int row = length(); std::ssize(positions_) < batch.rows(); ++row) positions_.push_back({row, row, row});
+
+  std::optional<Progress> progress;
+  if (chunk_rows(length(), batch.rows()) < batch.rows()) progress.emplace(reporter, "reading tokens", batch.rows());
+  const size_t hidden = graph_.hidden_size();
+  const size_t vocabulary = graph_.vocabulary();
+  const int first_wanted = batch.rows() - batch.logit_rows;
+  for (int done = 0; done < batch.rows();) {
+    reporter.check_cancelled();
+    const int rows = chunk_rows(length(), batch.rows() - done);
+    Chunk chunk;
+    chunk.tokens = batch.tokens.subspan(done, rows);
+    chunk.logit_rows = std::clamp(done + rows - first_wanted, 0, rows);
+    if (!batch.embeddings.empty()) chunk.embeddings = batch.embeddings.subspan(done * hidden, rows * hidden);
+    chunk.positions = std::span(positions_).subspan(done, rows);
+    chunk.past = length();
+    chunk.final_length = final_length;
+    const size_t logits_done = std::max(0, done - first_wanted) * vocabulary;
+    run(chunk, std::span(logits_).subspan(logits_done, chunk.logit_rows * vocabulary), reporter);
+    tokens_.insert(tokens_.end(), chunk.tokens.begin(), chunk.tokens.end());
+    done += rows;
+    if (progress) progress->advance(rows);
+  }
+}
+
+void Sequence::truncate(int rows) {
+  tokens_.resize(std::clamp(rows, 0, length()));
+  only_text_ = only_text_ || tokens_.empty();
+}
+
+KvSnapshot Sequence::export_cache() const {
+  KvSnapshot snapshot{tokens_, final_length_, {}};
+  const int caches = static_cast<int>(graph_.attention_nodes().size());
+  for (int cache = 0; cache < caches; ++cache) snapshot.caches.push_back(read_cache(cache, length()));
+  return snapshot;
+}
+
+void Sequence::import_cache(const KvSnapshot& snapshot) {
+  const std::vector<ValueId> nodes = graph_.attention_nodes();
+  const int rows = static_cast<int>(snapshot.tokens.size());
+  if (rows > context_) throw Error("{} tokens do not fit a context of {}", rows, context_);
+  const auto fits = [&](const KvRows& cache, ValueId node) {
+    const int width = graph_.nodes[graph_.nodes[node].inputs[1]].width;
+    return cache.keys.rows == rows && cache.values.rows == rows && cache.keys.columns == width &&
+           cache.values.columns == width;
+  };
+  if (!std::ranges::equal(snapshot.caches, nodes, fits)) throw Error("this KV cache is of another model");
+  for (int cache = 0; cache < std::ssize(nodes); ++cache) write_cache(cache, snapshot.caches[cache]);
+  tokens_ = snapshot.tokens;
+  final_length_ = snapshot.final_length;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace hexlm {
+
+/// Floats in rows.
+struct Matrix {
+  int rows = 0;
+  int columns = 0;
+  std::vector<float> values;
+
+  Matrix() = default;
+  Matrix(int row_count, int column_count)
+      : rows(row_count), columns(column_count), values(static_cast<size_t>(row_count) * column_count) {}
+
+  std::span<float> row(int index) { return std::span(values).subspan(static_cast<size_t>(index) * columns, columns); }
+  std::span<const float> row(int index) const {
+    return std::span(values).subspan(static_cast<size_t>(index) * columns, columns);
+  }
+};
+
+}  // namespace hexlm

@@ -1,0 +1,41 @@
+#include "graph/builder.hpp"
+
+#include <fmt/format.h>
+
+namespace hexlm {
+
+Scope Scope::operator/(std::string_view name) const {
+  return Scope(*builder_, path_.empty() ? std::string(name) : fmt::format("{}.{}", path_, name));
+}
+
+Scope Scope::part(std::string_view name, int first, int total) const {
+  Scope scope = *this / name;
+  scope.fused_ = {path_, first, total};
+  return scope;
+}
+
+WeightId Scope::matrix(std::string_view name, int rows, int columns) const {
+  auto& [graph, sources] = builder_->blueprint;
+  const std::string full_name = (*this / name).path_;
+  const auto found = std::ranges::find(graph.weights, full_name, &Weight::name);
+  if (found != graph.weights.end()) return static_cast<WeightId>(found - graph.weights.begin());
+  graph.weights.push_back({full_name, rows, columns});
+  if (fused_.tensor.empty()) {
+    sources.push_back({full_name, 0, rows});
+  } else {
+    sources.push_back({fmt::format("{}.{}", fused_.tensor, name), fused_.first_row, fused_.tensor_rows});
+  }
+  return static_cast<WeightId>(sources.size()) - 1;
+}
+
+Value Scope::emit(Op op, const std::vector<Value>& inputs) const {
+  Node node{.name = path_, .op = std::move(op), .layer = builder_->layer};
+  for (const Value& input : inputs) node.inputs.push_back(input.id);
+  return {builder_, builder_->blueprint.graph.add(std::move(node))};
+}
+
+Value operator+(Value left, Value right) {
+  return (Scope(*left.builder, right.node().name) / "residual").emit(Add{}, {left, right});
+}
+
+}  // namespace hexlm

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace hexlm {
+
+/// Where a checkpoint keeps a weight: some or all of the rows of a tensor.
+struct WeightSource {
+  std::string tensor;
+  int first_row = 0;
+  int tensor_rows = 0;
+};
+
+/// A graph made from a config alone, whose weights have yet to be read.
+struct Blueprint {
+  Graph graph;
+  std::vector<WeightSource> sources;  // one for each weight
+};
+
+struct GraphBuilder {
+  Blueprint blueprint;
+  int layer = -1;  // that new nodes belong to
+};
+
+/// A node's output, while a graph is being built.
+struct Value {
+  GraphBuilder* builder;
+  ValueId id;
+
+  const Node& node() const { return builder->blueprint.graph.nodes[id]; }
+  int width() const { return node().width; }
+};
+
+/// A module's place among a checkpoint's tensor names: `Scope(builder) / "model" / "layers" / 3`.
+class Scope {
+ public:
+  explicit Scope(GraphBuilder& builder, std::string path = "") : builder_(&builder), path_(std::move(path)) {}
+
+  Scope operator/(std::string_view name) const;
+  Scope operator/(int index) const { return *this / std::to_string(index); }
+
+  /// Declares this module's tensor `name`, or finds it if it has been declared.
+  WeightId matrix(std::string_view name, int rows, int columns) const;
+  WeightId vector(std::string_view name, int size) const { return matrix(name, 1, size); }
+
+  /// A part of a fused module, whose outputs are the `total` of all the parts: this one's start at `first`.
+  Scope part(std::string_view name, int first, int total) const;
+
+  /// Adds a node with this scope's name.
+  Value emit(Op op, const std::vector<Value>& inputs) const;
+
+ private:
+  GraphBuilder* builder_;
+  std::string path_;
+  WeightSource fused_;  // of a part: the fused module's path, and the part's place in it
+};
+
+Value operator+(Value left, Value right);
+
+}  // namespace hexlm

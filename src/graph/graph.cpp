@@ -1,0 +1,117 @@
+#include "graph/graph.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "base/overloaded.hpp"
+#include "graph/shapes.hpp"
+
+namespace hexlm {
+
+std::string_view name_of(const Op& op) {
+  return std::visit([](const auto& known) { return known.kName; }, op);
+}
+
+std::vector<WeightId> weights_of(const Op& op) {
+  std::vector<WeightId> ids;
+  std::visit(Overloaded{
+                 [&](const Embed& embed) { ids = {embed.table}; },
+                 [&](const Linear& linear) {
+                   ids = {linear.weight, linear.bias};
+                 },
+                 [&](const RmsNorm& norm) { ids = {norm.gain}; },
+                 [&](const LayerNorm& norm) {
+                   ids = {norm.gain, norm.bias};
+                 },
+                 [&](const Experts& mixture) {
+                   for (const Expert& expert : mixture.experts)
+                     ids.insert(ids.end(), {expert.gate, expert.up, expert.down});
+                 },
+                 [](const auto&) {},
+             },
+             op);
+  std::erase(ids, kNoWeight);
+  return ids;
+}
+
+ValueId Graph::add(Node node) {
+  try {
+    node.width = infer_width(*this, node);
+  } catch (const Error& error) {
+    throw error.within(fmt::format("{} ({})", node.name, name_of(node.op)));
+  }
+  nodes.push_back(std::move(node));
+  return size() - 1;
+}
+
+ValueId Graph::insert_after(ValueId value, Node node) {
+  std::vector<Node> later(nodes.begin() + value + 1, nodes.end());
+  nodes.resize(value + 1);
+  const ValueId inserted = add(std::move(node));
+  for (Node& moved : later) {
+    for (ValueId& input : moved.inputs) input += input >= value ? 1 : 0;
+    add(std::move(moved));
+  }
+  return inserted;
+}
+
+void Graph::check_structure() const {
+  if (size() < 3 || nodes[0].as<Embed>() == nullptr || nodes[0].layer != -1) {
+    throw Error("the graph does not start with an embedding");
+  }
+  if (max_context < 1) throw Error("the graph's context is {} tokens", max_context);
+  ValueId stream = 0;
+  for (ValueId id = 1; id < size(); ++id) {
+    const Node& node = nodes[id];
+    const bool opens_layer = node.layer != nodes[id - 1].layer;
+    if (opens_layer) stream = id - 1;
+    const bool in_order = opens_layer ? node.layer == nodes[id - 1].layer + 1 : id > 1;
+    const bool in_head = node.layer == layers();
+    const bool needs_all_rows = node.as<Attention>() != nullptr || node.as<Rope>() != nullptr;
+    if (!in_order || node.as<Embed>() != nullptr || (in_head && needs_all_rows) ||
+        (node.as<SelectRows>() != nullptr) != (opens_layer && in_head) || nodes[stream].width != hidden_size()) {
+      throw Error("{} ({}) is out of place in layer {}", node.name, name_of(node.op), node.layer);
+    }
+    for (const ValueId input : node.inputs) {
+      if (input < stream + (in_head && !opens_layer ? 1 : 0)) {
+        throw Error("{} reads {}, which lies outside its layer", node.name, nodes[input].name);
+      }
+    }
+  }
+}
+
+NodeSpan Graph::layer(int index) const {
+  const auto found = std::ranges::equal_range(nodes, index, {}, &Node::layer);
+  return {static_cast<ValueId>(found.begin() - nodes.begin()), static_cast<ValueId>(found.end() - nodes.begin())};
+}
+
+std::vector<ValueId> Graph::attention_nodes() const {
+  std::vector<ValueId> ids;
+  for (ValueId id = 0; id < size(); ++id) {
+    if (nodes[id].as<Attention>() != nullptr) ids.push_back(id);
+  }
+  return ids;
+}
+
+std::string format_graph(const Graph& graph) {
+  std::string text;
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    std::vector<std::string> operands;
+    for (const ValueId input : node.inputs) operands.push_back(fmt::format("%{}", input));
+    if (const auto* mixture = node.as<Experts>()) {
+      operands.push_back(fmt::format("{} of {}", mixture->chosen, mixture->experts.size()));
+    } else {
+      for (const WeightId weight_id : weights_of(node.op)) {
+        const Weight& weight = graph.weights[weight_id];
+        operands.push_back(fmt::format("{}[{}, {}]", name_of(weight.format), weight.rows, weight.columns));
+      }
+    }
+    text += fmt::format("%{} = {}({}) : {}", id, name_of(node.op), fmt::join(operands, ", "), node.width);
+    if (!node.range.empty()) text += fmt::format(" in [{:.4g}, {:.4g}]", node.range.low, node.range.high);
+    text += fmt::format("  # {}\n", node.name);
+  }
+  return text;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/ops.hpp"
+#include "graph/rope.hpp"
+#include "graph/weight.hpp"
+
+namespace hexlm {
+
+/// A node has one output, which goes by the node's index.
+using ValueId = int;
+
+struct Node {
+  std::string name;
+  Op op;
+  std::vector<ValueId> inputs;
+  int layer = -1;  // -1 before the first layer, Graph::layers() after the last
+  int width = 0;   // derived from the op and its inputs
+  Range range;     // calibrated
+
+  template <class T>
+  const T* as() const {
+    return std::get_if<T>(&op);
+  }
+};
+
+/// The nodes from `first` up to, but without, `end`.
+struct NodeSpan {
+  ValueId first = 0;
+  ValueId end = 0;
+};
+
+/// A model. Its nodes stand in the order of execution: Embed, the layers, SelectRows, and the head, whose last
+/// node gives the logits. Only a layer's last value, the residual stream, is read outside that layer.
+struct Graph {
+  std::string family;  // only for people to read
+  int max_context = 0;
+  std::vector<RopeSpec> ropes;
+  std::vector<Weight> weights;
+  std::vector<Node> nodes;
+
+  /// Appends the node and derives its width. Throws, naming the op and the shapes, if it does not fit its inputs.
+  ValueId add(Node node);
+
+  /// Puts `node` right after `value`, whose later readers then read the new node instead. Ids above `value` move up.
+  ValueId insert_after(ValueId value, Node node);
+
+  /// Throws unless the nodes have the order described above.
+  void check_structure() const;
+
+  int size() const { return static_cast<int>(nodes.size()); }
+  int layers() const { return nodes.back().layer; }
+  int hidden_size() const { return nodes.front().width; }
+  int vocabulary() const { return nodes.back().width; }
+  WeightId embedding_table() const { return nodes.front().as<Embed>()->table; }
+  bool calibrated() const { return !nodes.front().range.empty(); }
+
+  /// -1 is the embedding and layers() the head. The input of either of the others is the value before `first`.
+  NodeSpan layer(int index) const;
+
+  /// The attention nodes, in the order of their KV caches.
+  std::vector<ValueId> attention_nodes() const;
+};
+
+/// One line for each node, with its shape, weights and range.
+std::string format_graph(const Graph& graph);
+
+}  // namespace hexlm

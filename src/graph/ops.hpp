@@ -1,0 +1,115 @@
+#pragma once
+
+#include <algorithm>
+#include <limits>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+// Every value is a matrix of floats with one row for each token. graph/reference.cpp defines what each op computes.
+namespace hexlm {
+
+using WeightId = int;
+inline constexpr WeightId kNoWeight = -1;
+
+/// The lowest and the highest number seen. Empty at first.
+struct Range {
+  float low = std::numeric_limits<float>::infinity();
+  float high = -std::numeric_limits<float>::infinity();
+
+  bool empty() const { return !(low <= high); }
+  float peak() const { return std::max(-low, high); }
+  void include(float value) {
+    low = std::min(low, value);
+    high = std::max(high, value);
+  }
+};
+
+enum class Nonlinearity { Silu, Gelu, GeluTanh };
+
+/// Looks up each row's token, unless the caller gives embeddings.
+struct Embed {
+  static constexpr std::string_view kName = "embed";
+  WeightId table = kNoWeight;
+};
+
+struct Linear {
+  static constexpr std::string_view kName = "linear";
+  WeightId weight = kNoWeight;
+  WeightId bias = kNoWeight;  // optional
+};
+
+/// Normalizes each of `groups` equal parts of a row (its heads, say), all with the same gain.
+struct RmsNorm {
+  static constexpr std::string_view kName = "rms_norm";
+  WeightId gain = kNoWeight;  // optional
+  float epsilon = 0;
+  int groups = 1;
+};
+
+struct LayerNorm {
+  static constexpr std::string_view kName = "layer_norm";
+  WeightId gain = kNoWeight;
+  WeightId bias = kNoWeight;
+  float epsilon = 0;
+};
+
+struct Rope {
+  static constexpr std::string_view kName = "rope";
+  int spec = 0;  // in Graph::ropes
+  int head_dim = 0;
+};
+
+/// Causal attention over (queries, keys, values). Each such node has a KV cache of its own.
+struct Attention {
+  static constexpr std::string_view kName = "attention";
+  int heads = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  float scale = 0;
+  int window = 0;  // the rows that a query sees, itself included; 0 for all
+
+  // Calibrated.
+  std::vector<Range> keys;        // for each KV head
+  std::vector<Range> values;      // for each KV head
+  std::vector<Range> top_scores;  // for each head, the range of a row's highest scaled score
+};
+
+struct Add {
+  static constexpr std::string_view kName = "add";
+};
+
+/// nonlinearity(gate) * up, over (gate, up).
+struct Gated {
+  static constexpr std::string_view kName = "gated";
+  Nonlinearity nonlinearity = Nonlinearity::Silu;
+};
+
+/// Keeps only the rows whose logits are wanted.
+struct SelectRows {
+  static constexpr std::string_view kName = "select_rows";
+};
+
+struct Expert {
+  WeightId gate = kNoWeight;
+  WeightId up = kNoWeight;
+  WeightId down = kNoWeight;
+};
+
+/// Over (x, router logits): the weighted sum of the gated MLPs that `route` picks for each row.
+struct Experts {
+  static constexpr std::string_view kName = "experts";
+  std::vector<Expert> experts;
+  int chosen = 0;
+  float margin = 0;  // how close to a chosen logit, relatively, another must be to take some of its weight
+  Nonlinearity nonlinearity = Nonlinearity::Silu;
+};
+
+using Op = std::variant<Embed, Linear, RmsNorm, LayerNorm, Rope, Attention, Add, Gated, SelectRows, Experts>;
+
+std::string_view name_of(const Op& op);
+
+/// The weights that the op reads.
+std::vector<WeightId> weights_of(const Op& op);
+
+}  // namespace hexlm

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+
+#include "base/matrix.hpp"
+#include "base/token.hpp"
+#include "graph/graph.hpp"
+
+namespace hexlm {
+
+/// A whole sequence from its first row, so that attention needs no cache. All its rows are selected.
+struct Window {
+  Tokens tokens;
+  std::vector<Position> positions;
+
+  static Window of_text(std::span<const Token> tokens);
+  int rows() const { return static_cast<int>(tokens.size()); }
+};
+
+using Operands = std::vector<const Matrix*>;
+
+float apply(Nonlinearity nonlinearity, float x);
+
+/// The plain definition of each op: slow, summed in double, and the oracle for everything faster.
+Matrix evaluate_plainly(const Graph& graph, const Node& node, const Operands& inputs, const Window& window);
+
+/// The logits of every row.
+Matrix evaluate_plainly(const Graph& graph, const Window& window);
+
+}  // namespace hexlm
