@@ -1,0 +1,1 @@
+hexlm_test(formats hexlm_formats)
