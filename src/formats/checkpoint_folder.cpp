@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "formats/checkpoint.hpp"
@@ -9,21 +7,8 @@
 namespace hexlm {
 namespace {
 
-std::vector<std::string> files_in(const fs::path& folder) {
-  std::error_code failure;
-  std::vector<std::string> names;
-  for (const auto& item : fs::directory_iterator(folder, failure)) names.push_back(item.path().filename().string());
-  if (failure == std::errc::not_a_directory) {
-    throw Error("{} is a file, but a checkpoint is a folder", folder.string())
-        .with_hint("give the folder that holds config.json and the weights.");
-  }
-  if (failure) throw Error("cannot open {}: {}", folder.string(), failure.message());
-  std::sort(names.begin(), names.end());
-  return names;
-}
-
 Config config_in(const fs::path& folder, const std::vector<std::string>& files) {
-  if (!std::binary_search(files.begin(), files.end(), "config.json")) {
+  if (!is_among(files, "config.json")) {
     throw Error("{} has no config.json; it holds {}", folder.string(),
                 files.empty() ? "nothing" : format_list(files, 6))
         .with_hint("give a folder as transformers' save_pretrained writes it.");

@@ -146,6 +146,18 @@ Config Config::text() const {
   return result;
 }
 
+Config Config::with(const std::string& key, const Json& value) const {
+  Config result = *this;
+  for (Layer& layer : result.layers_) {
+    Json object = *layer.object;
+    object[key] = value;
+    const auto nested = object.find("text_config");
+    if (nested != object.end() && nested->is_object()) (*nested)[key] = value;
+    layer.object = std::make_shared<const Json>(std::move(object));
+  }
+  return result;
+}
+
 std::string Config::where(std::string_view key) const {
   return fmt::format("{}: {}{}", source_, layer_of(key).prefix, key);
 }

@@ -44,6 +44,9 @@ class Config {
   /// The language model's settings: `text_config`, if there is one, laid over the top level.
   Config text() const;
 
+  /// A copy with one of the language model's settings changed, at the top and in any `text_config`.
+  Config with(const std::string& key, const Json& value) const;
+
   /// For errors: "config.json: text_config.head_dim".
   std::string where(std::string_view key) const;
   const std::string& source() const { return source_; }

@@ -6,7 +6,7 @@
 
 namespace hexlm {
 
-/// Whether the folder holds a PEFT adapter, of any kind, and no whole model.
+/// Whether the folder holds a PEFT adapter, of any kind.
 bool is_adapter(const fs::path& folder);
 
 /// The hub id or folder of the model that the adapter was trained on.

@@ -12,10 +12,6 @@ namespace {
 
 constexpr std::string_view kSafetensorsSuffix = ".safetensors";
 
-bool is_among(const std::vector<std::string>& files, std::string_view name) {
-  return std::find(files.begin(), files.end(), name) != files.end();
-}
-
 /// All the shards of the set that "model-00002-of-00004.safetensors" belongs to; for any other name, just that.
 std::vector<std::string> shard_set_of(const std::string& name) {
   constexpr size_t kDigits = 5;
@@ -49,6 +45,23 @@ std::vector<std::string> shard_set_of(const std::string& name) {
 
 }  // namespace
 
+std::vector<std::string> files_in(const fs::path& folder) {
+  std::error_code failure;
+  std::vector<std::string> names;
+  for (const auto& item : fs::directory_iterator(folder, failure)) names.push_back(item.path().filename().string());
+  if (failure == std::errc::not_a_directory) {
+    throw Error("{} is a file, but a checkpoint is a folder", folder.string())
+        .with_hint("give the folder that holds the config and the weights.");
+  }
+  if (failure) throw Error("cannot open {}: {}", folder.string(), failure.message());
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+bool is_among(const std::vector<std::string>& files, std::string_view name) {
+  return std::find(files.begin(), files.end(), name) != files.end();
+}
+
 std::vector<std::string> choose_weight_files(const std::vector<std::string>& files, std::string_view model) {
   // In transformers' order of preference.
   for (const char* name : {"model.safetensors", kShardIndex}) {
@@ -81,6 +94,10 @@ std::vector<std::string> shard_names(const Config& index) {
   }
   if (shards.empty()) throw Error("{} is empty", index.where("weight_map"));
   return {shards.begin(), shards.end()};
+}
+
+bool holds_adapter(const std::vector<std::string>& files) {
+  return is_among(files, kAdapterConfig) && (is_among(files, kAdapterWeights) || !is_among(files, "config.json"));
 }
 
 void require_adapter_weights(const std::vector<std::string>& files, std::string_view adapter) {
