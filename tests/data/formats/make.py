@@ -33,7 +33,7 @@ ADAPTERS: dict[str, dict[str, Any]] = {
         "alpha_pattern": {r"layers\.\d+\.mlp\.down_proj": 11, "proj": 99},
     },
     "dora": {"use_dora": True, "target_modules": [*LINEARS, "embed_tokens"]},
-    "biases": {"bias": "all", "lora_bias": True, "target_modules": ["q_proj"], "init_lora_weights": True},
+    "biases": {"bias": "all", "lora_bias": True, "target_modules": ["q_proj"]},
     "saved": {"modules_to_save": ["norm", "lm_head"]},
     "tables": {"target_modules": TABLES},
     "resized": {},
@@ -42,6 +42,7 @@ ADAPTERS: dict[str, dict[str, Any]] = {
     "tied-saved-table": {"modules_to_save": ["embed_tokens"]},
     "tied-kept": {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True},
     "tied-resized": {},
+    "tied-saved-resized": {"modules_to_save": TABLES},
 }
 
 
