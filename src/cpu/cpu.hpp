@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "backend/backend.hpp"
+#include "base/thread_pool.hpp"
+
+namespace hexlm {
+
+/// Where the time goes, summed over all calls. It takes no lock, so profile one sequence at a time.
+struct CpuProfile {
+  struct Entry {
+    std::string_view name;
+    int64_t calls = 0;
+    double seconds = 0;
+    int64_t bytes = 0;  // of the weights, or for attention of the KV cache, counted once a call
+    int64_t multiply_adds = 0;
+  };
+
+  Entry linear{"linear"};
+  Entry head{"head"};  // the linear nodes after the last layer
+  Entry attention{"attention"};
+  Entry experts{"experts"};
+  Entry elementwise{"elementwise"};  // embedding, norms, RoPE, gating, sums and quantizing, which run fused
+
+  std::array<Entry, 5> entries() const { return {linear, head, attention, experts, elementwise}; }
+};
+
+struct CpuOptions {
+  int chunk = 0;                   // rows that run at once; 0 lets the backend choose. Results do not depend on it.
+  bool float_activations = false;  // keeps activations and the KV cache in f32, to show the weights' error alone
+  CpuProfile* profile = nullptr;   // optional; must outlive the model
+};
+
+/// Runs the graph on this CPU's best kernels. Quantized weights meet int8 activations with a scale for each group of
+/// TileLayout::kGroup, and the KV cache is f16; a graph with only float weights runs wholly in f32.
+/// A row's logits are bit-identical whatever the chunking or the number of threads. The pool must outlive the model.
+std::unique_ptr<Model> make_cpu_model(Graph graph, ThreadPool& pool, const CpuOptions& options = {});
+
+}  // namespace hexlm

@@ -1,0 +1,39 @@
+#include "cpu/evaluate.hpp"
+
+#include "cpu/attention.hpp"
+#include "cpu/experts.hpp"
+#include "cpu/row_ops.hpp"
+#include "cpu/shares.hpp"
+
+namespace hexlm {
+
+Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, const Window& window, ThreadPool& pool) {
+  const cpu::Machine machine = {cpu::default_kernels(), pool};
+  const auto input = [&](int index) { return rows_of(*inputs[index]); };
+  Matrix result(inputs.empty() ? window.rows() : inputs[0]->rows, node.width);
+  const Rows<float> out = writable_rows_of(result);
+
+  if (const auto* linear = node.as<Linear>()) {
+    const cpu::Projection projection = {&graph.weights[linear->weight], cpu::vector_of(graph, linear->bias), out};
+    cpu::project(machine, {input(0)}, {&projection, 1});
+  } else if (const auto* attention = node.as<Attention>()) {
+    cpu::KvCache cache(*attention, out.rows, cpu::Storage::F32);
+    cache.write(machine, 0, input(1), input(2));
+    cpu::Attender(machine).run(*attention, cache, 0, input(0), out);
+  } else if (const auto* mixture = node.as<Experts>()) {
+    cpu::ExpertMixer(machine, graph).run(*mixture, {input(0)}, input(1), out);
+  } else {
+    const bool rotates = node.as<Rope>() != nullptr;
+    cpu::RowOps ops(machine, graph, rotates ? window.rows() : 0);
+    ops.set_tokens(window.tokens, {});
+    if (rotates) ops.set_positions(window.positions, window.rows());
+    cpu::for_each_row(pool, {0, out.rows}, [&](int row) {
+      cpu::RowOps::Inputs operands = {};
+      for (size_t i = 0; i < inputs.size(); ++i) operands.at(i) = inputs[i]->row(row).data();
+      ops.compute(node, row, operands, out.row(row));
+    });
+  }
+  return result;
+}
+
+}  // namespace hexlm

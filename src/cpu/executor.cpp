@@ -1,0 +1,224 @@
+#include "cpu/executor.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "cpu/attention.hpp"
+#include "cpu/blocks.hpp"
+#include "cpu/experts.hpp"
+#include "cpu/plan.hpp"
+#include "cpu/row_ops.hpp"
+
+namespace hexlm::cpu {
+namespace {
+
+/// What a model's sequences share.
+struct Setup {
+  Graph graph;
+  Machine machine;
+  Plan plan;
+  Storage cache_storage;
+  int chunk;
+  CpuProfile* profile;
+};
+
+class CpuSequence final : public Sequence {
+ public:
+  CpuSequence(const Setup& setup, int context)
+      : Sequence(setup.graph, context),
+        setup_(setup),
+        nodes_(setup.graph.nodes),
+        most_rows_(std::min(setup.chunk, context)),
+        arena_(setup.plan.row_bytes * most_rows_),
+        row_ops_(setup.machine, setup.graph, most_rows_),
+        attender_(setup.machine),
+        mixer_(setup.machine, setup.graph) {
+    for (const Node& node : nodes_) {
+      if (const auto* attention = node.as<Attention>()) {
+        caches_.emplace_back(*attention, context, setup.cache_storage);
+        attender_.reserve(*attention, context);
+      }
+      if (const auto* mixture = node.as<Experts>()) mixer_.reserve(*mixture, most_rows_);
+    }
+    for (const Stage& stage : setup.plan.stages) projections_.reserve(stage.steps.size());
+  }
+
+ private:
+  /// Even chunks, as a short last one would read all the weights for a few rows.
+  int chunk_rows(int /*past*/, int waiting) const override {
+    return std::min(most_rows_, std::min(waiting, round_up(ceil_div(waiting, ceil_div(waiting, most_rows_)), 4)));
+  }
+
+  KvRows read_cache(int cache, int rows) const override { return caches_[cache].read(rows); }
+
+  void write_cache(int cache, const KvRows& rows) override {
+    caches_[cache].write(setup_.machine, 0, rows_of(rows.keys), rows_of(rows.values));
+  }
+
+  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
+    all_ = {0, chunk.rows()};
+    wanted_ = {chunk.rows() - chunk.logit_rows, chunk.rows()};
+    logits_ = logits.data();
+    row_ops_.set_tokens(chunk.tokens, chunk.embeddings);
+    row_ops_.set_positions(chunk.positions, chunk.final_length);
+    auto cache = caches_.begin();
+    for (const Stage& stage : setup_.plan.stages) {
+      const ValueId id = stage.steps.front().value;
+      switch (stage.kind) {
+        case Stage::Kind::Rows: measure(&CpuProfile::elementwise, [&] { return run_rows(stage); }); break;
+        case Stage::Kind::Experts: measure(&CpuProfile::experts, [&] { return run_experts(id); }); break;
+        case Stage::Kind::Linears:
+          if (rows_for(id).size() == 0) break;
+          measure(nodes_[id].layer == setup_.graph.layers() ? &CpuProfile::head : &CpuProfile::linear,
+                  [&] { return run_linears(stage); });
+          break;
+        case Stage::Kind::Attention:
+          if (chunk.rows() > 1) reporter.check_cancelled();
+          measure(&CpuProfile::attention, [&] { return run_attention(id, *cache++, chunk.past); });
+          break;
+      }
+    }
+  }
+
+  template <class Action>
+  void measure(CpuProfile::Entry CpuProfile::*kind, const Action& action) {
+    if (setup_.profile == nullptr) {
+      action();
+      return;
+    }
+    const Stopwatch watch;
+    const Work work = action();
+    CpuProfile::Entry& entry = setup_.profile->*kind;
+    entry.calls += 1;
+    entry.seconds += watch.seconds();
+    entry.bytes += work.bytes;
+    entry.multiply_adds += work.multiply_adds;
+  }
+
+  Work run_rows(const Stage& stage) {
+    const bool any_for_all = std::ranges::any_of(stage.steps, [&](auto step) { return plan_of(step.value).all_rows; });
+    for_each_row(setup_.machine.pool, any_for_all ? all_ : wanted_, [&](int row) {
+      const Interval one = {row, row + 1};
+      for (const auto [id, quantizes] : stage.steps) {
+        if (row < rows_for(id).first) continue;
+        const Node& node = nodes_[id];
+        if (quantizes) {
+          setup_.machine.kernels.integers.quantize(floats(id, one).data, node.width, groups(id, row));
+          continue;
+        }
+        RowOps::Inputs inputs = {};
+        for (size_t i = 0; i < node.inputs.size(); ++i) inputs[i] = floats(node.inputs[i], one).data;
+        row_ops_.compute(node, row, inputs, floats(id, one).data);
+      }
+    });
+    return {};
+  }
+
+  Work run_linears(const Stage& stage) {
+    const ValueId first = stage.steps.front().value;
+    const Interval rows = rows_for(first);
+    projections_.clear();
+    for (const Stage::Step& step : stage.steps) {
+      const auto& op = std::get<Linear>(nodes_[step.value].op);
+      projections_.push_back(
+          {&setup_.graph.weights[op.weight], vector_of(setup_.graph, op.bias), floats(step.value, rows)});
+    }
+    return project(setup_.machine, activations(nodes_[first].inputs[0], rows), projections_);
+  }
+
+  Work run_attention(ValueId id, KvCache& cache, int past) {
+    const Node& node = nodes_[id];
+    const Interval rows = rows_for(id);
+    cache.write(setup_.machine, past, floats(node.inputs[1], all_).read_only(),
+                floats(node.inputs[2], all_).read_only());
+    return attender_.run(std::get<Attention>(node.op), cache, past + rows.first,
+                         floats(node.inputs[0], rows).read_only(), floats(id, rows));
+  }
+
+  Work run_experts(ValueId id) {
+    const Node& node = nodes_[id];
+    const Interval rows = rows_for(id);
+    return mixer_.run(std::get<Experts>(node.op), activations(node.inputs[0], rows),
+                      floats(node.inputs[1], rows).read_only(), floats(id, rows));
+  }
+
+  const ValuePlan& plan_of(ValueId id) const { return setup_.plan.values[id]; }
+  Interval rows_for(ValueId id) const { return plan_of(id).all_rows ? all_ : wanted_; }
+
+  template <class T>
+  T* place(size_t start) const {
+    return reinterpret_cast<T*>(arena_.data() + start * most_rows_);
+  }
+
+  Rows<float> floats(ValueId id, Interval rows) const {
+    const int width = nodes_[id].width;
+    if (id + 1 == setup_.graph.size()) {
+      const size_t stride = width;
+      return {logits_ + (rows.first - wanted_.first) * stride, rows.size(), width, stride};
+    }
+    return {place<float>(plan_of(id).floats) + rows.first * stride_for(width), rows.size(), width, stride_for(width)};
+  }
+
+  InputGroup* groups(ValueId id, size_t row) const {
+    return place<InputGroup>(plan_of(id).groups) + row * groups_in(nodes_[id].width);
+  }
+
+  Activations activations(ValueId id, Interval rows) const {
+    return {floats(id, rows).read_only(), plan_of(id).quantized ? groups(id, rows.first) : nullptr};
+  }
+
+  const Setup& setup_;
+  const std::vector<Node>& nodes_;
+  int most_rows_;
+  Buffer arena_;
+  std::vector<KvCache> caches_;
+  RowOps row_ops_;
+  Attender attender_;
+  ExpertMixer mixer_;
+  std::vector<Projection> projections_;
+
+  // Of the chunk that is running.
+  Interval all_;
+  Interval wanted_;
+  float* logits_ = nullptr;
+};
+
+class CpuModel final : public Model {
+ public:
+  explicit CpuModel(Setup setup) : setup_(std::move(setup)) {}
+
+  const Graph& graph() const override { return setup_.graph; }
+  std::string_view backend() const override { return "cpu"; }
+
+  std::unique_ptr<Sequence> start(int context) const override {
+    if (context < 1) throw Error("a context of {} tokens has no room for any", context);
+    return std::make_unique<CpuSequence>(setup_, context);
+  }
+
+ private:
+  Setup setup_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> make_model(Graph graph, const Machine& machine, const CpuOptions& options) {
+  graph.check_structure();
+  for (const Node& node : graph.nodes) {
+    for (const WeightId id : weights_of(node.op)) check_weight_data(graph.weights[id]);
+  }
+  if (options.chunk < 0) throw Error("a chunk cannot have {} rows", options.chunk);
+  const bool quantize = !options.float_activations && std::ranges::any_of(graph.weights, is_quantized);
+  Plan plan = make_plan(graph, quantize);
+  return std::make_unique<CpuModel>(Setup{.graph = std::move(graph),
+                                          .machine = machine,
+                                          .plan = std::move(plan),
+                                          .cache_storage = quantize ? Storage::F16 : Storage::F32,
+                                          .chunk = options.chunk > 0 ? options.chunk : kBlockRows,
+                                          .profile = options.profile});
+}
+
+}  // namespace hexlm::cpu
+
+std::unique_ptr<hexlm::Model> hexlm::make_cpu_model(Graph graph, ThreadPool& pool, const CpuOptions& options) {
+  return cpu::make_model(std::move(graph), {cpu::default_kernels(), pool}, options);
+}

@@ -1,0 +1,78 @@
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "cpu/kernels/tables.hpp"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace hexlm::cpu {
+namespace {
+
+constexpr bool has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; }
+
+#if defined(__x86_64__)
+
+struct CpuidLeaf {
+  unsigned eax = 0;
+  unsigned ebx = 0;
+  unsigned ecx = 0;
+  unsigned edx = 0;
+};
+
+/// All zero if the CPU has no such leaf.
+CpuidLeaf cpuid(unsigned leaf, unsigned subleaf) {
+  CpuidLeaf result;
+  __get_cpuid_count(leaf, subleaf, &result.eax, &result.ebx, &result.ecx, &result.edx);
+  return result;
+}
+
+/// XCR0: the registers that the operating system saves. Faults without OSXSAVE.
+unsigned saved_registers() {
+  unsigned low = 0;
+  asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  return low;
+}
+
+void add_vector_kernels(std::vector<Kernels>& sets) {
+  constexpr unsigned kYmmState = 0x06;
+  if (!has_all(cpuid(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return;
+  const CpuidLeaf extended = cpuid(7, 0);
+  if (!has_all(saved_registers(), kYmmState) || !has_all(extended.ebx, bit_AVX2)) return;
+  sets.push_back({"avx2", kAvx2Floats, kAvx2Integers});
+}
+
+#else
+
+void add_vector_kernels(std::vector<Kernels>& /*sets*/) {}
+
+#endif
+
+}  // namespace
+
+std::span<const Kernels> available_kernels() {
+  static const std::vector<Kernels> available = [] {
+    std::vector<Kernels> sets = {{"scalar", kScalarFloats, kScalarIntegers}};
+    add_vector_kernels(sets);
+    return sets;
+  }();
+  return available;
+}
+
+const Kernels& choose_kernels() {
+  const std::optional<std::string> wanted = environment("HEXLM_ISA");
+  if (!wanted) return available_kernels().back();
+  std::vector<std::string> names;
+  for (const Kernels& kernels : available_kernels()) {
+    if (kernels.name == *wanted) return kernels;
+    names.emplace_back(kernels.name);
+  }
+  throw Error("HEXLM_ISA is \"{}\", but this CPU has only {}", *wanted, format_list(names))
+      .with_hint("name one of those, or unset HEXLM_ISA to get the best.");
+}
+
+}  // namespace hexlm::cpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cpu/kernels/elementwise.hpp"
+#include "cpu/kernels/float_product.hpp"
+#include "cpu/kernels/segment_attention.hpp"
+
+namespace hexlm::cpu {
+namespace {
+
+template <class V>
+constexpr FloatKernels float_kernels() {
+  return {.multiply = FloatMultiplier<V>::multiply,
+          .attend = SegmentAttender<V>::attend,
+          .add = Elementwise<V>::add,
+          .mix = Elementwise<V>::mix,
+          .gate = Elementwise<V>::gate,
+          .rms_norm = Elementwise<V>::rms_norm,
+          .layer_norm = Elementwise<V>::layer_norm,
+          .rotate = Elementwise<V>::rotate,
+          .to_halves = Elementwise<V>::to_halves};
+}
+
+}  // namespace
+}  // namespace hexlm::cpu

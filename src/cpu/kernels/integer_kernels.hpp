@@ -1,0 +1,136 @@
+#pragma once
+
+#include "cpu/kernels/group_lines.hpp"
+#include "cpu/kernels/quantizer.hpp"
+
+// The loops around a quantized product. `Isa` adds to the vector traits the exact sums over one group of inputs:
+//
+//     dot(lines, part, x)              for one row, straight from the tile
+//     Unpacked<kBlock>                 a group of one tile, in the form that suits many rows
+//     unpack(lines, unpacked)
+//     multiply(unpacked, x, stride, sums)    for up to kTileRows rows and kPanelTiles tiles
+namespace hexlm::cpu {
+namespace {
+
+template <class Isa, class Out>
+class TileMultiplier {
+  using Floats = typename Isa::Floats;
+  using Ints = typename Isa::Ints;
+  static constexpr bool kExact = std::is_integral_v<Out>;
+  using Total = std::conditional_t<kExact, Ints, Floats>;
+
+  static constexpr int kParts = kChannels / Isa::kLanes;
+  static constexpr int kVectors = Isa::kPanelTiles * kParts;
+  static constexpr int kPanelBytes = 20 << 10;  // leaves a third of the smallest L1 cache to the inputs
+  static constexpr int kBandRows = 256;         // unpacking costs about as much as two rows, so under 1% of these
+
+ public:
+  static void multiply(const TileProduct<Out>& p) {
+    with_block(p.block, [&](auto block) {
+      if (p.rows == 1) return stream<block()>(p);
+      for (int row = 0; row < p.rows; row += kBandRows) {
+        for (int channel = 0; channel < p.channels; channel += Isa::kPanelTiles * kChannels) {
+          multiply_band<block()>(p, row, lesser(kBandRows, p.rows - row), channel);
+        }
+      }
+    });
+  }
+
+ private:
+  HEXLM_INLINE static Total add_group(Total total, Ints sums, const InputGroup& x) {
+    if constexpr (kExact) {
+      return total + sums;
+    } else {
+      return Isa::fma(to_floats<Isa>(sums), splat<Floats>(x.scale), total);
+    }
+  }
+
+  HEXLM_INLINE static const std::byte* tile_of(const TileProduct<Out>& p, int channel) {
+    return p.tiles + channel / kChannels * p.tile_bytes;
+  }
+
+  HEXLM_INLINE static void write(const TileProduct<Out>& p, int row, int channel, Total total) {
+    if (channel >= p.channels) return;
+    if constexpr (!kExact) total *= load<Floats>(tile_of(p, channel) + channel % kChannels * sizeof(float));
+    store_first(p.out + row * p.out_stride + channel, total, p.channels - channel);
+  }
+
+  /// One row is bound by memory: the weights are read once, from front to back.
+  template <int kBlock>
+  static void stream(const TileProduct<Out>& p) {
+    for (int channel = 0; channel < p.channels; channel += kChannels) {
+      const std::byte* tile = tile_of(p, channel);
+      Total totals[kParts] = {};
+      for (int group = 0; group < p.groups; ++group) {
+        const GroupLines<Isa, kBlock> lines(tile, group);
+        const InputGroup& x = p.x[group];
+        lines.prefetch();
+        HEXLM_UNROLL
+        for (int part = 0; part < kParts; ++part) totals[part] = add_group(totals[part], Isa::dot(lines, part, x), x);
+      }
+      HEXLM_UNROLL
+      for (int part = 0; part < kParts; ++part) write(p, 0, channel + part * Isa::kLanes, totals[part]);
+    }
+  }
+
+  /// More rows are bound by arithmetic: the weights are unpacked once, into a panel that all rows then pass.
+  template <int kBlock>
+  static void multiply_band(const TileProduct<Out>& p, int first_row, int rows, int channel) {
+    using Unpacked = typename Isa::template Unpacked<kBlock>;
+    constexpr int kPanelGroups = kPanelBytes / (Isa::kPanelTiles * sizeof(Unpacked));
+    alignas(kAlignment) Unpacked panel[kPanelGroups][Isa::kPanelTiles];
+    alignas(kAlignment) Total totals[kBandRows][kVectors];
+    std::memset(totals, 0, rows * sizeof totals[0]);
+
+    for (int first = 0; first < p.groups; first += kPanelGroups) {
+      const int groups = lesser(kPanelGroups, p.groups - first);
+      for (int tile = 0; tile < Isa::kPanelTiles; ++tile) {
+        // Past the last tile, that one stands in; its sums are not written.
+        const std::byte* source = tile_of(p, lesser(channel + tile * kChannels, p.channels - 1));
+        for (int group = 0; group < groups; ++group) {
+          const GroupLines<Isa, kBlock> lines(source, first + group);
+          lines.prefetch();
+          Isa::unpack(lines, panel[group][tile]);
+        }
+      }
+      const InputGroup* x = p.x + static_cast<size_t>(first_row) * p.groups + first;
+      pass_rows<Isa::kTileRows>(panel, groups, x, p.groups, rows, totals);
+    }
+    for (int row = 0; row < rows; ++row) {
+      HEXLM_UNROLL
+      for (int i = 0; i < kVectors; ++i) write(p, first_row + row, channel + i * Isa::kLanes, totals[row][i]);
+    }
+  }
+
+  /// Takes kRows rows at a time, and leaves the rest to smaller tiles.
+  template <int kRows, class Unpacked>
+  [[gnu::noinline]] static void pass_rows(const Unpacked (*panel)[Isa::kPanelTiles], int groups, const InputGroup* x,
+                                          size_t stride, int rows, Total (*totals)[kVectors]) {
+    for (; rows >= kRows; rows -= kRows, x += kRows * stride, totals += kRows) {
+      for (int group = 0; group < groups; ++group) {
+        Ints sums[kRows][kVectors];
+        Isa::multiply(panel[group], x + group, stride, sums);
+        HEXLM_UNROLL
+        for (int row = 0; row < kRows; ++row) {
+          const InputGroup& inputs = x[row * stride + group];
+          HEXLM_UNROLL
+          for (int i = 0; i < kVectors; ++i) totals[row][i] = add_group(totals[row][i], sums[row][i], inputs);
+        }
+      }
+    }
+    if constexpr (kRows > 1) {
+      if (rows > 0) pass_rows<(kRows > 4 ? 4 : kRows / 2)>(panel, groups, x, stride, rows, totals);
+    }
+  }
+};
+
+template <class Isa>
+constexpr IntegerKernels integer_kernels() {
+  return {.quantize = Quantizer<Isa>::quantize,
+          .group_integers = Quantizer<Isa>::group_integers,
+          .multiply = TileMultiplier<Isa, float>::multiply,
+          .multiply_exactly = TileMultiplier<Isa, int32_t>::multiply};
+}
+
+}  // namespace
+}  // namespace hexlm::cpu

@@ -1,0 +1,129 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/half.hpp"
+#include "graph/ops.hpp"
+#include "graph/tiles.hpp"
+
+// What an instruction set has to offer. A kernel runs on the calling thread, allocates nothing, and gives the same bits
+// on every instruction set and however its work is cut up.
+namespace hexlm::cpu {
+
+inline constexpr int kGroup = TileLayout::kGroup;
+inline constexpr int kChannels = TileLayout::kChannels;
+inline constexpr int kSmallBlock = 16;  // the kernels take a block of 32 as two of these with the same scale
+
+/// 64 inputs of a quantized product. Weights are stored with an offset, which the sums take out again.
+struct alignas(16) InputGroup {
+  int8_t values[kGroup];                         // in an order of the instruction set's choice
+  int16_t nibble_offsets[kGroup / kSmallBlock];  // -8 times the sum of each block
+  int32_t byte_offset;                           // -128 times the sum of all
+  float scale;
+};
+
+/// Rows of inputs times some tiles of a quantized weight.
+template <class Out>
+struct TileProduct {
+  const InputGroup* x;  // [rows][groups]
+  int rows;
+  int groups;
+  const std::byte* tiles;
+  size_t tile_bytes;
+  int block;
+  int channels;
+  Out* out;  // [rows][channels]
+  size_t out_stride;
+};
+
+struct IntegerKernels {
+  /// Both write ceil(count / kGroup) groups. Integers keep their values.
+  void (*quantize)(const float* x, int count, InputGroup* out);
+  void (*group_integers)(const int8_t* x, int count, InputGroup* out);
+
+  void (*multiply)(const TileProduct<float>& product);
+
+  /// Leaves out the scales of the inputs and of the channels.
+  void (*multiply_exactly)(const TileProduct<int32_t>& product);
+};
+
+enum class Storage { F32, F16, BF16, Tiles };
+
+/// out = x * transpose(weights), in floats.
+struct FloatProduct {
+  const float* x;  // [rows][depth]
+  size_t x_stride;
+  int rows;
+  int depth;
+  const std::byte* weights;  // [channels][depth]
+  size_t weight_stride;      // in bytes, from one row or one tile to the next
+  Storage storage;
+  int block;  // of tiles
+  int channels;
+  float* out;  // [rows][channels]
+  size_t out_stride;
+  bool accumulate;
+};
+
+/// A KV head's cache is a run of segments, each with a softmax of its own:
+///
+///     keys      [kSegmentRows / kKeyTile][width][kKeyTile]: transposed, so that a vector lane belongs to one row
+///     values    [kSegmentRows][width]
+inline constexpr int kKeyTile = 64;       // 16 KB of f16 at a width of 128, which stays in the L1 cache
+inline constexpr int kSegmentRows = 256;  // long enough that joining the segments costs about 1%
+inline constexpr int kWidthStep = 16;     // heads are padded to whole vectors
+
+/// The rows of a segment that a query sees. May be empty.
+struct Visible {
+  int first;
+  int end;
+};
+
+/// A softmax before its division.
+struct Softmax {
+  float top;    // the highest score
+  float total;  // the sum of exp(score - top)
+};
+
+/// Some queries' attention to one segment. The outputs of a query that sees nothing mean nothing.
+struct SegmentAttention {
+  const float* queries;  // [count][width], scaled
+  const Visible* visible;
+  int count;
+  int width;
+  const std::byte* segment;
+  Storage storage;   // F16 or F32
+  float* scores;     // scratch: [count][kSegmentRows]
+  Softmax* softmax;  // out: [count]
+  float* sums;       // out: [count][width], of exp(score - top) * value
+};
+
+/// In the elementwise kernels `out` may be an input, and a gain or a bias may be null.
+struct FloatKernels {
+  void (*multiply)(const FloatProduct& product);
+  void (*attend)(const SegmentAttention& attention);
+  void (*add)(const float* a, const float* b, int count, float* out);
+  void (*mix)(const float* a, float a_share, const float* b, float b_share, int count, float* out);
+  void (*gate)(Nonlinearity nonlinearity, const float* gates, const float* ups, int count, float* out);
+  void (*rms_norm)(const float* x, const float* gain, float epsilon, int count, float* out);
+  void (*layer_norm)(const float* x, const float* gain, const float* bias, float epsilon, int count, float* out);
+  void (*rotate)(const float* x, const float* cos, const float* sin, int pairs, float* out);
+  void (*to_halves)(const float* x, int count, Half* out);
+};
+
+struct Kernels {
+  std::string_view name;
+  const FloatKernels& floats;
+  const IntegerKernels& integers;
+};
+
+/// The instruction sets that this CPU has, from "scalar" up to the best.
+std::span<const Kernels> available_kernels();
+
+/// The best of them, or the one that HEXLM_ISA names.
+const Kernels& choose_kernels();
+
+}  // namespace hexlm::cpu

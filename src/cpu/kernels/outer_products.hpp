@@ -1,0 +1,101 @@
+#pragma once
+
+#include "cpu/kernels/vectors.hpp"
+
+namespace hexlm::cpu {
+namespace {
+
+/// c = a * b, or c += a * b, for a `b` that fits the L1 cache: the inner loop of float products and of attention.
+/// Each element is summed from zero in the order of depth, so the shape of the register tile never shows.
+template <class V, class T>
+struct OuterProducts {
+  using Floats = typename V::Floats;
+
+  // 6 rows of 2 vectors (of 4, with 32 registers) leave room for the operands, and hide an FMA's latency on two pipes.
+  static constexpr int kTileRows = 6;
+  static constexpr int kAccumulators = V::kRegisters * 3 / 4;
+
+  const float* a;  // [rows][depth]
+  size_t a_stride;
+  const T* b;  // [depth][columns], readable in whole vectors
+  size_t b_stride;
+  float* c;  // [rows][columns]
+  size_t c_stride;
+  int depth;
+  int columns;
+  bool accumulate;
+  const T* upcoming = nullptr;  // as many elements as b has are prefetched from here
+
+  void run(int rows) const {
+    OuterProducts rest = *this;
+    for (; rows > 0; rows -= kTileRows) {
+      rest.run_rows<kTileRows>(rows);
+      if (rows <= kTileRows) break;
+      rest.a += kTileRows * a_stride;
+      rest.c += kTileRows * c_stride;
+      rest.upcoming = nullptr;
+    }
+  }
+
+  /// Fewer rows get wider tiles, to keep the pipes full.
+  static constexpr int vectors_for(int rows) {
+    int vectors = lesser(8, kKeyTile / V::kLanes);
+    while (rows * vectors > kAccumulators) vectors /= 2;
+    return vectors;
+  }
+
+  template <int kRows>
+  void run_rows(int rows) const {
+    if constexpr (kRows > 1) {
+      if (rows < kRows) return run_rows<kRows - 1>(rows);
+    }
+    run_columns<kRows, vectors_for(kRows)>(0);
+  }
+
+  template <int kRows, int kVectors>
+  void run_columns(int column) const {
+    constexpr int kColumns = kVectors * V::kLanes;
+    constexpr int kFewest = kVectors == 1 ? 1 : kColumns;  // only a single vector may be ragged
+    for (; column + kFewest <= columns; column += kColumns) run_tile<kRows, kVectors>(column);
+    if constexpr (kVectors > 1) {
+      if (column < columns) run_columns<kRows, kVectors / 2>(column);
+    }
+  }
+
+  template <int kRows, int kVectors>
+  [[gnu::noinline]] void run_tile(int column) const {
+    constexpr int kColumns = kVectors * V::kLanes;
+    Floats sums[kRows][kVectors] = {};
+    const T* line = b + column;
+    const T* ahead = upcoming != nullptr ? upcoming + column * depth : b;
+    for (int k = 0; k < depth; ++k, line += b_stride, ahead += kColumns) {
+      if constexpr (kRows < kTileRows || !std::is_same_v<T, float>) {
+        HEXLM_UNROLL
+        for (size_t i = 0; i < kColumns; i += kAlignment / sizeof(T)) __builtin_prefetch(ahead + i, 0, 2);
+      }
+      HEXLM_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        // The operands of the shorter side stay in registers while those of the longer side pass by.
+        const int row = kRows < kVectors ? i % kRows : i / kVectors;
+        const int vector = kRows < kVectors ? i / kRows : i % kVectors;
+        sums[row][vector] =
+            V::fma(splat<Floats>(a[row * a_stride + k]), load_floats<V>(line + vector * V::kLanes), sums[row][vector]);
+      }
+    }
+    const int count = kVectors == 1 ? columns - column : V::kLanes;
+    const bool add = accumulate;
+    const size_t stride = c_stride;
+    float* corner = c + column;
+    HEXLM_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      HEXLM_UNROLL
+      for (int vector = 0; vector < kVectors; ++vector) {
+        float* target = corner + row * stride + vector * V::kLanes;
+        store_first(target, add ? sums[row][vector] + load_first<Floats>(target, count) : sums[row][vector], count);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace hexlm::cpu

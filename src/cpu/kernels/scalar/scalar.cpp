@@ -1,0 +1,95 @@
+// For any CPU: no intrinsics, and each lane spelled out.
+#include "cpu/kernels/float_kernels.hpp"
+#include "cpu/kernels/integer_kernels.hpp"
+#include "cpu/kernels/tables.hpp"
+
+namespace hexlm::cpu {
+namespace {
+
+struct ScalarVectors {
+  using Floats [[gnu::vector_size(16)]] = float;
+  using Ints [[gnu::vector_size(16)]] = int32_t;
+  using Words [[gnu::vector_size(16)]] = uint32_t;
+  using Bytes [[gnu::vector_size(16)]] = uint8_t;
+  static constexpr int kLanes = 4;
+  static constexpr int kRegisters = 8;  // small tiles, as larger ones would gain nothing here
+
+  [[gnu::noinline]] static Floats fma(Floats a, Floats b, Floats c) {
+    for (int lane = 0; lane < kLanes; ++lane) c[lane] = __builtin_fmaf(a[lane], b[lane], c[lane]);
+    return c;
+  }
+
+  template <class T>
+  static Floats widen(const T* source) {
+    return Floats{to_float(source[0]), to_float(source[1]), to_float(source[2]), to_float(source[3])};
+  }
+
+  static void narrow(Floats values, Half* target) {
+    for (int lane = 0; lane < kLanes; ++lane) target[lane] = to_half(values[lane]);
+  }
+
+  static Bytes narrow(const Ints (&values)[4]) {
+    Bytes bytes = {};
+    for (int i = 0; i < 4 * kLanes; ++i) bytes[i] = static_cast<uint8_t>(values[i / kLanes][i % kLanes]);
+    return bytes;
+  }
+
+  static int sum_block(const int8_t* values) {
+    int sum = 0;
+    for (int i = 0; i < kSmallBlock; ++i) sum += values[i];
+    return sum;
+  }
+};
+
+struct Scalar : ScalarVectors {
+  static constexpr int kPanelTiles = 1;
+  static constexpr int kTileRows = 1;
+
+  struct Weights {
+    int16_t of[kChannels][kGroup];  // times their block scales
+  };
+  template <int kBlock>
+  using Unpacked = Weights;
+
+  static void arrange(InputGroup& /*group*/) {}
+
+  template <int kBlock>
+  static Ints dot(const GroupLines<Scalar, kBlock>& lines, int part, const InputGroup& x) {
+    Ints sums = {};
+    for (int input = 0; input < kGroup; ++input) sums += weights(lines, part, input) * int32_t{x.values[input]};
+    return sums;
+  }
+
+  template <int kBlock>
+  static void unpack(const GroupLines<Scalar, kBlock>& lines, Weights& unpacked) {
+    for (int part = 0; part < kChannels / kLanes; ++part) {
+      for (int input = 0; input < kGroup; ++input) {
+        const Ints values = weights(lines, part, input);
+        for (int lane = 0; lane < kLanes; ++lane) unpacked.of[part * kLanes + lane][input] = values[lane];
+      }
+    }
+  }
+
+  static void multiply(const Weights* unpacked, const InputGroup* x, size_t /*stride*/,
+                       Ints (&sums)[1][kChannels / kLanes]) {
+    int32_t lanes[kChannels] = {};
+    for (int channel = 0; channel < kChannels; ++channel) {
+      for (int input = 0; input < kGroup; ++input) lanes[channel] += unpacked->of[channel][input] * x->values[input];
+    }
+    std::memcpy(sums, lanes, sizeof lanes);
+  }
+
+ private:
+  template <int kBlock>
+  static Ints weights(const GroupLines<Scalar, kBlock>& lines, int part, int input) {
+    const Words stored = lines.quad(input / 4, part) >> (input % 4 * 8) & 0xFF;
+    return bits_as<Ints>((stored - (kBlock == 0 ? 128 : 8)) * lines.scale(input / kSmallBlock, part));
+  }
+};
+
+}  // namespace
+
+constinit const FloatKernels kScalarFloats = float_kernels<ScalarVectors>();
+constinit const IntegerKernels kScalarIntegers = integer_kernels<Scalar>();
+
+}  // namespace hexlm::cpu

@@ -1,0 +1,67 @@
+#include "cpu/kv_cache.hpp"
+
+#include <algorithm>
+
+namespace hexlm::cpu {
+
+KvCache::KvCache(const Attention& op, int context, Storage storage)
+    : heads_(op.kv_heads),
+      head_dim_(op.head_dim),
+      width_(width_for(op)),
+      segments_((context - 1) / kSegmentRows + 1),
+      storage_(storage),
+      data_(static_cast<size_t>(heads_) * segments_ * kSegmentRows * row_bytes()) {}
+
+template <class T>
+KvCache::Slot<T> KvCache::slot(int head, int row) const {
+  T* keys = reinterpret_cast<T*>(segment_at(head, row / kSegmentRows));
+  const int place = row % kSegmentRows;
+  return {keys + place / kKeyTile * kKeyTile * width_ + place % kKeyTile, keys + (kSegmentRows + place) * width_};
+}
+
+void KvCache::write_row(const FloatKernels& kernels, int head, int row, const float* key, const float* value) {
+  if (storage_ == Storage::F32) {
+    const Slot<float> target = slot<float>(head, row);
+    for (int i = 0; i < head_dim_; ++i) target.key[i * kKeyTile] = key[i];
+    std::copy_n(value, head_dim_, target.value);
+    return;
+  }
+  // The value's place holds the key until that has been spread out.
+  const Slot<Half> target = slot<Half>(head, row);
+  kernels.to_halves(key, head_dim_, target.value);
+  for (int i = 0; i < head_dim_; ++i) target.key[i * kKeyTile] = target.value[i];
+  kernels.to_halves(value, head_dim_, target.value);
+}
+
+void KvCache::write(const Machine& machine, int first, Rows<const float> keys, Rows<const float> values) {
+  if (keys.rows == 0) return;
+  // A task has a tile of keys to itself, since its rows share cache lines.
+  const int end = first + keys.rows;
+  const int first_tile = first / kKeyTile;
+  machine.pool.for_each(heads_ * (ceil_div(end, kKeyTile) - first_tile), [&](int task, int /*thread*/) {
+    const int head = task % heads_;
+    const int start = (first_tile + task / heads_) * kKeyTile;
+    for (int row = std::max(start, first); row < std::min(start + kKeyTile, end); ++row) {
+      write_row(machine.kernels.floats, head, row, keys.row(row - first) + head * head_dim_,
+                values.row(row - first) + head * head_dim_);
+    }
+  });
+}
+
+KvRows KvCache::read(int rows) const {
+  KvRows out = {Matrix(rows, heads_ * head_dim_), Matrix(rows, heads_ * head_dim_)};
+  for (int head = 0; head < heads_; ++head) {
+    for (int row = 0; row < rows; ++row) {
+      const auto copy = [&](auto source) {
+        for (int i = 0; i < head_dim_; ++i) {
+          out.keys.row(row)[head * head_dim_ + i] = to_float(source.key[i * kKeyTile]);
+          out.values.row(row)[head * head_dim_ + i] = to_float(source.value[i]);
+        }
+      };
+      storage_ == Storage::F16 ? copy(slot<Half>(head, row)) : copy(slot<float>(head, row));
+    }
+  }
+  return out;
+}
+
+}  // namespace hexlm::cpu

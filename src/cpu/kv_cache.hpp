@@ -1,0 +1,51 @@
+#pragma once
+
+#include "backend/backend.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/products.hpp"
+
+namespace hexlm::cpu {
+
+/// One attention node's keys and values, in the segments that the kernels read. Pages are touched only as rows come.
+class KvCache {
+ public:
+  /// `storage` is F16 or F32.
+  KvCache(const Attention& op, int context, Storage storage);
+
+  /// The padded width of a head.
+  static int width_for(const Attention& op) { return round_up(op.head_dim, kWidthStep); }
+
+  Storage storage() const { return storage_; }
+  size_t row_bytes() const { return 2 * width_ * (storage_ == Storage::F16 ? sizeof(Half) : sizeof(float)); }
+  const std::byte* segment(int head, int index) const { return segment_at(head, index); }
+
+  /// Replaces the rows from `first` on. Both inputs are [rows, kv_heads * head_dim].
+  void write(const Machine& machine, int first, Rows<const float> keys, Rows<const float> values);
+
+  KvRows read(int rows) const;
+
+ private:
+  template <class T>
+  struct Slot {
+    T* key;  // its elements are kKeyTile apart
+    T* value;
+  };
+
+  std::byte* segment_at(int head, int index) const {
+    return data_.data() + (static_cast<size_t>(head) * segments_ + index) * kSegmentRows * row_bytes();
+  }
+
+  template <class T>
+  Slot<T> slot(int head, int row) const;
+
+  void write_row(const FloatKernels& kernels, int head, int row, const float* key, const float* value);
+
+  int heads_;
+  int head_dim_;
+  size_t width_;
+  int segments_;
+  Storage storage_;
+  Buffer data_;
+};
+
+}  // namespace hexlm::cpu

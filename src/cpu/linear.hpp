@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+
+#include "cpu/machine.hpp"
+#include "cpu/products.hpp"
+#include "graph/graph.hpp"
+
+namespace hexlm::cpu {
+
+constexpr int groups_in(int columns) { return ceil_div(columns, kGroup); }
+
+inline bool is_quantized(const Weight& weight) { return weight.format != WeightFormat::Float; }
+
+/// A gain or a bias, or null for kNoWeight.
+inline const float* vector_of(const Graph& graph, WeightId id) {
+  return id == kNoWeight ? nullptr : graph.weights[id].vector().data();
+}
+
+struct Activations {
+  Rows<const float> floats;
+  const InputGroup* groups = nullptr;  // the same rows, quantized; without them, quantized weights meet the floats
+};
+
+struct Projection {
+  const Weight* weight;
+  const float* bias;  // optional
+  Rows<float> out;
+};
+
+/// Runs linear layers that share their input, as one parallel loop.
+Work project(const Machine& machine, const Activations& x, std::span<const Projection> projections);
+
+}  // namespace hexlm::cpu

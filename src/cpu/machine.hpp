@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/thread_pool.hpp"
+#include "cpu/kernels/kernels.hpp"
+
+namespace hexlm::cpu {
+
+/// What the ops run on.
+struct Machine {
+  const Kernels& kernels;
+  ThreadPool& pool;
+};
+
+/// What an op did, for the profile.
+struct Work {
+  int64_t bytes = 0;
+  int64_t multiply_adds = 0;
+
+  Work& operator+=(const Work& more) {
+    bytes += more.bytes;
+    multiply_adds += more.multiply_adds;
+    return *this;
+  }
+};
+
+/// The result of the first `choose_kernels()`.
+const Kernels& default_kernels();
+
+}  // namespace hexlm::cpu

@@ -1,0 +1,1 @@
+hexlm_test(cpu hexlm_cpu)
