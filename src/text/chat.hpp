@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hexlm {
+
+struct Message {
+  std::string role;
+  std::string content;
+
+  /// Empty, or further fields as a JSON object: tool_calls, name, reasoning_content. A "content" in it, such as a
+  /// list of parts like {"type": "image"}, takes the place of `content`.
+  std::string extra_json;
+
+  bool operator==(const Message&) const = default;
+};
+
+struct ChatOptions {
+  bool add_generation_prompt = true;
+  std::string tools_json;                  // empty, or a JSON list of function schemas
+  std::optional<bool> thinking;            // the template's enable_thinking; unset leaves its default
+  bool parse_special_in_messages = false;  // whether a typed "<|im_end|>" becomes the control token
+};
+
+/// Reads a list of messages, or an object with "messages". Errors begin with `source`.
+std::vector<Message> parse_messages(std::string_view json, std::string_view source);
+
+/// The "tools" of such an object, for `ChatOptions::tools_json`. Empty if it has none.
+std::string parse_tools(std::string_view json, std::string_view source);
+
+}  // namespace hexlm
