@@ -147,7 +147,8 @@ def make_tokenizer() -> Any:
             show_progress=False,
         ),
     )
-    return transformers.TokenizersBackend(
+    backend: Any = transformers.TokenizersBackend
+    return backend(
         tokenizer_object=tokenizer, eos_token="<|im_end|>", pad_token="<|endoftext|>", chat_template=TEMPLATE
     )
 

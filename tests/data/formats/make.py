@@ -109,7 +109,8 @@ def make_adapter(name: str, settings: dict[str, Any]) -> None:
             model.resize_token_embeddings(12, mean_resizing=False)
         return model
 
-    config = peft.LoraConfig(**({"r": 2, "lora_alpha": 5, "target_modules": LINEARS} | settings))
+    settings = {"r": 2, "lora_alpha": 5, "target_modules": LINEARS, **settings}
+    config = peft.LoraConfig(**settings)
     model = peft.get_peft_model(load_base(), config)
     for parameter in model.parameters():
         if parameter.requires_grad:
