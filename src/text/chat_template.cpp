@@ -57,11 +57,11 @@ ChatTemplate::ChatTemplate(std::string source, std::string place, NamedTokens to
 
 TracedText ChatTemplate::render(std::span<const Message> messages, const ChatOptions& options) const {
   check_conversation_size(messages, options);
-  return render_as(content_, messages, options);
+  return render_as(content_, messages, options, jinja::kMaxSteps);
 }
 
-TracedText ChatTemplate::render_as(Content content, std::span<const Message> messages,
-                                   const ChatOptions& options) const {
+TracedText ChatTemplate::render_as(Content content, std::span<const Message> messages, const ChatOptions& options,
+                                   uint64_t max_steps) const {
   using jinja::Value;
   if (syntax_error_) throw Error(*syntax_error_);
   const Origin origin = options.parse_special_in_messages ? Origin::Template : Origin::Message;
@@ -81,7 +81,7 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
   if (options.thinking) variables["enable_thinking"] = *options.thinking;
 
   try {
-    TracedText prompt = jinja::render(*statements_, std::move(variables));
+    TracedText prompt = jinja::render(*statements_, std::move(variables), jinja::Budget(max_steps));
     if (prompt.size() > kMaxPromptBytes) {
       throw Error("the prompt has {} bytes; the limit is {}", prompt.size(), format_bytes(kMaxPromptBytes));
     }
@@ -92,9 +92,10 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
 }
 
 bool ChatTemplate::shows_text_given_as(Content content) const {
+  constexpr uint64_t kProbeSteps = 20'000;  // a template that never ends must not slow loading
   const Message probe = {"user", "Is this shown?"};
   try {
-    return render_as(content, {&probe, 1}, {}).view().find(probe.content) != std::string_view::npos;
+    return render_as(content, {&probe, 1}, {}, kProbeSteps).view().find(probe.content) != std::string_view::npos;
   } catch (const Error&) {
     return false;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -34,7 +35,8 @@ class ChatTemplate {
   /// How a plain text is given to the template: as it is, or as [{"type": "text", "text": ...}].
   enum class Content { Text, Parts };
 
-  TracedText render_as(Content content, std::span<const Message> messages, const ChatOptions& options) const;
+  TracedText render_as(Content content, std::span<const Message> messages, const ChatOptions& options,
+                       uint64_t max_steps) const;
   bool shows_text_given_as(Content content) const;
 
   std::string source_;

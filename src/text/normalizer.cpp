@@ -11,6 +11,9 @@
 namespace hexlm {
 namespace {
 
+/// NFKD can make a text eleven times as long.
+constexpr size_t kMaxGrowth = 32;
+
 struct NormalForm {
   bool compose;
   bool compatibility;
@@ -112,7 +115,12 @@ Normalizer::Normalizer(const Setting& setting) {
 }
 
 TracedText Normalizer::operator()(TracedText text) const {
-  for (const auto& step : steps_) text = step(text);
+  const size_t most = kMaxGrowth * (text.size() + 1);
+  for (const auto& step : steps_) {
+    text = step(text);
+    if (text.size() > most)
+      throw Error("the normalizer makes a text over {} times as long, which is the limit", kMaxGrowth);
+  }
   return text;
 }
 

@@ -28,7 +28,7 @@ class TableReader {
     if (inside_ != Inside::Vocabulary || value >= kMaxTokens) return add(value);
     if (!names[value].empty())
       throw Error("model.vocab gives the id {} to \"{}\" and \"{}\"", value, names[value], key_);
-    names.set(value, key_);
+    if (!key_.empty()) names.set(value, key_);
     return true;
   }
 

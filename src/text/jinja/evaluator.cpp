@@ -12,7 +12,7 @@ namespace {
 
 class Evaluator {
  public:
-  explicit Evaluator(Variables variables) { scopes_.push_back({std::move(variables), 0}); }
+  Evaluator(Variables variables, Budget budget) : runtime_{budget} { scopes_.push_back({std::move(variables), 0}); }
 
   TracedText run(const Block& block) {
     try {
@@ -235,6 +235,8 @@ class Evaluator {
 
 }  // namespace
 
-TracedText render(const Block& block, Variables variables) { return Evaluator(std::move(variables)).run(block); }
+TracedText render(const Block& block, Variables variables, Budget budget) {
+  return Evaluator(std::move(variables), budget).run(block);
+}
 
 }  // namespace hexlm::jinja

@@ -3,6 +3,7 @@
 #include <map>
 #include <string_view>
 
+#include "text/jinja/limits.hpp"
 #include "text/jinja/syntax.hpp"
 
 namespace hexlm::jinja {
@@ -10,6 +11,6 @@ namespace hexlm::jinja {
 using Variables = std::map<std::string_view, Value>;
 
 /// Errors begin with the line.
-TracedText render(const Block& block, Variables variables);
+TracedText render(const Block& block, Variables variables, Budget budget);
 
 }  // namespace hexlm::jinja

@@ -92,7 +92,8 @@ Value follow_path(Value item, const Value& path, Budget& budget) {
   budget.spend_scanning(path.view().size());
   for (const Value& key : split(path.text(), ".", -1, Side::Left)) {
     const std::string_view name = key.view();
-    const bool is_index = !name.empty() && name.size() < 10 && name.find_first_not_of("0123456789") == name.npos;
+    const bool is_index =
+        !name.empty() && name.size() < 10 && name.find_first_not_of("0123456789") == std::string_view::npos;
     item = item_of(item, is_index ? Value(std::stoi(std::string(name))) : key, budget);
     budget.spend(1);
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "base/error.hpp"
+#include "text/jinja/limits.hpp"
 #include "text/jinja/strings.hpp"
 #include "text/utf8.hpp"
 
@@ -130,7 +130,8 @@ class Lexer {
   }
 
   void read_raw() {
-    if (source_.substr(0, at_).ends_with("%}\n")) --at_;  // trim_blocks does not apply here
+    const std::string_view before = source_.substr(0, at_);
+    if (before.ends_with("%}\n") && !before.ends_with("-%}\n")) --at_;  // trim_blocks does not apply here
     const size_t start = at_;
     for (size_t tag = start; (tag = source_.find("{%", tag)) != std::string_view::npos; ++tag) {
       at_ = tag;
@@ -148,6 +149,7 @@ class Lexer {
     if (is_digit(peek())) return read_number();
     const size_t start = at_;
     if ((at_ = utf8::skip_forward(source_, at_, utf8::is_word)) > start) {
+      if (at_ - start > kMaxNameBytes) throw Error("a name is longer than the limit of {} bytes", kMaxNameBytes);
       return add(Kind::Name, source_.substr(start, at_ - start));
     }
     for (const std::string_view symbol : {"==", "!=", "<=", ">=", "//", "**"}) {

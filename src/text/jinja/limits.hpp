@@ -18,6 +18,7 @@ inline constexpr int kMaxNesting = 80;
 inline constexpr int kMaxDepth = 300;
 
 inline constexpr size_t kMaxItems = 1'000'000;
+inline constexpr size_t kMaxNameBytes = 200;
 
 /// A message takes about a hundred.
 inline constexpr uint64_t kMaxSteps = 10'000'000;
@@ -25,15 +26,18 @@ inline constexpr uint64_t kMaxSteps = 10'000'000;
 /// Counts the work of one rendering. A step is a node of the template, an item of a list, or a few bytes.
 class Budget {
  public:
+  explicit Budget(uint64_t limit = kMaxSteps) : limit_(limit) {}
+
   void spend(uint64_t steps) {
     spent_ += steps;
-    if (spent_ > kMaxSteps) throw Error("rendering takes more than the limit of {} steps", kMaxSteps);
+    if (spent_ > limit_) throw Error("rendering takes more than the limit of {} steps", limit_);
   }
 
   void spend_copying(uint64_t bytes) { spend(bytes / 64); }
   void spend_scanning(uint64_t bytes) { spend(bytes / 16); }
 
  private:
+  uint64_t limit_;
   uint64_t spent_ = 0;
 };
 

@@ -32,7 +32,6 @@ Value::Value(Callable function) : type_(Type::Function) {
 }
 
 Value Value::undefined(std::string_view name) {
-  constexpr size_t kMaxNameBytes = 100;
   Value value;
   if (name.size() <= kMaxNameBytes) value.payload_ = std::make_shared<std::string>(name);
   return value;
