@@ -1,18 +1,18 @@
-#!/usr/bin/env python3
-"""Trains the small tokenizers in this folder, and records what `tokenizers` and `jinja2` answer with them."""
+"""Trains the small tokenizers in this folder, and records what `tokenizers` and `jinja2` answer with them.
+
+PYTHONPATH=tools python tests/data/text/make_fixtures.py
+"""
 
 import json
 import random
-import sys
 from pathlib import Path
 from typing import Any
 
+from compare_text import Reference, compile_template, make_cases, random_text
+from jinja2 import TemplateError
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 HERE = Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parents[2] / "tools"))
-
-from compare_text import Reference, compile_template, make_cases, random_text  # noqa: E402
 
 WORD = r"(?i:'s|'t|'re|'ve|'ll)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+|\s*[\r\n]+|\s+(?!\S)|\s+"
 
@@ -109,7 +109,7 @@ def digits(folder: Path) -> None:
 def render_or_none(source: str) -> str | None:
     try:
         return str(compile_template(source).render())
-    except Exception:  # jinja2 lets through whatever Python raises
+    except (TemplateError, ArithmeticError, SyntaxError, TypeError, ValueError):
         return None
 
 
