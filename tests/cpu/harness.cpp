@@ -6,6 +6,8 @@
 #include <cmath>
 #include <random>
 
+#include "graph/reference.hpp"
+
 #ifdef HEXLM_SIMULATED_KERNELS
 #include "simulated/simulated.hpp"
 #endif
@@ -85,6 +87,11 @@ Matrix random_matrix(int rows, int columns, uint32_t seed, float deviation) {
   Matrix matrix(rows, columns);
   matrix.values = random_floats(matrix.values.size(), seed, deviation);
   return matrix;
+}
+
+std::vector<float> plain_product(const Matrix& a, const Matrix& b) {
+  const Graph graph = {.weights = {float_weight("b", b)}};
+  return evaluate_plainly(graph, {.op = Linear{0}}, {&a}, {}).values;
 }
 
 IntegerMatrix random_integers(int rows, int columns, int block, uint32_t seed) {

@@ -43,6 +43,9 @@ class Guarded {
 
 Matrix random_matrix(int rows, int columns, uint32_t seed, float deviation = 1);
 
+/// a * transpose(b), summed in double.
+std::vector<float> plain_product(const Matrix& a, const Matrix& b);
+
 /// Integers over their whole ranges, scaled so that a product keeps about the size of its input.
 IntegerMatrix random_integers(int rows, int columns, int block, uint32_t seed);
 

@@ -8,12 +8,14 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
 #endif
 
 namespace hexlm::cpu {
 namespace {
 
-constexpr bool has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; }
+[[maybe_unused]] constexpr bool has_all(uint64_t bits, uint64_t wanted) { return (bits & wanted) == wanted; }
 
 #if defined(__x86_64__)
 
@@ -44,6 +46,30 @@ void add_vector_kernels(std::vector<Kernels>& sets) {
   const CpuidLeaf extended = cpuid(7, 0);
   if (!has_all(saved_registers(), kYmmState) || !has_all(extended.ebx, bit_AVX2)) return;
   sets.push_back({"avx2", kAvx2Floats, kAvx2Integers});
+
+  constexpr unsigned kAvxVnni = 1U << 4;  // in EAX of subleaf 1
+  const bool has_subleaf = extended.eax >= 1;
+  if (has_subleaf && has_all(cpuid(7, 1).eax, kAvxVnni)) sets.push_back({"avx-vnni", kAvx2Floats, kAvxVnniIntegers});
+
+  constexpr unsigned kZmmState = 0xE0;  // the masks, the upper halves, and the upper 16 registers
+  if (has_all(saved_registers(), kZmmState) && has_all(extended.ecx, bit_AVX512VNNI) &&
+      has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
+    sets.push_back({"avx512-vnni", kAvx512Floats, kAvx512VnniIntegers});
+  }
+}
+
+#elif defined(__aarch64__)
+
+void add_vector_kernels(std::vector<Kernels>& sets) {
+  sets.push_back({"neon", kNeonFloats, kNeonIntegers});
+#ifdef __linux__
+  // Older C libraries do not name these bits.
+  constexpr uint64_t kDotprod = 1U << 20;
+  constexpr uint64_t kI8mm = 1U << 13;
+  if (!has_all(getauxval(AT_HWCAP), kDotprod)) return;
+  sets.push_back({"dotprod", kNeonFloats, kDotprodIntegers});
+  if (has_all(getauxval(AT_HWCAP2), kI8mm)) sets.push_back({"i8mm", kNeonFloats, kI8mmIntegers});
+#endif
 }
 
 #else

@@ -30,14 +30,14 @@ class GroupLines {
     }
   }
 
-  HEXLM_INLINE Words line(int index, int part) const {
-    return load<Words>(lines_ + index * TileLayout::kLineBytes + part * sizeof(Words));
+  HEXLM_INLINE const std::byte* address(int line, int part) const {
+    return lines_ + line * TileLayout::kLineBytes + part * sizeof(Words);
   }
 
   /// Each channel's stored bytes or nibbles for the inputs from 4 * quad on, one to a byte.
   HEXLM_INLINE Words quad(int index, int part) const {
-    if constexpr (kBlock == 0) return line(index, part);
-    return line(index / 2, part) >> (index % 2 * 4) & 0x0F0F0F0F;
+    if constexpr (kBlock == 0) return load<Words>(address(index, part));
+    return load<Words>(address(index / 2, part)) >> (index % 2 * 4) & 0x0F0F0F0F;
   }
 
   /// The group's block scales minus 1, a nibble each from the lowest on.
@@ -55,11 +55,10 @@ class GroupLines {
   }
 
   /// Tiles follow one another in memory, so this runs on into the next one.
-  HEXLM_INLINE void prefetch() const {
-    constexpr int kAhead = 3072;  // bytes: what a core can read during about two trips to memory
+  HEXLM_INLINE void prefetch(int bytes_ahead) const {
     HEXLM_UNROLL
     for (int index = kBlock == 0 ? 0 : -1; index < kLines; ++index) {
-      __builtin_prefetch(lines_ + kAhead + index * TileLayout::kLineBytes);
+      __builtin_prefetch(lines_ + bytes_ahead + index * TileLayout::kLineBytes);
     }
   }
 

@@ -23,6 +23,7 @@ class TileMultiplier {
   static constexpr int kVectors = Isa::kPanelTiles * kParts;
   static constexpr int kPanelBytes = 20 << 10;  // leaves a third of the smallest L1 cache to the inputs
   static constexpr int kBandRows = 256;         // unpacking costs about as much as two rows, so under 1% of these
+  static constexpr int kBytesInFlight = 4096;   // what a core can use up during about two trips to memory
 
  public:
   static void multiply(const TileProduct<Out>& p) {
@@ -55,21 +56,35 @@ class TileMultiplier {
     store_first(p.out + row * p.out_stride + channel, total, p.channels - channel);
   }
 
-  /// One row is bound by memory: the weights are read once, from front to back.
+  /// One row is bound by memory. A core reads faster from a few distant places than from one, as each gets a hardware
+  /// prefetcher to itself, so the tiles are dealt out to streams that take turns.
   template <int kBlock>
   static void stream(const TileProduct<Out>& p) {
-    for (int channel = 0; channel < p.channels; channel += kChannels) {
-      const std::byte* tile = tile_of(p, channel);
-      Total totals[kParts] = {};
+    constexpr int kStreams = kBlock == 0 ? 2 : 4;  // a turn of int8 is twice as long
+    const int stream_channels = (p.channels + kStreams * kChannels - 1) / (kStreams * kChannels) * kChannels;
+    for (int first = 0; first < stream_channels; first += kChannels) {
+      const int streams = (p.channels - first + stream_channels - 1) / stream_channels;
+      const std::byte* tiles[kStreams];
+      for (int i = 0; i < streams; ++i) tiles[i] = tile_of(p, first + i * stream_channels);
+      Total totals[kStreams][kParts] = {};
       for (int group = 0; group < p.groups; ++group) {
-        const GroupLines<Isa, kBlock> lines(tile, group);
         const InputGroup& x = p.x[group];
-        lines.prefetch();
-        HEXLM_UNROLL
-        for (int part = 0; part < kParts; ++part) totals[part] = add_group(totals[part], Isa::dot(lines, part, x), x);
+        HEXLM_KEEP_ROLLED
+        for (int i = 0; i < streams; ++i) {
+          const GroupLines<Isa, kBlock> lines(tiles[i], group);
+          lines.prefetch(kBytesInFlight / kStreams);
+          HEXLM_UNROLL
+          for (int part = 0; part < kParts; ++part) {
+            totals[i][part] = add_group(totals[i][part], Isa::dot(lines, part, x), x);
+            forget_loads();
+          }
+        }
       }
-      HEXLM_UNROLL
-      for (int part = 0; part < kParts; ++part) write(p, 0, channel + part * Isa::kLanes, totals[part]);
+      for (int i = 0; i < streams; ++i) {
+        for (int part = 0; part < kParts; ++part) {
+          write(p, 0, first + i * stream_channels + part * Isa::kLanes, totals[i][part]);
+        }
+      }
     }
   }
 
@@ -82,14 +97,16 @@ class TileMultiplier {
     alignas(kAlignment) Total totals[kBandRows][kVectors];
     std::memset(totals, 0, rows * sizeof totals[0]);
 
-    for (int first = 0; first < p.groups; first += kPanelGroups) {
-      const int groups = lesser(kPanelGroups, p.groups - first);
+    // A few rows still wait for memory, and a short panel lets their arithmetic overlap that.
+    const int depth = rows <= 2 * Isa::kTileRows ? 2 : kPanelGroups;
+    for (int first = 0; first < p.groups; first += depth) {
+      const int groups = lesser(depth, p.groups - first);
       for (int tile = 0; tile < Isa::kPanelTiles; ++tile) {
         // Past the last tile, that one stands in; its sums are not written.
         const std::byte* source = tile_of(p, lesser(channel + tile * kChannels, p.channels - 1));
         for (int group = 0; group < groups; ++group) {
           const GroupLines<Isa, kBlock> lines(source, first + group);
-          lines.prefetch();
+          lines.prefetch(kBytesInFlight);
           Isa::unpack(lines, panel[group][tile]);
         }
       }

@@ -56,22 +56,31 @@ struct OuterProducts {
   void run_columns(int column) const {
     constexpr int kColumns = kVectors * V::kLanes;
     constexpr int kFewest = kVectors == 1 ? 1 : kColumns;  // only a single vector may be ragged
-    for (; column + kFewest <= columns; column += kColumns) run_tile<kRows, kVectors>(column);
+    for (; column + kFewest <= columns; column += kColumns) {
+      // Only f16 is worth the code: f32 is a panel that was just written, or a cache that serves as a reference.
+      constexpr bool kMayPrefetch = std::is_same_v<T, Half> && kVectors == vectors_for(kRows);
+      upcoming != nullptr ? run_tile<kRows, kVectors, kMayPrefetch>(column) : run_tile<kRows, kVectors, false>(column);
+    }
     if constexpr (kVectors > 1) {
       if (column < columns) run_columns<kRows, kVectors / 2>(column);
     }
   }
 
-  template <int kRows, int kVectors>
+  template <int kRows, int kVectors, bool kPrefetches>
   [[gnu::noinline]] void run_tile(int column) const {
     constexpr int kColumns = kVectors * V::kLanes;
     Floats sums[kRows][kVectors] = {};
     const T* line = b + column;
-    const T* ahead = upcoming != nullptr ? upcoming + column * depth : b;
-    for (int k = 0; k < depth; ++k, line += b_stride, ahead += kColumns) {
-      if constexpr (kRows < kTileRows || !std::is_same_v<T, float>) {
+    // A core reads faster from several pages at once than from one, so the steps prefetch from up to four in turn.
+    constexpr size_t kPage = 4096 / sizeof(T);
+    const int page_bits = depth * b_stride >= 4 * kPage ? 2 : depth * b_stride >= 2 * kPage ? 1 : 0;
+    const size_t spacing = depth * b_stride >> page_bits;
+    const T* ahead = kPrefetches ? upcoming + (column * depth >> page_bits) : nullptr;
+    for (int k = 0; k < depth; ++k, line += b_stride) {
+      if constexpr (kPrefetches) {
+        const T* next = ahead + (k & ((1 << page_bits) - 1)) * spacing + (k >> page_bits) * kColumns;
         HEXLM_UNROLL
-        for (size_t i = 0; i < kColumns; i += kAlignment / sizeof(T)) __builtin_prefetch(ahead + i, 0, 2);
+        for (size_t i = 0; i < kColumns; i += kAlignment / sizeof(T)) __builtin_prefetch(next + i, 0, 2);
       }
       HEXLM_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) {

@@ -8,7 +8,8 @@
 #include "cpu/kernels/kernels.hpp"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define HEXLM_UNROLL _Pragma("GCC unroll 16")
+#define HEXLM_UNROLL _Pragma("GCC unroll 32")
+#define HEXLM_KEEP_ROLLED _Pragma("GCC unroll 1")
 #define HEXLM_INLINE [[gnu::always_inline]] inline
 
 // The shared kernels are written over a traits type V, with the compiler's vector operators and these members:
@@ -40,6 +41,9 @@ template <class Vector>
 HEXLM_INLINE void store(void* target, Vector vector) {
   std::memcpy(target, &vector, sizeof vector);
 }
+
+/// Makes later code load its operands again. Left alone, the compiler would keep them, and spill them.
+HEXLM_INLINE void forget_loads() { asm("" ::: "memory"); }
 
 /// The 32-bit lanes of a vector.
 template <class Vector>

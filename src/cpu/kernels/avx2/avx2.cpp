@@ -11,7 +11,7 @@ namespace {
 /// pmaddubsw saturates on whole bytes, so it only ever gets nibbles here; an int8 weight is two of them.
 ///
 /// The unit is a run of two blocks. A channel's lane takes two inputs of the first block in its low half, and two of
-/// the second in its high half. Eight steps then leave each block's whole sum in an int16 (at most 16 * 8 * 128),
+/// the second in its high half. Eight steps then leave each block's whole sum in an int16 (at most 16 * 15 * 128),
 /// and a single pmaddwd scales both blocks and adds them.
 struct Avx2 : Avx2Vectors {
   static constexpr int kPanelTiles = 1;
@@ -47,13 +47,13 @@ struct Avx2 : Avx2Vectors {
     Ints total = {};
     HEXLM_UNROLL
     for (int run = 0; run < kRuns; ++run) {
-      Shorts sums[2] = {offsets(x, run), kBlock == 0 ? offsets(x, run) : Shorts{}};
+      Shorts sums[2] = {};
+      sums[kBlock == 0 ? 1 : 0] = offsets(x, run);
       read_run(lines, run, part,
                [&](int plane, int step, Words nibbles) { add_products(sums[plane], nibbles, inputs(x, run, step)); });
       total += scaled(sums[0], scales(lines, run, 0, part));
       if constexpr (kBlock == 0) total += scaled(sums[1], scales(lines, run, 1, part));
     }
-    if constexpr (kBlock == 0) total -= x.byte_offset / 16;
     return total;
   }
 
@@ -76,23 +76,21 @@ struct Avx2 : Avx2Vectors {
   HEXLM_INLINE static void multiply(const Runs<kPlanes>* unpacked, const InputGroup* x, size_t stride,
                                     Ints (&totals)[kRows][kParts]) {
     HEXLM_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      totals[row][0] = totals[row][1] = kPlanes == 2 ? splat<Ints>(-(x[row * stride].byte_offset >> 4)) : Ints{};
-    }
+    for (int row = 0; row < kRows; ++row) totals[row][0] = totals[row][1] = Ints{};
     HEXLM_UNROLL
     for (int turn = 0; turn < kRuns * kPlanes; ++turn) {
       const int run = turn / kPlanes;
       const Run& weights = unpacked->of[run][turn % kPlanes];
       Shorts sums[kRows][kParts];
       HEXLM_UNROLL
-      for (int row = 0; row < kRows; ++row) sums[row][0] = sums[row][1] = offsets(x[row * stride], run);
+      for (int row = 0; row < kRows; ++row) {
+        sums[row][0] = sums[row][1] = turn % kPlanes == kPlanes - 1 ? offsets(x[row * stride], run) : Shorts{};
+      }
       HEXLM_UNROLL
       for (int step = 0; step < kSteps; ++step) {
         HEXLM_UNROLL
         for (int row = 0; row < kRows; ++row) {
-          const Words four = inputs(x[row * stride], run, step);
-          HEXLM_UNROLL
-          for (int part = 0; part < kParts; ++part) add_products(sums[row][part], weights.nibbles[step][part], four);
+          add_products(sums[row], weights.nibbles[step], inputs(x[row * stride], run, step));
         }
       }
       HEXLM_UNROLL
@@ -100,7 +98,7 @@ struct Avx2 : Avx2Vectors {
         HEXLM_UNROLL
         for (int part = 0; part < kParts; ++part) totals[row][part] += scaled(sums[row][part], weights.scales[part]);
       }
-      asm("" ::: "memory");  // or the inputs are kept for the next plane, in registers that do not exist
+      forget_loads();
     }
   }
 
@@ -109,14 +107,30 @@ struct Avx2 : Avx2Vectors {
     return splat<Words>(load<uint32_t>(x.values + 4 * (run * kSteps + step)));
   }
 
-  /// For int8, these take 8 from the low nibble and 8 * 16 from the high one, which is 8 too many.
+  /// Takes 8 from each nibble. For int8 it goes to the high plane alone, where it counts as 128.
   HEXLM_INLINE static Shorts offsets(const InputGroup& x, int run) {
     return bits_as<Shorts>(splat<Words>(load<uint32_t>(x.nibble_offsets + 2 * run)));
   }
 
+  HEXLM_INLINE static Shorts products(Words nibbles, Words four) {
+    return bits_as<Shorts>(_mm256_maddubs_epi16(raw(nibbles), raw(four)));
+  }
+
   HEXLM_INLINE static void add_products(Shorts& sums, Words nibbles, Words four) {
-    sums += bits_as<Shorts>(_mm256_maddubs_epi16(raw(nibbles), raw(four)));
+    sums += products(nibbles, four);
     asm("" : "+x"(sums));  // or the compiler regroups the additions, and spills the products
+  }
+
+  /// Two multiplications and then two additions spread over Zen's pipes better than one of each in turn.
+  HEXLM_INLINE static void add_products(Shorts (&sums)[kParts], const Words (&nibbles)[kParts], Words four) {
+    Shorts first = products(nibbles[0], four);
+    Shorts second = products(nibbles[1], four);
+    asm("" : "+x"(first), "+x"(second));
+    first += sums[0];
+    second += sums[1];
+    asm("" : "+x"(first), "+x"(second));
+    sums[0] = first;
+    sums[1] = second;
   }
 
   HEXLM_INLINE static Ints scaled(Shorts sums, Words factors) {
@@ -142,9 +156,11 @@ struct Avx2 : Avx2Vectors {
     constexpr int kBlockLines = kBlock == 0 ? 4 : 2;
     HEXLM_UNROLL
     for (int line = 0; line < kBlockLines; ++line) {
-      const Words first = lines.line(2 * run * kBlockLines + line, part);
-      const Words second = lines.line((2 * run + 1) * kBlockLines + line, part);
-      const Words pairs[2] = {join(first, second << 16), join(first >> 16, second)};
+      const std::byte* first = lines.address(2 * run * kBlockLines + line, part);
+      const std::byte* second = first + kBlockLines * TileLayout::kLineBytes;
+      // A load that is off by two bytes moves the halves of the lanes without taking a vector pipe.
+      const Words pairs[2] = {join(load<Words>(first), load<Words>(second - 2)),
+                              join(load<Words>(first + 2), load<Words>(second))};
       HEXLM_UNROLL
       for (int pair = 0; pair < 2; ++pair) {
         const int step = line * kSteps / kBlockLines + pair;

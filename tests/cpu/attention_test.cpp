@@ -1,0 +1,114 @@
+#include "cpu/attention.hpp"
+
+#include "graph/reference.hpp"
+#include "harness.hpp"
+
+namespace hexlm::test {
+namespace {
+
+using cpu::kSegmentRows;
+using cpu::Storage;
+
+/// Inputs that f16 holds exactly, so that both kinds of cache have the same answer.
+Matrix random_halves(int rows, int columns, uint32_t seed, float deviation = 1) {
+  Matrix matrix = random_matrix(rows, columns, seed, deviation);
+  for (float& value : matrix.values) value = to_float(to_half(value));
+  return matrix;
+}
+
+struct AttentionCase {
+  Attention op;
+  int rows;
+  float deviation = 1;
+  Matrix queries = random_halves(rows, (op.heads * op.head_dim), 1, deviation);
+  Matrix keys = random_halves(rows, (op.kv_heads * op.head_dim), 2);
+  Matrix values = random_halves(rows, (op.kv_heads * op.head_dim), 3);
+
+  std::vector<float> plain() const { return evaluate_plainly({}, {.op = op}, {&queries, &keys, &values}, {}).values; }
+
+  /// The outputs of the rows from `first` on, computed `chunk` at a time.
+  std::vector<float> run(const cpu::Kernels& kernels, Storage storage, int first, int chunk, int threads) const {
+    ThreadPool pool(threads);
+    const cpu::Machine machine = {kernels, pool};
+    cpu::KvCache cache(op, rows, storage);
+    cache.write(machine, 0, rows_of(keys), rows_of(values));
+    const size_t width = queries.columns;
+    const Guarded inputs(queries.values);
+    const Guarded<float> out((rows - first) * width);
+    cpu::Attender attender(machine);
+    for (int row = first; row < rows; row += chunk) {
+      const int count = std::min(chunk, rows - row);
+      attender.run(op, cache, row, {inputs.data() + row * width, count, queries.columns, width},
+                   {out.data() + (row - first) * width, count, queries.columns, width});
+    }
+    return out.values();
+  }
+};
+
+TEST(CpuAttention, EqualsThePlainDefinitionOnEveryInstructionSet) {
+  const AttentionCase cases[] = {
+      {{.heads = 1, .kv_heads = 1, .head_dim = 2, .scale = 1}, 1},
+      {{.heads = 6, .kv_heads = 2, .head_dim = 18, .scale = 0.2F}, 19},
+      {{.heads = 2, .kv_heads = 1, .head_dim = 80, .scale = 0.1F, .window = 5}, 11},
+      {{.heads = 50, .kv_heads = 1, .head_dim = 4, .scale = 0.5F, .window = 1}, 2},
+      {{.heads = 1, .kv_heads = 1, .head_dim = 8, .scale = 1}, 70, 10},  // scores far beyond the range of exp
+  };
+  for (const AttentionCase& test : cases) {
+    const std::vector<float> expected = test.plain();
+    for (const Storage storage : {Storage::F16, Storage::F32}) {
+      const auto run = [&](const cpu::Kernels& kernels) { return test.run(kernels, storage, 0, test.rows, 1); };
+      EXPECT_TRUE(close_to(same_on_every_isa(run), expected, 1e-5F)) << test.op.head_dim;
+    }
+  }
+}
+
+TEST(CpuAttention, SegmentsJoinAlikeWhateverTheChunksThreadsAndInstructionSet) {
+  constexpr int kFirst = 2 * kSegmentRows - 4;
+  for (const int window : {0, 3, kSegmentRows - 1, kSegmentRows + 70}) {
+    SCOPED_TRACE(window);
+    const AttentionCase test = {{.heads = 2, .kv_heads = 1, .head_dim = 2, .scale = 2, .window = window}, kFirst + 9};
+    const cpu::Kernels& best = cpu::available_kernels().back();
+    const std::vector<float> whole = test.run(best, Storage::F16, 0, test.rows, 2);
+    EXPECT_TRUE(close_to(whole, test.plain(), 1e-5F));
+
+    const std::span<const float> last = std::span(whole).subspan(kFirst * test.queries.columns);
+    for (const int chunk : {1, 2, 5, 9}) EXPECT_TRUE(same_bits(test.run(best, Storage::F16, kFirst, chunk, 3), last));
+    for_each_isa([&](const cpu::Kernels& kernels) {
+      EXPECT_TRUE(same_bits(test.run(kernels, Storage::F16, kFirst, 7, 1), last));
+    });
+  }
+}
+
+TEST(CpuAttention, TheKernelStaysInsideItsBuffers) {
+  constexpr int kWidth = 48;
+  const std::vector<cpu::Visible> visible = {{0, kSegmentRows}, {kSegmentRows - 1, kSegmentRows}, {70, 73}};
+  const Guarded segment(std::vector(2 * kSegmentRows * kWidth, to_half(0.5F)));
+  for_each_isa([&](const cpu::Kernels& kernels) {
+    const Guarded<float> queries(visible.size() * kWidth);
+    const Guarded<float> scores(visible.size() * kSegmentRows);
+    const Guarded<float> sums(visible.size() * kWidth);
+    const Guarded<cpu::Softmax> softmax(visible.size());
+    kernels.floats.attend({queries.data(), visible.data(), 3, kWidth, reinterpret_cast<std::byte*>(segment.data()),
+                           Storage::F16, scores.data(), softmax.data(), sums.data()});
+    for (size_t query = 0; query < visible.size(); ++query) {
+      const int seen = visible[query].end - visible[query].first;
+      EXPECT_EQ(softmax.data()[query].total, seen);
+      EXPECT_EQ(sums.data()[(query + 1) * kWidth - 1], 0.5F * seen);
+    }
+  });
+}
+
+TEST(KvCache, GivesBackWhatWasWritten) {
+  const AttentionCase test = {{.heads = 3, .kv_heads = 3, .head_dim = 6}, kSegmentRows + 5};
+  ThreadPool pool(2);
+  for (const Storage storage : {Storage::F16, Storage::F32}) {
+    cpu::KvCache cache(test.op, test.rows, storage);
+    cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
+    const KvRows found = cache.read(test.rows);
+    EXPECT_TRUE(same_bits(found.keys.values, test.keys.values));
+    EXPECT_TRUE(same_bits(found.values.values, test.values.values));
+  }
+}
+
+}  // namespace
+}  // namespace hexlm::test
