@@ -14,6 +14,8 @@ std::string format_bytes(uint64_t bytes);
 /// "8 s", "3 min 20 s", "1 h 5 min".
 std::string format_duration(double seconds);
 
+std::string join(const std::vector<std::string>& items, std::string_view separator);
+
 /// The items between commas; past `most` of them, "and N more".
 std::string format_list(const std::vector<std::string>& items, size_t most = SIZE_MAX);
 

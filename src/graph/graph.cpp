@@ -1,12 +1,17 @@
 #include "graph/graph.hpp"
 
-#include <cmath>
+#include <array>
 
 #include "base/error.hpp"
 #include "base/overloaded.hpp"
+#include "base/strings.hpp"
 #include "graph/shapes.hpp"
 
 namespace hexlm {
+
+std::string_view name_of(Nonlinearity nonlinearity) {
+  return std::array{"silu", "gelu", "gelu_tanh"}.at(static_cast<size_t>(nonlinearity));
+}
 
 std::string_view name_of(const Op& op) {
   return std::visit([](const auto& known) { return known.kName; }, op);
@@ -107,7 +112,7 @@ std::string format_graph(const Graph& graph) {
         operands.push_back(fmt::format("{}[{}, {}]", name_of(weight.format), weight.rows, weight.columns));
       }
     }
-    text += fmt::format("%{} = {}({}) : {}", id, name_of(node.op), fmt::join(operands, ", "), node.width);
+    text += fmt::format("%{} = {}({}) : {}", id, name_of(node.op), format_list(operands), node.width);
     if (!node.range.empty()) text += fmt::format(" in [{:.4g}, {:.4g}]", node.range.low, node.range.high);
     text += fmt::format("  # {}\n", node.name);
   }

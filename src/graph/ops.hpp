@@ -27,6 +27,8 @@ struct Range {
 
 enum class Nonlinearity { Silu, Gelu, GeluTanh };
 
+std::string_view name_of(Nonlinearity nonlinearity);
+
 /// Looks up each row's token, unless the caller gives embeddings.
 struct Embed {
   static constexpr std::string_view kName = "embed";

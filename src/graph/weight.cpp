@@ -5,11 +5,12 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace hexlm {
 namespace {
 
-constexpr std::array<std::string_view, 4> kFormatNames = {"float", "int8", "lpbq16", "lpbq32"};
+constexpr std::array kFormatNames = {"float", "int8", "lpbq16", "lpbq32"};
 
 /// One output channel's 4 bytes in each line of its tile.
 template <class Byte>
@@ -89,7 +90,8 @@ WeightFormat weight_format_named(std::string_view name) {
   for (size_t index = 0; index < kFormatNames.size(); ++index) {
     if (kFormatNames[index] == name) return static_cast<WeightFormat>(index);
   }
-  throw Error("\"{}\" is no weight format; there are {}", name, fmt::join(kFormatNames, ", "));
+  throw Error("\"{}\" is no weight format; there are {}", name,
+              format_list({kFormatNames.begin(), kFormatNames.end()}));
 }
 
 void Weight::read_row(int row, std::span<float> out) const {
@@ -109,6 +111,12 @@ Matrix Weight::to_matrix() const {
   Matrix matrix(rows, columns);
   for (int row = 0; row < rows; ++row) read_row(row, matrix.row(row));
   return matrix;
+}
+
+std::vector<float> Weight::channel_scales() const {
+  std::vector<float> scales(rows);
+  for (int row = 0; row < rows; ++row) scales[row] = lane_of(*this, row).channel_scale();
+  return scales;
 }
 
 Weight float_weight(std::string name, const Matrix& matrix) {
@@ -135,10 +143,10 @@ IntegerMatrix unpack_weight(const Weight& weight) {
   matrix.rows = weight.rows;
   matrix.columns = weight.columns;
   matrix.block = block_of(weight.format);
+  matrix.channel_scales = weight.channel_scales();
   matrix.values.reserve(static_cast<size_t>(weight.rows) * weight.columns);
   for (int row = 0; row < weight.rows; ++row) {
     const auto lane = lane_of(weight, row);
-    matrix.channel_scales.push_back(lane.channel_scale());
     for (int input = 0; input < weight.columns; ++input) matrix.values.push_back(lane.weight(input));
     for (int input = 0; matrix.block != 0 && input < weight.columns; input += matrix.block) {
       matrix.block_scales.push_back(lane.block_scale(input));

@@ -40,6 +40,9 @@ struct Weight {
   /// The real values of one row, whatever the format.
   void read_row(int row, std::span<float> out) const;
   Matrix to_matrix() const;
+
+  /// Only of a quantized weight.
+  std::vector<float> channel_scales() const;
 };
 
 Weight float_weight(std::string name, const Matrix& matrix);

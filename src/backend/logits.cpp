@@ -1,0 +1,56 @@
+#include "backend/logits.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/error.hpp"
+
+namespace hexlm {
+namespace {
+
+// A million tokens this far below the best one do not add up to a float's last bit.
+constexpr float kNegligibleLogit = -31;
+
+}  // namespace
+
+float log_normalizer(std::span<const float> logits) {
+  const float top = std::ranges::max(logits);
+  double sum = 0;
+  for (const float logit : logits) {
+    if (!(logit - top < kNegligibleLogit)) sum += std::exp(logit - top);
+  }
+  if (!std::isfinite(sum)) {
+    throw Error("the model's logits are not finite").with_hint("the weights are damaged, or an activation overflowed.");
+  }
+  return top + static_cast<float>(std::log(sum));
+}
+
+Token best_token(std::span<const float> logits) {
+  return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+}
+
+Tokens best_tokens(std::span<const float> logits, int count) {
+  Tokens tokens(logits.size());
+  std::iota(tokens.begin(), tokens.end(), 0);
+  const auto better = [&](Token a, Token b) { return logits[a] > logits[b] || (logits[a] == logits[b] && a < b); };
+  if (count >= std::ssize(tokens)) {
+    std::sort(tokens.begin(), tokens.end(), better);
+    return tokens;
+  }
+  std::partial_sort(tokens.begin(), tokens.begin() + count, tokens.end(), better);
+  return {tokens.begin(), tokens.begin() + count};
+}
+
+double divergence(std::span<const float> reference, std::span<const float> other) {
+  const float reference_shift = log_normalizer(reference);
+  const float other_shift = log_normalizer(other);
+  double sum = 0;
+  for (size_t token = 0; token < reference.size(); ++token) {
+    const float logprob = reference[token] - reference_shift;
+    if (logprob > kNegligibleLogit) sum += std::exp(logprob) * (logprob - (other[token] - other_shift));
+  }
+  return std::max(sum, 0.0);
+}
+
+}  // namespace hexlm

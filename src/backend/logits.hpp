@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/token.hpp"
+
+namespace hexlm {
+
+/// What to subtract from the logits to get log probabilities. Throws if they are not finite.
+float log_normalizer(std::span<const float> logits);
+
+/// The first of the most likely tokens.
+Token best_token(std::span<const float> logits);
+
+/// The `count` most likely tokens, best first; among equals, the lowest id first.
+Tokens best_tokens(std::span<const float> logits, int count);
+
+/// KL(reference || other), in nats.
+double divergence(std::span<const float> reference, std::span<const float> other);
+
+}  // namespace hexlm

@@ -1,0 +1,1 @@
+hexlm_layer(models USES graph)

@@ -1,0 +1,62 @@
+#include "models/blocks.hpp"
+
+#include <cmath>
+
+namespace hexlm {
+
+Bias read_bias(const Config& config, std::string_view key) { return config.get(key, false) ? Bias::Yes : Bias::No; }
+
+Value linear(const Scope& scope, Value x, int outputs, Bias bias) {
+  const WeightId weight = scope.matrix("weight", outputs, x.width());
+  return scope.emit(Linear{weight, bias == Bias::Yes ? scope.vector("bias", outputs) : kNoWeight}, {x});
+}
+
+Value rms_norm(const Scope& scope, Value x, const Settings& s, int width) {
+  if (width == 0) width = x.width();
+  return scope.emit(RmsNorm{scope.vector("weight", width), s.epsilon, x.width() / width}, {x});
+}
+
+Value layer_norm(const Scope& scope, Value x, const Settings& s) {
+  return scope.emit(LayerNorm{scope.vector("weight", x.width()), scope.vector("bias", x.width()), s.epsilon}, {x});
+}
+
+Qkv project_qkv(const Scope& scope, Value x, const Settings& s, Bias bias) {
+  return {linear(scope / "q_proj", x, s.heads * s.head_dim, bias),
+          linear(scope / "k_proj", x, s.kv_heads * s.head_dim, bias),
+          linear(scope / "v_proj", x, s.kv_heads * s.head_dim, bias)};
+}
+
+Value attend(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias) {
+  const Rope rope{.spec = 0, .head_dim = s.head_dim};
+  const Value queries = (scope / "q_rope").emit(rope, {qkv.queries});
+  const Value keys = (scope / "k_rope").emit(rope, {qkv.keys});
+  const Attention attention{s.heads, s.kv_heads, s.head_dim, 1 / std::sqrt(static_cast<float>(s.head_dim)), window};
+  return linear(scope / "o_proj", scope.emit(attention, {queries, keys, qkv.values}), s.hidden, output_bias);
+}
+
+Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias) {
+  const Value gate = linear(scope / "gate_proj", x, s.intermediate, bias);
+  const Value up = linear(scope / "up_proj", x, s.intermediate, bias);
+  return linear(scope / "down_proj", scope.emit(Gated{s.nonlinearity}, {gate, up}), s.hidden, bias);
+}
+
+Blueprint language_model(const Settings& s, const Decoder& decoder) {
+  GraphBuilder builder;
+  builder.blueprint.graph.max_context = s.max_context;
+  builder.blueprint.graph.ropes = {decoder.rope};
+  const Scope model(builder, "model");
+  const Scope head(builder, "lm_head");
+
+  const WeightId table = (model / "embed_tokens").matrix("weight", s.vocabulary, s.hidden);
+  Value x = (model / "embed_tokens").emit(Embed{table}, {});
+  for (builder.layer = 0; builder.layer < s.layers; ++builder.layer) {
+    x = decoder.layer(model / "layers" / builder.layer, x, builder.layer);
+  }
+  x = decoder.final_norm(model / "norm", (model / "wanted_rows").emit(SelectRows{}, {x}), s);
+  head.emit(Linear{s.tied ? table : head.matrix("weight", s.vocabulary, s.hidden),
+                   decoder.head_bias == Bias::Yes ? head.vector("bias", s.vocabulary) : kNoWeight},
+            {x});
+  return std::move(builder.blueprint);
+}
+
+}  // namespace hexlm

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+
+#include "graph/builder.hpp"
+#include "models/rope_config.hpp"
+#include "models/settings.hpp"
+
+// What families are made of. Each block names its tensors as transformers does.
+namespace hexlm {
+
+enum class Bias : bool { No, Yes };
+
+/// `Bias::Yes` if the config's `key` is true.
+Bias read_bias(const Config& config, std::string_view key);
+
+Value linear(const Scope& scope, Value x, int outputs, Bias bias = Bias::No);
+
+/// With `width`, normalizes each run of that many channels: a head.
+Value rms_norm(const Scope& scope, Value x, const Settings& s, int width = 0);
+Value layer_norm(const Scope& scope, Value x, const Settings& s);
+
+struct Qkv {
+  Value queries;
+  Value keys;
+  Value values;
+};
+
+/// q_proj, k_proj and v_proj.
+Qkv project_qkv(const Scope& scope, Value x, const Settings& s, Bias bias);
+
+/// RoPE, causal attention and o_proj. A window of 0 sees every earlier row.
+Value attend(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias);
+
+/// gate_proj, up_proj and down_proj.
+Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias = Bias::No);
+
+/// The parts of a decoder that differ among families.
+struct Decoder {
+  RopeSpec rope;
+  std::function<Value(const Scope& layer, Value x, int index)> layer;
+  std::function<Value(const Scope& scope, Value x, const Settings& s)> final_norm =
+      [](const Scope& scope, Value x, const Settings& s) { return rms_norm(scope, x, s); };
+  Bias head_bias = Bias::No;
+};
+
+/// The embedding, the layers, the final norm and the head.
+Blueprint language_model(const Settings& s, const Decoder& decoder);
+
+}  // namespace hexlm

@@ -1,0 +1,70 @@
+#include "models/settings.hpp"
+
+#include <climits>
+
+#include "base/error.hpp"
+
+namespace hexlm {
+namespace {
+
+constexpr int kMaxLayers = 1024;
+constexpr int kMaxHeads = 1024;
+constexpr int kMaxHeadDim = 4096;
+
+Nonlinearity read_nonlinearity(const Config& config) {
+  const auto name = config.get<std::string>("hidden_act", "silu");
+  if (name == "silu" || name == "swish") return Nonlinearity::Silu;
+  if (name == "gelu") return Nonlinearity::Gelu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Nonlinearity::GeluTanh;
+  throw Error("{} is \"{}\", but only silu, gelu and gelu_pytorch_tanh are supported", config.where("hidden_act"),
+              name);
+}
+
+}  // namespace
+
+int read_size(const Config& config, std::string_view key, int fallback, int most) {
+  const int size = config.get(key, fallback);
+  if (size < 1 || size > most) throw Error("{} is {}, but must be from 1 to {}", config.where(key), size, most);
+  return size;
+}
+
+Settings Settings::read(const Config& config) const {
+  Settings s;
+  s.vocabulary = read_size(config, "vocab_size", vocabulary);
+  s.hidden = read_size(config, "hidden_size", hidden);
+  s.intermediate = read_size(config, "intermediate_size", intermediate, 1 << 20);
+  s.layers = read_size(config, "num_hidden_layers", layers, kMaxLayers);
+  s.heads = read_size(config, "num_attention_heads", heads, kMaxHeads);
+  const bool ungrouped = kv_heads == 0 || config.is_null("num_key_value_heads");
+  s.kv_heads = read_size(config, "num_key_value_heads", ungrouped ? s.heads : kv_heads, kMaxHeads);
+  s.head_dim = read_size(config, "head_dim", head_dim == 0 ? s.hidden / s.heads : head_dim, kMaxHeadDim);
+  s.max_context = read_size(config, "max_position_embeddings", max_context, INT_MAX);
+  s.epsilon = config.get("rms_norm_eps", epsilon);
+  if (!(s.epsilon > 0)) throw Error("{} is {}, but must be positive", config.where("rms_norm_eps"), s.epsilon);
+  s.tied = config.get("tie_word_embeddings", tied);
+  s.nonlinearity = read_nonlinearity(config);
+  return s;
+}
+
+std::vector<int> read_layer_windows(const Config& config, int layers) {
+  const bool slides = config.get("use_sliding_window", false) && !config.is_null("sliding_window");
+  const int window = slides ? read_size(config, "sliding_window", 4096, INT_MAX) : 0;
+  const auto types = config.get<std::vector<std::string>>("layer_types", {});
+  if (!types.empty() && std::ssize(types) != layers) {
+    throw Error("{} has {} entries for {} layers", config.where("layer_types"), types.size(), layers);
+  }
+  std::vector<int> windows(layers);
+  for (int layer = 0; layer < layers; ++layer) {
+    if (types.empty()) {
+      windows[layer] = layer >= config.get("max_window_layers", 28) ? window : 0;
+    } else if (types[layer] == "sliding_attention" && slides) {
+      windows[layer] = window;
+    } else if (types[layer] != "full_attention") {
+      throw Error("{} has \"{}\", but a layer must be full_attention, or sliding_attention with use_sliding_window",
+                  config.where("layer_types"), types[layer]);
+    }
+  }
+  return windows;
+}
+
+}  // namespace hexlm

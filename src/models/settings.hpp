@@ -1,0 +1,31 @@
+#pragma once
+
+#include "formats/config.hpp"
+#include "graph/ops.hpp"
+
+namespace hexlm {
+
+/// What all decoders have in common. A family states its own defaults, and `read` lays config.json over them.
+struct Settings {
+  int vocabulary = 0;
+  int hidden = 0;
+  int intermediate = 0;
+  int layers = 0;
+  int heads = 0;
+  int kv_heads = 0;  // 0: as many as heads
+  int head_dim = 0;  // 0: hidden / heads
+  int max_context = 0;
+  float epsilon = 0;
+  bool tied = false;
+  Nonlinearity nonlinearity = Nonlinearity::Silu;
+
+  Settings read(const Config& config) const;
+};
+
+/// The integer at `key`, which must be from 1 to `most`.
+int read_size(const Config& config, std::string_view key, int fallback, int most = 1 << 22);
+
+/// For each layer its sliding window, or 0: by `layer_types`, or else from `max_window_layers` on.
+std::vector<int> read_layer_windows(const Config& config, int layers);
+
+}  // namespace hexlm
