@@ -1,0 +1,1 @@
+hexlm_layer(compiler USES npu)

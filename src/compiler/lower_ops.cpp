@@ -1,0 +1,193 @@
+#include "compiler/lower_ops.hpp"
+
+#include <cmath>
+#include <map>
+
+#include "base/error.hpp"
+#include "compiler/rules.hpp"
+#include "compiler/writer.hpp"
+
+namespace hexlm {
+namespace {
+
+/// A value lives in one tensor, or in one for each head: the HTP schedules attention best head by head.
+using Parts = std::vector<TensorId>;
+
+/// A bias in the only unit that the HTP reads it in. Empty if it does not fit 32 bits.
+std::vector<int32_t> integer_bias(const Weight& weight, std::span<const float> bias, float input_scale) {
+  const std::vector<float> scales = weight.channel_scales();
+  std::vector<int32_t> integers;
+  for (size_t channel = 0; channel < bias.size(); ++channel) {
+    const double units = std::round(bias[channel] / (double{input_scale} * scales[channel]));
+    if (!(std::abs(units) <= INT32_MAX)) return {};
+    integers.push_back(static_cast<int32_t>(units));
+  }
+  return integers;
+}
+
+class OpLowering {
+ public:
+  OpLowering(const Graph& graph, const GraphInterface& interface, StaticGraph& target)
+      : graph_(graph), interface_(interface), out_(target) {}
+
+  void run(int first, int end) {
+    const bool is_head = first == graph_.layers();
+    values_[graph_.layer(first).first - 1] = {input(is_head ? interface_.wanted_row() : interface_.stream(first - 1))};
+    for (int layer = first; layer < end; ++layer) {
+      out_.enter_layer(layer);
+      const NodeSpan span = graph_.layer(layer);
+      for (id_ = span.first; id_ < span.end; ++id_) values_[id_] = std::visit(*this, node().op);
+      out_.expose(whole(span.end - 1), (is_head ? interface_.logits() : interface_.stream(layer)).name);
+    }
+  }
+
+  Parts operator()(const SelectRows& /*op*/) { return {operand(0)}; }
+  Parts operator()(const Add& /*op*/) { return {finish({HtpOp::Add, {operand(0), operand(1)}})}; }
+
+  Parts operator()(const Linear& op) {
+    const Weight& weight = graph_.weights[op.weight];
+    StaticNode conv{.op = HtpOp::Conv, .inputs = {pad_columns(operand(0), kConvInputMultiple)}, .weight = op.weight};
+    if (op.bias == kNoWeight) return {finish(conv, weight.rows)};
+    const std::span bias = graph_.weights[op.bias].vector();
+    conv.bias = integer_bias(weight, bias, out_[conv.inputs[0]].encoding.scale);
+    if (!conv.bias.empty()) return {finish(conv, weight.rows)};
+
+    const auto [lowest, highest] = std::ranges::minmax(bias);
+    const Encoding unbiased = activation_encoding({node().range.low - highest, node().range.high - lowest});
+    return {finish(
+        {HtpOp::Add, {out_.emit(name("product"), conv, unbiased, weight.rows), out_.vector(name("bias"), bias)}})};
+  }
+
+  Parts operator()(const RmsNorm& op) {
+    const int width = node().width / op.groups;
+    const std::vector<float> ones(width, 1);
+    const TensorId gain = out_.vector(name("gain"), op.gain == kNoWeight ? ones : graph_.weights[op.gain].vector());
+    Parts parts = split(node().inputs[0], width);
+    for (size_t head = 0; head < parts.size(); ++head) {
+      parts[head] = out_.emit(op.groups == 1 ? node().name : name("head", head),
+                              {.op = HtpOp::RmsNorm, .inputs = {parts[head], gain}, .factor = op.epsilon}, encoding());
+    }
+    return parts;
+  }
+
+  Parts operator()(const LayerNorm& op) {
+    const Parts inputs = {operand(0), out_.vector(name("gain"), graph_.weights[op.gain].vector()),
+                          out_.vector(name("bias"), graph_.weights[op.bias].vector())};
+    return {finish({.op = HtpOp::LayerNorm, .inputs = inputs, .factor = op.epsilon})};
+  }
+
+  /// x * cos + swapped(x) * sin, where the host has put the signs into sin.
+  Parts operator()(const Rope& op) {
+    const int pairs = graph_.ropes[op.spec].pairs();
+    const TensorId cos = input(interface_.cos(op));
+    const TensorId sin = input(interface_.sin(op));
+    Parts parts = split(node().inputs[0], op.head_dim);
+    for (size_t head = 0; head < parts.size(); ++head) {
+      const TensorId x = parts[head];
+      Parts pieces = {out_.slice(name("second", head), x, pairs, pairs), out_.slice(name("first", head), x, 0, pairs)};
+      if (2 * pairs < op.head_dim)
+        pieces.push_back(out_.slice(name("rest", head), x, 2 * pairs, op.head_dim - 2 * pairs));
+      const TensorId swapped = out_.join_columns(name("swapped", head), pieces);
+      // The calibrated range is that of a pair's length, so it holds both products too.
+      const Parts products = {out_.emit(name("along", head), {HtpOp::Multiply, {x, cos}}, encoding()),
+                              out_.emit(name("across", head), {HtpOp::Multiply, {swapped, sin}}, encoding())};
+      parts[head] = out_.emit(name("head", head), {HtpOp::Add, products}, encoding());
+    }
+    return parts;
+  }
+
+  Parts operator()(const Attention& op) {
+    const Parts keys = extend_cache(KvSide::Keys, split(node().inputs[1], op.head_dim));
+    const Parts values = extend_cache(KvSide::Values, split(node().inputs[2], op.head_dim));
+    const TensorId mask = input(interface_.mask(op));
+    Parts parts = split(node().inputs[0], op.head_dim);
+    for (int head = 0; head < op.heads; ++head) {
+      const int kv_head = head / (op.heads / op.kv_heads);
+      const Encoding scores = score_encoding(op, head);
+      TensorId x = out_.emit(name("scores", head), {HtpOp::MatMulTransposed, {parts[head], keys[kv_head]}}, scores,
+                             out_[mask].columns);
+      x = out_.emit(name("masked", head), {HtpOp::Add, {x, mask}}, scores);
+      x = out_.emit(name("shares", head), {.op = HtpOp::Softmax, .inputs = {x}, .factor = op.scale}, kUnitEncoding);
+      parts[head] = out_.emit(name("head", head), {HtpOp::MatMul, {x, values[kv_head]}}, encoding(), op.head_dim);
+    }
+    return parts;
+  }
+
+  Parts operator()(const Gated& op) {
+    constexpr float kDeepestDip = -0.3;  // SiLU and GELU stay above it
+    const TensorId gate = operand(0);
+    const Encoding opened = Encoding::covering({kDeepestDip, out_[gate].encoding.range().high});
+    const StaticNode activation =
+        op.nonlinearity == Nonlinearity::Silu
+            ? StaticNode{HtpOp::Multiply, {gate, out_.emit(name("sigmoid"), {HtpOp::Sigmoid, {gate}}, kUnitEncoding)}}
+            : StaticNode{HtpOp::Gelu, {gate}};
+    return {finish({HtpOp::Multiply, {out_.emit(name("activation"), activation, opened), operand(1)}})};
+  }
+
+  template <class Other>
+  Parts operator()(const Other& /*op*/) {
+    throw Error("{} ({}) cannot go to the NPU", node().name, Other::kName);
+  }
+
+ private:
+  const Node& node() const { return graph_.nodes[id_]; }
+  Encoding encoding() const { return activation_encoding(node().range); }
+  std::string name(std::string_view part) const { return fmt::format("{}:{}", node().name, part); }
+  std::string name(std::string_view part, size_t head) const { return fmt::format("{}:{}{}", node().name, part, head); }
+
+  TensorId finish(StaticNode last, int columns = 0) {
+    return out_.emit(node().name, std::move(last), encoding(), columns);
+  }
+  TensorId input(const ProgramBuffer& buffer) {
+    return out_.input(buffer.name, buffer.rows, buffer.columns, buffer.encoding);
+  }
+  TensorId operand(size_t index) { return whole(node().inputs[index]); }
+
+  TensorId whole(ValueId value) {
+    Parts& parts = values_.at(value);
+    parts = {out_.join_columns(graph_.nodes[value].name, parts)};
+    return parts[0];
+  }
+
+  Parts split(ValueId value, int width) {
+    if (out_[values_.at(value)[0]].columns == width) return values_.at(value);
+    const TensorId all = whole(value);
+    Parts parts;
+    for (int first = 0; first < out_[all].columns; first += width) {
+      parts.push_back(out_.slice(fmt::format("{}:part{}", graph_.nodes[value].name, parts.size()), all, first, width));
+    }
+    return parts;
+  }
+
+  TensorId pad_columns(TensorId x, int multiple) {
+    const int missing = round_up(out_[x].columns, multiple) - out_[x].columns;
+    if (missing == 0) return x;
+    return out_.join_columns(name("padded"),
+                             {x, out_.constant(name("padding"), out_[x].rows, missing, {0}, out_[x].encoding)});
+  }
+
+  /// Hands each head's new rows to the host in 8 bits, and returns them behind the cached ones.
+  Parts extend_cache(KvSide side, Parts heads) {
+    for (int head = 0; head < std::ssize(heads); ++head) {
+      const ProgramBuffer cached = interface_.cached(id_, side, head);
+      const TensorId fresh = out_.emit("", {HtpOp::Convert, {heads[head]}}, cached.encoding);
+      out_.expose(fresh, interface_.fresh(id_, side, head).name);
+      heads[head] = out_.join_rows("all_" + cached.name, {input(cached), fresh});
+    }
+    return heads;
+  }
+
+  const Graph& graph_;
+  const GraphInterface& interface_;
+  StaticWriter out_;
+  std::map<ValueId, Parts> values_;
+  ValueId id_ = 0;
+};
+
+}  // namespace
+
+void lower_layers(const Graph& graph, int first, int end, const GraphInterface& interface, StaticGraph& target) {
+  OpLowering(graph, interface, target).run(first, end);
+}
+
+}  // namespace hexlm

@@ -1,0 +1,136 @@
+#include "compiler/rules.hpp"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "compiler/writer.hpp"
+
+namespace hexlm {
+namespace {
+
+class NodeRules {
+ public:
+  NodeRules(const StaticGraph& graph, const StaticNode& node)
+      : graph_(graph), node_(node), out_(graph.tensors[node.output]) {}
+
+  void check(const std::vector<Weight>& weights, const Soc& soc) const {
+    check_tensor(out_);
+    for (const TensorId input : node_.inputs) check_tensor(graph_.tensors[input]);
+    switch (node_.op) {
+      case HtpOp::Conv: return check_conv(weights[node_.weight]);
+      case HtpOp::MatMul:
+      case HtpOp::MatMulTransposed:
+        if (!in(1).encoding.is_symmetric()) throw Error("its second operand is not encoded symmetrically");
+        if (in(1).encoding.bits == 16) require_v73(soc, "a product of two 16-bit operands");
+        return;
+      case HtpOp::LayerNorm:
+        require_v73(soc, "LayerNorm");
+        if (!in(1).encoding.is_symmetric()) throw Error("its gain is not encoded symmetrically");
+        return;
+      case HtpOp::Softmax: return check_softmax();
+      default: return;
+    }
+  }
+
+ private:
+  const StaticTensor& in(size_t operand) const { return graph_.tensors[node_.inputs[operand]]; }
+
+  static void check_tensor(const StaticTensor& tensor) {
+    const auto& [bits, scale, zero] = tensor.encoding;
+    if (!std::isnormal(scale) || scale < 0 || zero < 0 || zero > tensor.encoding.top()) {
+      throw Error("{} has the scale {} and the zero point {}, which is no {}-bit encoding", tensor.name, scale, zero,
+                  bits);
+    }
+    if (tensor.role != Role::Internal && std::cmp_greater(tensor.bytes(), kMaxBufferBytes)) {
+      throw Error("{} takes {}, but a buffer shared with the NPU must stay under {}", tensor.name,
+                  format_bytes(tensor.bytes()), format_bytes(kMaxBufferBytes));
+    }
+  }
+
+  static void require_v73(const Soc& soc, std::string_view what) {
+    if (soc.htp < 73) throw Error("{} needs HTP v73, but {} has v{}", what, soc.name, soc.htp);
+  }
+
+  void check_conv(const Weight& weight) const {
+    if (in(0).columns % kConvInputMultiple != 0) {
+      throw Error("it has {} inputs, but the HTP needs a multiple of {}", in(0).columns, kConvInputMultiple);
+    }
+    if (in(0).encoding.bits != out_.encoding.bits ||
+        (weight.format != WeightFormat::Int8 && out_.encoding.bits != 16)) {
+      throw Error("it goes from {} to {} bits, but the HTP needs 16 and 16, or for int8 weights 8 and 8",
+                  in(0).encoding.bits, out_.encoding.bits);
+    }
+    const std::vector<float> scales = weight.channel_scales();
+    const auto least = std::ranges::min_element(scales);
+    const float multiplier = in(0).encoding.scale * *least / out_.encoding.scale;
+    if (!(multiplier >= kLeastMultiplier)) {
+      throw Error("channel {} has the scale {}, so its sums are multiplied by {}, but the HTP needs at least {}",
+                  least - scales.begin(), *least, multiplier, kLeastMultiplier)
+          .with_hint("quantize {} again from float weights.", weight.name);
+    }
+  }
+
+  void check_softmax() const {
+    if (out_.encoding != kUnitEncoding) throw Error("its output must have the scale 1/65536 and the zero point 0");
+    if (in(0).bytes() > kMaxMaskBytes) {
+      throw Error("its masked scores take {} bytes, but must stay within {}", in(0).bytes(), kMaxMaskBytes)
+          .with_hint("use a smaller --chunk.");
+    }
+  }
+
+  const StaticGraph& graph_;
+  const StaticNode& node_;
+  const StaticTensor& out_;
+};
+
+struct ContextLoad {
+  int graphs = 0;
+  int64_t bytes = 0;
+  std::set<WeightId> weights;
+};
+
+void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool share_weights, ContextLoad& context) {
+  int64_t graph_bytes = 0;
+  for (const StaticNode& node : graph.nodes) {
+    if (node.op != HtpOp::Conv) continue;
+    const auto bytes = static_cast<int64_t>(weights[node.weight].layout().bytes());
+    graph_bytes += bytes;
+    if (context.weights.insert(node.weight).second || !share_weights) context.bytes += bytes;
+  }
+  if (graph_bytes > kMaxGraphBytes || context.bytes > kMaxContextBytes) {
+    throw Error("the graph {} has {} of weights and its context {}, but the limits are {} and {}", graph.name,
+                format_bytes(graph_bytes), format_bytes(context.bytes), format_bytes(kMaxGraphBytes),
+                format_bytes(kMaxContextBytes));
+  }
+  if (++context.graphs > kMaxGraphsSharingWeights && share_weights) {
+    throw Error("context {} has more than the {} graphs that can share weights", graph.context,
+                kMaxGraphsSharingWeights);
+  }
+}
+
+}  // namespace
+
+void check_rules(const std::vector<StaticGraph>& graphs, const std::vector<Weight>& weights, const Soc& soc,
+                 bool share_weights) {
+  constexpr size_t kMaxLoadedGraphs = 256;  // the loader budgets each graph the whole VTCM
+  if (share_weights && !soc.can_share_weights()) throw Error("graphs cannot share weights on {}", soc.name);
+  if (graphs.size() > kMaxLoadedGraphs)
+    throw Error("{} graphs are more than the {} that load", graphs.size(), kMaxLoadedGraphs);
+  std::map<int, ContextLoad> contexts;
+  for (const StaticGraph& graph : graphs) {
+    check_shapes(graph, weights);
+    add_load(graph, weights, share_weights, contexts[graph.context]);
+    for (const StaticNode& node : graph.nodes) {
+      try {
+        NodeRules(graph, node).check(weights, soc);
+      } catch (const Error& error) {
+        throw error.within(graph.describe(node));
+      }
+    }
+  }
+}
+
+}  // namespace hexlm

@@ -1,0 +1,67 @@
+#include "compiler/writer.hpp"
+
+namespace hexlm {
+
+Encoding activation_encoding(Range range) {
+  // A value that was always positive may still turn out a little negative.
+  const float margin = (kHeadroom - 1) * (range.high - range.low) / 8;
+  return Encoding::covering(
+      {std::min(range.low * kHeadroom, range.low - margin), std::max(range.high * kHeadroom, range.high + margin)});
+}
+
+TensorId StaticWriter::declare(StaticTensor tensor) {
+  graph_.tensors.push_back(std::move(tensor));
+  return static_cast<TensorId>(graph_.tensors.size()) - 1;
+}
+
+TensorId StaticWriter::input(const std::string& name, int rows, int columns, Encoding encoding) {
+  const auto found = std::ranges::find(graph_.tensors, name, &StaticTensor::name);
+  if (found != graph_.tensors.end()) return static_cast<TensorId>(found - graph_.tensors.begin());
+  return declare({name, Role::Input, rows, columns, encoding});
+}
+
+TensorId StaticWriter::constant(std::string name, int rows, int columns, std::vector<float> values, Encoding encoding) {
+  return declare({std::move(name), Role::Constant, rows, columns, encoding, std::move(values)});
+}
+
+TensorId StaticWriter::vector(std::string name, std::span<const float> values) {
+  Range range;
+  for (const float value : values) range.include(value);
+  const size_t distinct = range.low == range.high ? 1 : values.size();
+  return constant(std::move(name), 1, static_cast<int>(values.size()), {values.begin(), values.begin() + distinct},
+                  Encoding::symmetric(range.peak()));
+}
+
+TensorId StaticWriter::emit(std::string name, StaticNode node, Encoding encoding, int columns) {
+  const StaticTensor& first = graph_.tensors[node.inputs[0]];
+  node.output =
+      declare({std::move(name), Role::Internal, first.rows, columns == 0 ? first.columns : columns, encoding});
+  node.layer = layer_;
+  return graph_.nodes.emplace_back(std::move(node)).output;
+}
+
+TensorId StaticWriter::slice(std::string name, TensorId whole, int first, int columns) {
+  if (columns == graph_.tensors[whole].columns) return whole;
+  return emit(std::move(name), {.op = HtpOp::Slice, .inputs = {whole}, .first_column = first},
+              graph_.tensors[whole].encoding, columns);
+}
+
+TensorId StaticWriter::join_columns(std::string name, const std::vector<TensorId>& parts) {
+  if (parts.size() == 1) return parts[0];
+  int columns = 0;
+  for (const TensorId part : parts) columns += graph_.tensors[part].columns;
+  return emit(std::move(name), {HtpOp::JoinColumns, parts}, graph_.tensors[parts[0]].encoding, columns);
+}
+
+TensorId StaticWriter::join_rows(std::string name, const std::vector<TensorId>& parts) {
+  const TensorId joined = emit(std::move(name), {HtpOp::JoinRows, parts}, graph_.tensors[parts[0]].encoding);
+  for (const TensorId part : std::span(parts).subspan(1)) graph_.tensors[joined].rows += graph_.tensors[part].rows;
+  return joined;
+}
+
+void StaticWriter::expose(TensorId id, std::string name) {
+  graph_.tensors[id].role = Role::Output;
+  graph_.tensors[id].name = std::move(name);
+}
+
+}  // namespace hexlm

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "npu/static_graph.hpp"
+
+namespace hexlm {
+
+/// Calibration saw only some text. A 16-bit range can afford to be this much wider: clipping costs far more.
+inline constexpr float kHeadroom = 1.5;
+
+/// The 16-bit encoding for a calibrated range.
+Encoding activation_encoding(Range range);
+
+/// That of a probability, which the HTP prescribes.
+inline constexpr Encoding kUnitEncoding = {16, 1.0F / 65536, 0};
+
+/// Appends to a static graph, and derives each output's shape.
+class StaticWriter {
+ public:
+  explicit StaticWriter(StaticGraph& graph) : graph_(graph) {}
+
+  const StaticTensor& operator[](TensorId id) const { return graph_.tensors[id]; }
+  void enter_layer(int layer) { layer_ = layer; }
+
+  /// The input of that name, declared on first use.
+  TensorId input(const std::string& name, int rows, int columns, Encoding encoding);
+  TensorId constant(std::string name, int rows, int columns, std::vector<float> values, Encoding encoding);
+
+  /// A row of constants, in the symmetric encoding that the HTP's norms need.
+  TensorId vector(std::string name, std::span<const float> values);
+
+  /// A node whose output has the rows of its first input, and that input's columns unless `columns` is given.
+  TensorId emit(std::string name, StaticNode node, Encoding encoding, int columns = 0);
+
+  // These keep the encoding of their first operand.
+  TensorId slice(std::string name, TensorId whole, int first, int columns);
+  TensorId join_columns(std::string name, const std::vector<TensorId>& parts);
+  TensorId join_rows(std::string name, const std::vector<TensorId>& parts);
+
+  void expose(TensorId id, std::string name);
+
+ private:
+  TensorId declare(StaticTensor tensor);
+
+  StaticGraph& graph_;
+  int layer_ = 0;
+};
+
+}  // namespace hexlm

@@ -1,0 +1,18 @@
+#include "npu/device.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace hexlm {
+
+std::span<std::byte> find_port(const std::vector<Port>& ports, std::string_view name, size_t size) {
+  const auto port = std::ranges::find(ports, name, &Port::name);
+  if (port == ports.end()) throw Error("the graph has the tensor {}, for which the program has no buffer", name);
+  if (port->bytes.size() != size) {
+    throw Error("the graph's tensor {} takes {} bytes, but the program gives it {}", name, size, port->bytes.size());
+  }
+  return port->bytes;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,248 @@
+#include "npu/emulator.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/error.hpp"
+#include "cpu/products.hpp"
+#include "graph/reference.hpp"
+
+namespace hexlm {
+namespace {
+
+/// One node at work. Operands and the result are in steps of their encodings.
+class NodeEmulation {
+ public:
+  NodeEmulation(const StaticGraph& graph, const StaticNode& node, const std::vector<Matrix>& values, ThreadPool& pool)
+      : graph_(graph),
+        node_(node),
+        values_(values),
+        pool_(pool),
+        encoding_(graph.tensors[node.output].encoding),
+        out_(graph.tensors[node.output].rows, graph.tensors[node.output].columns) {}
+
+  Matrix run(const std::vector<Weight>& weights) && {
+    switch (node_.op) {
+      case HtpOp::Conv: conv(weights[node_.weight]); break;
+      case HtpOp::MatMul: matmul(transposed(in(1))); break;
+      case HtpOp::MatMulTransposed: matmul(in(1)); break;
+      case HtpOp::RmsNorm:
+      case HtpOp::LayerNorm: norm(); break;
+      case HtpOp::Softmax: softmax(); break;
+      case HtpOp::Sigmoid: map([](float x) { return 1 / (1 + std::exp(-x)); }); break;
+      case HtpOp::Gelu: map([](float x) { return apply(Nonlinearity::Gelu, x); }); break;
+      case HtpOp::Convert: map(std::identity()); break;
+      case HtpOp::Add: combine(std::plus<>()); break;
+      case HtpOp::Multiply: combine(std::multiplies<>()); break;
+      case HtpOp::Slice: slice(); break;
+      case HtpOp::JoinColumns:
+      case HtpOp::JoinRows: join(); break;
+    }
+    return std::move(out_);
+  }
+
+ private:
+  const Matrix& in(size_t operand) const { return values_[node_.inputs[operand]]; }
+  const Encoding& encoding_of(size_t operand) const { return graph_.tensors[node_.inputs[operand]].encoding; }
+
+  /// `fill(row, out)` writes a row's real values, which are then rounded.
+  template <class Fill>
+  void for_rows(const Fill& fill) {
+    constexpr int kTaskElements = 8192;  // fewer are not worth another thread
+    const int rows_each = ceil_div(kTaskElements, out_.columns);
+    pool_.for_each(ceil_div(out_.rows, rows_each), [&](int task, int /*thread*/) {
+      const Encoding encoding = encoding_;
+      const float steps_per_unit = 1 / encoding.scale;
+      for (int row = task * rows_each; row < std::min(out_.rows, (task + 1) * rows_each); ++row) {
+        fill(row, out_.row(row));
+        for (float& value : out_.row(row)) value = encoding.snap(value * steps_per_unit);
+      }
+    });
+  }
+
+  static void rescale(std::span<const float> steps, float scale, float* reals) {
+    for (size_t i = 0; i < steps.size(); ++i) reals[i] = steps[i] * scale;
+  }
+
+  template <class Function>
+  void map(const Function& function) {
+    for_rows([&](int row, std::span<float> out) {
+      rescale(in(0).row(row), encoding_of(0).scale, out.data());
+      for (float& value : out) value = function(value);
+    });
+  }
+
+  template <class Function>
+  void combine(const Function& function) {
+    for_rows([&](int row, std::span<float> out) {
+      const std::span a = in(0).row(row);
+      const std::span b = in(1).row(row % in(1).rows);
+      const float a_scale = encoding_of(0).scale;
+      const float b_scale = encoding_of(1).scale;
+      for (size_t i = 0; i < out.size(); ++i) out[i] = function(a[i] * a_scale, b[i] * b_scale);
+    });
+  }
+
+  void slice() {
+    for_rows([&](int row, std::span<float> out) {
+      rescale(in(0).row(row).subspan(node_.first_column, out.size()), encoding_of(0).scale, out.data());
+    });
+  }
+
+  void join() {
+    for_rows([&](int row, std::span<float> out) {
+      float* next = out.data();
+      for (size_t part = 0; part < node_.inputs.size() && row >= 0; ++part) {
+        if (row < in(part).rows) {
+          rescale(in(part).row(row), encoding_of(part).scale, next);
+          next += in(part).columns;
+        }
+        if (node_.op == HtpOp::JoinRows) row -= in(part).rows;
+      }
+    });
+  }
+
+  void norm() {
+    const bool centres = node_.op == HtpOp::LayerNorm;
+    for_rows([&](int row, std::span<float> x) {
+      rescale(in(0).row(row), encoding_of(0).scale, x.data());
+      const double mean = centres ? std::accumulate(x.begin(), x.end(), 0.0) / x.size() : 0;
+      double squares = 0;
+      for (const float value : x) squares += (value - mean) * (value - mean);
+      const double gain_scale = encoding_of(1).scale / std::sqrt(squares / x.size() + node_.factor);
+      for (size_t i = 0; i < x.size(); ++i) {
+        x[i] = (x[i] - mean) * gain_scale * in(1).values[i] + (centres ? in(2).values[i] * encoding_of(2).scale : 0);
+      }
+    });
+  }
+
+  void softmax() {
+    constexpr float kNegligible = -19;  // a thousand such terms are less than half a step of 2^-16
+    const float scale = encoding_of(0).scale * node_.factor;
+    for_rows([&](int row, std::span<float> out) {
+      const std::span x = in(0).row(row);
+      const float top = std::ranges::max(x);
+      float sum = 0;
+      for (size_t i = 0; i < x.size(); ++i) {
+        const float exponent = (x[i] - top) * scale;
+        if (exponent > kNegligible) sum += out[i] = std::exp(exponent);
+      }
+      rescale(out, 1 / sum, out.data());
+    });
+  }
+
+  static Matrix transposed(const Matrix& matrix) {
+    Matrix result(matrix.columns, matrix.rows);
+    for (int row = 0; row < matrix.rows; ++row) {
+      for (int column = 0; column < matrix.columns; ++column) result.row(column)[row] = matrix.row(row)[column];
+    }
+    return result;
+  }
+
+  void matmul(const Matrix& b_transposed) {
+    multiply_floats(rows_of(in(0)), rows_of(b_transposed), writable_rows_of(out_), &pool_);
+    for_rows([&](int /*row*/, std::span<float> out) {
+      rescale(out, encoding_of(0).scale * encoding_of(1).scale, out.data());
+    });
+  }
+
+  /// A 16-bit input is two int8 products, of its high and its low bytes. A last row of ones gives each channel's sum
+  /// of weights, which undoes the offsets.
+  void conv(const Weight& weight) {
+    const Matrix& x = in(0);
+    const int zero = encoding_of(0).zero;
+    const size_t width = weight.layout().padded_columns();
+    std::vector<int8_t> bytes((2 * x.rows + 1) * width, 1);
+    for (int row = 0; row < x.rows; ++row) {
+      const float* steps = x.row(row).data();
+      int8_t* high = &bytes[2 * row * width];
+      int8_t* low = high + width;
+      for (int i = 0, end = weight.columns; i < end; ++i) {
+        const int stored = static_cast<int>(steps[i]) + zero;
+        high[i] = static_cast<int8_t>((stored >> 8) - 128);
+        low[i] = static_cast<int8_t>((stored & 255) - 128);
+      }
+    }
+    const size_t channels = weight.rows;
+    std::vector<int32_t> sums((2 * x.rows + 1) * channels);
+    multiply_integers(bytes, weight, sums, pool_);
+
+    const std::vector<float> channel_scales = weight.channel_scales();
+    std::vector<double> offsets(channels);
+    for (size_t i = 0; i < channels; ++i) {
+      offsets[i] = (128.0 * 257 - zero) * sums[2 * x.rows * channels + i] + (node_.bias.empty() ? 0 : node_.bias[i]);
+    }
+    for_rows([&](int row, std::span<float> out) {
+      const int32_t* high = &sums[2 * row * channels];
+      const int32_t* low = high + channels;
+      const double input_scale = encoding_of(0).scale;
+      for (size_t i = 0; i < channels; ++i) {
+        out[i] = (256.0 * high[i] + low[i] + offsets[i]) * input_scale * channel_scales[i];
+      }
+    });
+  }
+
+  const StaticGraph& graph_;
+  const StaticNode& node_;
+  const std::vector<Matrix>& values_;
+  ThreadPool& pool_;
+  Encoding encoding_;
+  Matrix out_;
+};
+
+Matrix steps_of(const StaticTensor& tensor, const std::byte* stored) {
+  Matrix steps(tensor.rows, tensor.columns);
+  tensor.encoding.load(stored, 1, steps.values);
+  return steps;
+}
+
+}  // namespace
+
+Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports) {
+  return steps_of(tensor, find_port(ports, tensor.name, tensor.bytes()).data());
+}
+
+void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const std::vector<Port>& inputs,
+             ThreadPool& pool, const TensorHook& hook) {
+  std::vector<int> readers_left(graph.tensors.size());
+  for (const StaticNode& node : graph.nodes) {
+    for (const TensorId input : node.inputs) ++readers_left[input];
+  }
+  std::vector<Matrix> values(graph.tensors.size());
+  for (const StaticNode& node : graph.nodes) {
+    for (const TensorId input : node.inputs) {
+      const StaticTensor& tensor = graph.tensors[input];
+      if (values[input].rows > 0) continue;
+      values[input] =
+          tensor.role == Role::Input ? load_steps(tensor, inputs) : steps_of(tensor, tensor.stored().data());
+    }
+    values[node.output] = NodeEmulation(graph, node, values, pool).run(weights);
+    hook(node, values[node.output]);
+    for (const TensorId input : node.inputs) {
+      if (--readers_left[input] == 0) values[input] = {};
+    }
+  }
+}
+
+const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name) {
+  const auto found = std::ranges::find(graphs, name, &StaticGraph::name);
+  if (found == graphs.end()) throw Error("the program launches the graph {}, which does not exist", name);
+  return *found;
+}
+
+Emulator::Emulator(std::vector<StaticGraph> graphs, std::vector<Weight> weights, ThreadPool& pool)
+    : graphs_(std::move(graphs)), weights_(std::move(weights)), pool_(pool) {
+  for (const StaticGraph& graph : graphs_) check_shapes(graph, weights_);
+}
+
+void Emulator::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
+  const StaticGraph& found = find_graph(graphs_, graph);
+  emulate(found, weights_, ports.inputs, pool_, [&](const StaticNode& node, const Matrix& steps) {
+    const StaticTensor& tensor = found.tensors[node.output];
+    if (tensor.role != Role::Output) return;
+    tensor.encoding.store(steps.values, 1, find_port(ports.outputs, tensor.name, tensor.bytes()).data());
+    reporter.check_cancelled();
+  });
+}
+
+}  // namespace hexlm

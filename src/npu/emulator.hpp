@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+
+#include "base/thread_pool.hpp"
+#include "npu/device.hpp"
+#include "npu/static_graph.hpp"
+
+namespace hexlm {
+
+/// Sees each tensor, in whole steps of its encoding, as soon as it is computed. Later nodes read what it leaves there.
+using TensorHook = std::function<void(const StaticNode& node, Matrix& steps)>;
+
+/// Runs a static graph on the CPU. Each op is computed exactly, and rounded once, to its output's encoding.
+void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const std::vector<Port>& inputs,
+             ThreadPool& pool, const TensorHook& hook);
+
+/// A tensor's memory, in whole steps.
+Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports);
+
+/// Executes the graphs of any context. The pool must outlive it.
+class Emulator final : public Device {
+ public:
+  Emulator(std::vector<StaticGraph> graphs, std::vector<Weight> weights, ThreadPool& pool);
+
+  void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override;
+
+ private:
+  std::vector<StaticGraph> graphs_;
+  std::vector<Weight> weights_;
+  ThreadPool& pool_;
+};
+
+const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name);
+
+}  // namespace hexlm

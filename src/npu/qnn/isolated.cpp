@@ -1,0 +1,120 @@
+#include "npu/qnn/isolated.hpp"
+
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace hexlm::qnn {
+namespace {
+
+using Packet = ChildProcess::Packet;
+
+constexpr const char* kChildName = "Qualcomm's QNN";
+
+// A call that takes longer hangs: the largest graph that a context can hold needs minutes.
+constexpr double kPatienceSeconds = 2 * 3600;
+
+template <class T>
+std::string as_text(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof(value)};
+}
+
+template <class T>
+T from_text(const std::string& text) {
+  T value{};
+  std::memcpy(&value, text.data(), std::min(text.size(), sizeof(value)));
+  return value;
+}
+
+/// The child's side. A request is a verb and its arguments.
+struct Server {
+  std::function<std::unique_ptr<Context>()> open;
+  std::function<GraphCost(Context&, size_t graph)> compile;
+  std::shared_ptr<Context> context;
+
+  Packet operator()(Packet request) {
+    const std::string& verb = request.at(0);
+    if (verb == "open") {
+      context = open();
+      return {context->qnn_version()};
+    }
+    if (verb == "compile") return {as_text(compile(*context, from_text<size_t>(request.at(1))))};
+    if (verb == "execute") return execute(request);
+    context->save(request.at(1));
+    return {};
+  }
+
+  /// After the verb: the graph, the number of inputs, and a name and bytes for each input and each output.
+  Packet execute(Packet& request) const {
+    const auto inputs = from_text<size_t>(request.at(2));
+    Ports ports;
+    for (size_t i = 3; i + 1 < request.size(); i += 2) {
+      (ports.inputs.size() < inputs ? ports.inputs : ports.outputs)
+          .push_back({request[i], std::as_writable_bytes(std::span(request[i + 1]))});
+    }
+    context->execute(request[1], ports, Reporter::silent());
+    Packet reply;
+    for (size_t i = 4 + 2 * inputs; i < request.size(); i += 2) reply.push_back(std::move(request[i]));
+    return reply;
+  }
+};
+
+}  // namespace
+
+IsolatedContext::IsolatedContext(const Target& target, const std::vector<StaticGraph>& graphs, int context,
+                                 const std::vector<Weight>& weights, bool share_weights, Reporter& reporter) {
+  child_.emplace(kChildName, kPatienceSeconds,
+                 Server{[&] { return std::make_unique<Context>(target, share_weights); },
+                        [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
+  Progress progress(reporter, fmt::format("compiling for {}", target.soc.name),
+                    std::ranges::count(graphs, context, &StaticGraph::context));
+  qnn_version_ = child_->call({"open"}, progress).at(0);
+  for (size_t index = 0; index < graphs.size(); ++index) {
+    if (graphs[index].context != context) continue;
+    try {
+      costs_[graphs[index].name] = from_text<GraphCost>(child_->call({"compile", as_text(index)}, progress).at(0));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Cancelled) throw;
+      throw error.within(fmt::format("compiling the graph {}", graphs[index].name));
+    }
+    progress.advance();
+  }
+}
+
+IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter) {
+  child_.emplace(kChildName, kPatienceSeconds,
+                 Server{[&] { return std::make_unique<Context>(target, map_file(binary)); }});
+  Progress progress(reporter, fmt::format("loading {}", binary.filename().string()), 0);
+  qnn_version_ = child_->call({"open"}, progress).at(0);
+}
+
+void IsolatedContext::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
+  Packet request = {"execute", std::string(graph), as_text(ports.inputs.size())};
+  for (const std::vector<Port>* side : {&ports.inputs, &ports.outputs}) {
+    for (const Port& port : *side) {
+      request.emplace_back(port.name);
+      request.emplace_back(reinterpret_cast<const char*>(port.bytes.data()), port.bytes.size());
+    }
+  }
+  Progress progress(reporter, fmt::format("simulating {}", graph), 0);
+  const Packet reply = child_->call(request, progress);
+  for (size_t i = 0; i < ports.outputs.size(); ++i) {
+    std::memcpy(ports.outputs[i].bytes.data(), reply.at(i).data(), ports.outputs[i].bytes.size());
+  }
+}
+
+void IsolatedContext::save(const fs::path& path, Reporter& reporter) {
+  Progress progress(reporter, fmt::format("saving {}", path.filename().string()), 0);
+  child_->call({"save", path.string()}, progress);
+}
+
+void check_libraries_load(const Target& target, Reporter& reporter) {
+  ChildProcess child(kChildName, kPatienceSeconds, [&](const Packet& /*request*/) {
+    load_system(target.qnn_folder);
+    return Packet{Backend(target.qnn_folder, target.soc).version()};
+  });
+  Progress progress(reporter, "loading QNN", 0);
+  child.call({}, progress);
+}
+
+}  // namespace hexlm::qnn

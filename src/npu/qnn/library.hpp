@@ -1,0 +1,77 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "npu/qnn/abi.hpp"
+#include "npu/soc.hpp"
+
+namespace hexlm::qnn {
+
+using Owned = std::unique_ptr<void, std::function<void(Handle)>>;
+
+/// Loads a library for good: QNN does not survive being unloaded.
+const Provider& load_htp(const fs::path& folder);
+const SystemProvider& load_system(const fs::path& folder);
+
+/// Throws with the meaning of the status, and the errors that QNN has logged since the last check.
+void check(Status status, const char* function);
+
+/// What the compiler has logged of a graph's traffic with main memory, in bytes, since the last call.
+struct Traffic {
+  int64_t spilled = 0;
+  int64_t read = 0;
+};
+Traffic take_logged_traffic();
+
+/// Keeps settings alive in the form that QNN takes them.
+class Settings {
+ public:
+  explicit Settings(std::vector<Setting> settings);
+  Settings(const Settings&) = delete;
+  Settings& operator=(const Settings&) = delete;
+
+  SettingList list() const { return pointers_.data(); }
+
+ private:
+  std::vector<Setting> settings_;
+  std::vector<SettingLink> links_;
+  std::vector<const SettingLink*> pointers_;
+};
+
+/// The HTP backend, set to one SoC.
+class Backend {
+ public:
+  Backend(const fs::path& folder, const Soc& soc);
+
+  template <class Function, class... Args>
+  void call(const Function& function, Args... args) const {
+    check(function(provider_, args...), function.name);
+  }
+
+  /// Takes charge of a handle. `extra` are the arguments of `release` after it.
+  template <class Function, class... Args>
+  Owned own(Handle handle, const Function& release, Args... extra) const {
+    return {handle, [&provider = provider_, release, extra...](Handle owned) { release(provider, owned, extra...); }};
+  }
+
+  Handle handle() const { return backend_.get(); }
+  Handle device() const { return device_.get(); }
+
+  /// Such as "v2.51.0.260929181845".
+  std::string version() const;
+
+ private:
+  const Provider& provider_;
+  Owned log_;
+  Owned backend_;
+  Owned device_;
+};
+
+/// QNN's number for the SoC that this program runs on.
+int detect_soc_id(const fs::path& folder);
+
+}  // namespace hexlm::qnn

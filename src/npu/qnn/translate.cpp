@@ -1,0 +1,234 @@
+#include "npu/qnn/translate.hpp"
+
+#include <bit>
+
+#include "base/error.hpp"
+
+namespace hexlm::qnn {
+namespace {
+
+constexpr uint32_t kRowAxis = 2;  // a matrix is [1, 1, rows, columns]: NHWC, one pixel high
+constexpr uint32_t kColumnAxis = 3;
+
+using Dims = std::vector<uint32_t>;
+
+Dims dims_of(int rows, int columns) { return {1, 1, static_cast<uint32_t>(rows), static_cast<uint32_t>(columns)}; }
+
+Quantization quantized(Quantization::Kind kind) {
+  Quantization quantization;
+  quantization.defined = 1;
+  quantization.kind = kind;
+  return quantization;
+}
+
+Quantization per_axis(int axis, const std::vector<ScaleOffset>& pairs) {
+  Quantization quantization = quantized(Quantization::Kind::PerAxis);
+  quantization.per_axis = {axis, static_cast<uint32_t>(pairs.size()), pairs.data()};
+  return quantization;
+}
+
+Parameter scalar(const char* name, DataType type, uint32_t bits) {
+  Parameter parameter;
+  parameter.name = name;
+  parameter.scalar = {static_cast<uint64_t>(type), bits};
+  return parameter;
+}
+
+Parameter real(const char* name, float value) { return scalar(name, DataType::F32, std::bit_cast<uint32_t>(value)); }
+
+class Translator {
+ public:
+  Translator(const StaticGraph& graph, const std::vector<Weight>& weights, const Backend& backend, Handle target)
+      : graph_(graph), weights_(weights), backend_(backend), target_(target) {}
+
+  GraphSignature run() {
+    GraphSignature signature{graph_.name};
+    std::vector<bool> is_gain(graph_.tensors.size());
+    for (const StaticNode& node : graph_.nodes) {
+      if (node.op != HtpOp::RmsNorm && node.op != HtpOp::LayerNorm) continue;
+      for (const TensorId input : std::span(node.inputs).subspan(1)) is_gain[input] = true;
+    }
+    for (const StaticTensor& tensor : graph_.tensors) {
+      records_.push_back(declare(tensor, is_gain[records_.size()]));
+      if (tensor.role == Role::Input) signature.inputs.push_back(TensorSignature::of(records_.back()));
+      if (tensor.role == Role::Output) signature.outputs.push_back(TensorSignature::of(records_.back()));
+    }
+    const size_t lasting = storage_.size();
+    for (const StaticNode& node : graph_.nodes) {
+      try {
+        add(node);
+      } catch (const Error& error) {
+        throw error.within(graph_.describe(node));
+      }
+      storage_.resize(lasting);  // QNN has copied the node's weights
+    }
+    return signature;
+  }
+
+ private:
+  template <class T>
+  const T& keep(T value) {
+    const auto kept = std::make_shared<T>(std::move(value));
+    storage_.push_back(kept);
+    return *kept;
+  }
+
+  TensorRecord create(const std::string& name, TensorRole role, DataType type, const Dims& dims,
+                      const Quantization& quantization, std::span<const std::byte> data) {
+    TensorRecord record;
+    record.name = keep(name).c_str();
+    record.role = role;
+    record.type = type;
+    record.quantization = quantization;
+    record.rank = dims.size();
+    record.dims = keep(dims).data();
+    record.data = data.data();
+    record.data_bytes = data.size();
+    backend_.call(kTensorCreate, target_, &record);
+    return record;
+  }
+
+  template <class T>
+  TensorRecord create_static(const std::string& name, DataType type, const Dims& dims, std::vector<T> values,
+                             const Quantization& quantization = {}) {
+    return create(name, TensorRole::Static, type, dims, quantization,
+                  std::as_bytes(std::span(keep(std::move(values)))));
+  }
+
+  TensorRecord declare(const StaticTensor& tensor, bool as_vector) {
+    Quantization quantization = quantized(Quantization::Kind::PerTensor);
+    quantization.per_tensor = {tensor.encoding.scale, -tensor.encoding.zero};
+    const DataType type = tensor.encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16;
+    const Dims dims = as_vector ? Dims{static_cast<uint32_t>(tensor.columns)} : dims_of(tensor.rows, tensor.columns);
+    if (tensor.role == Role::Constant) return create_static(tensor.name, type, dims, tensor.stored(), quantization);
+    const TensorRole role = tensor.role == Role::Input    ? TensorRole::Input
+                            : tensor.role == Role::Output ? TensorRole::Output
+                                                          : TensorRole::Internal;
+    return create(tensor.name, role, type, dims, quantization, {});
+  }
+
+  Parameter array(const StaticNode& node, const char* name, DataType type, const Dims& dims,
+                  std::vector<int32_t> values) {
+    Parameter parameter;
+    parameter.is_tensor = 1;
+    parameter.name = name;
+    parameter.tensor = create_static(name_of(node) + ":" + name, type, dims, std::move(values));
+    return parameter;
+  }
+
+  const std::string& name_of(const StaticNode& node) const { return graph_.tensors[node.output].name; }
+
+  /// The weight as [1, 1, In, Out] with a byte for each value, and the bias.
+  void add_conv_operands(const StaticNode& node, std::vector<TensorRecord>& inputs) {
+    const StaticTensor& x = graph_.tensors[node.inputs[0]];
+    const IntegerMatrix matrix = unpack_weight(weights_[node.weight]);
+    const size_t channels = matrix.rows;
+    std::vector<int8_t> values(x.columns * channels);
+    for (size_t first = 0; first < channels; first += kAlignment) {  // a cache line of channels at a time
+      for (size_t input = 0; input < static_cast<size_t>(matrix.columns); ++input) {
+        for (size_t channel = first; channel < std::min(channels, first + kAlignment); ++channel) {
+          values[input * channels + channel] = matrix.values[channel * matrix.columns + input];
+        }
+      }
+    }
+    const auto scales_times = [&](float factor) -> const std::vector<ScaleOffset>& {
+      std::vector<ScaleOffset> pairs;
+      pairs.reserve(channels);
+      for (const float scale : matrix.channel_scales) pairs.push_back({scale * factor, 0});
+      return keep(std::move(pairs));
+    };
+    const std::vector<ScaleOffset>& scales = scales_times(1);
+    const Quantization quantization =
+        matrix.block == 0 ? per_axis(kColumnAxis, scales) : blockwise(matrix, x.columns, scales);
+    inputs.push_back(create_static(name_of(node) + ":weight", DataType::SignedQ8, dims_of(x.columns, matrix.rows),
+                                   std::move(values), quantization));
+    if (node.bias.empty()) return;
+    inputs.push_back(create_static(name_of(node) + ":bias", DataType::SignedQ32, {static_cast<uint32_t>(channels)},
+                                   node.bias, per_axis(0, scales_times(x.encoding.scale))));
+  }
+
+  Quantization blockwise(const IntegerMatrix& matrix, int padded_inputs, const std::vector<ScaleOffset>& scales) {
+    const size_t blocks = ceil_div(matrix.columns, matrix.block);
+    const size_t padded_blocks = ceil_div(padded_inputs, matrix.block);
+    std::vector<uint8_t> block_scales(matrix.rows * padded_blocks, 1);
+    for (int row = 0; row < matrix.rows; ++row) {
+      std::copy_n(&matrix.block_scales[row * blocks], blocks, &block_scales[row * padded_blocks]);
+    }
+    Quantization quantization = quantized(Quantization::Kind::Blockwise);
+    quantization.blockwise = &keep(BlockExpansion{.axis = kColumnAxis,
+                                                  .pairs = scales.data(),
+                                                  .blocks_per_channel = static_cast<uint32_t>(padded_blocks),
+                                                  .block_scales = keep(std::move(block_scales)).data()});
+    return quantization;
+  }
+
+  struct Spelling {
+    const char* type;
+    std::vector<Parameter> parameters;
+  };
+
+  Spelling spell(const StaticNode& node) {
+    const StaticTensor& out = graph_.tensors[node.output];
+    switch (node.op) {
+      case HtpOp::Conv:
+        return {"Conv2d",
+                {array(node, "stride", DataType::U32, {2}, {1, 1}),
+                 array(node, "pad_amount", DataType::U32, {2, 2}, {0, 0, 0, 0})}};
+      case HtpOp::MatMul: return {"MatMul"};
+      case HtpOp::MatMulTransposed: return {"MatMul", {scalar("transpose_in1", DataType::Bool, 1)}};
+      case HtpOp::RmsNorm:
+      case HtpOp::LayerNorm:
+        return {node.op == HtpOp::RmsNorm ? "RmsNorm" : "LayerNorm",
+                {real("epsilon", node.factor), array(node, "axes", DataType::U32, {1}, {kColumnAxis})}};
+      case HtpOp::Softmax: return {"Softmax", {scalar("axis", DataType::U32, kColumnAxis), real("beta", node.factor)}};
+      case HtpOp::Sigmoid: return {"Sigmoid"};
+      case HtpOp::Gelu: return {"Gelu"};
+      case HtpOp::Add: return {"ElementWiseAdd"};
+      case HtpOp::Multiply: return {"ElementWiseMultiply"};
+      case HtpOp::Convert: return {"Convert"};
+      case HtpOp::Slice:
+        return {"StridedSlice",
+                {array(node, "ranges", DataType::I32, {4, 3},
+                       {0, 1, 1, 0, 1, 1, 0, out.rows, 1, node.first_column, node.first_column + out.columns, 1})}};
+      case HtpOp::JoinColumns: return {"Concat", {scalar("axis", DataType::U32, kColumnAxis)}};
+      case HtpOp::JoinRows: return {"Concat", {scalar("axis", DataType::U32, kRowAxis)}};
+    }
+    throw Error("there is no op number {}", static_cast<int>(node.op));
+  }
+
+  void add(const StaticNode& node) {
+    std::vector<TensorRecord> inputs;
+    inputs.reserve(node.inputs.size() + 2);
+    for (const TensorId input : node.inputs) inputs.push_back(records_[input]);
+    if (node.op == HtpOp::Conv) add_conv_operands(node, inputs);
+    const Spelling spelling = spell(node);
+    const OpConfig op{.name = name_of(node).c_str(),
+                      .type = spelling.type,
+                      .parameter_count = spelling.parameters.size(),
+                      .parameters = spelling.parameters.data(),
+                      .input_count = inputs.size(),
+                      .inputs = inputs.data(),
+                      .output_count = 1,
+                      .outputs = &records_[node.output]};
+    // The graph would take a node that the validator refuses, and compute wrong numbers with it.
+    backend_.call(kValidateOp, backend_.handle(), op);
+    backend_.call(kAddNode, target_, op);
+  }
+
+  const StaticGraph& graph_;
+  const std::vector<Weight>& weights_;
+  const Backend& backend_;
+  Handle target_;
+  std::vector<TensorRecord> records_;
+  std::vector<std::shared_ptr<const void>> storage_;  // what the records point to
+};
+
+}  // namespace
+
+GraphSignature translate(const StaticGraph& graph, const std::vector<Weight>& weights, const Backend& backend,
+                         Handle target) {
+  check_shapes(graph, weights);
+  return Translator(graph, weights, backend, target).run();
+}
+
+}  // namespace hexlm::qnn
