@@ -1,0 +1,216 @@
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+
+namespace hexlm::cli {
+namespace {
+
+constexpr int kMostTokens = 1 << 24;
+
+template <class Choice, class Target>
+void add_choice(CLI::App& app, const std::string& name, Target& target,
+                const std::vector<std::pair<std::string, Choice>>& choices, const std::string& help) {
+  std::vector<std::string> names;
+  names.reserve(choices.size());
+  for (const auto& choice : choices) names.push_back(choice.first);
+  const auto store = [&target, choices](const std::string& chosen) {
+    target = std::ranges::find(choices, chosen, &std::pair<std::string, Choice>::first)->second;
+  };
+  app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(names));
+}
+
+void add_count(CLI::App& app, const std::string& name, int& target, int least, const std::string& help) {
+  app.add_option(name, target, help)->check(CLI::Range(least, kMostTokens).description(""))->type_name("N");
+}
+
+/// Declares each option once, for the commands that share it.
+class Grammar {
+ public:
+  Grammar(CLI::App& app, Arguments& arguments) : app_(app), a_(arguments) {
+    run(command("run", "Answer a prompt, or chat", run_command));
+    quantize(command("quantize", "Write a package of quantized weights", quantize_command), true);
+    compile(command("compile", "Quantize, compile for an NPU, and verify", compile_command));
+    verify(command("verify", "Check a package's hashes and replay its probes", verify_command));
+    eval(command("eval", "Measure perplexity, and divergence from the float model", eval_command));
+    bench(command("bench", "Time prefill and decode", bench_command));
+    tokenize(command("tokenize", "Print the token ids of a text or a chat", tokenize_command));
+    inspect(command("inspect", "Explain a checkpoint, package, .mllm file or QNN context binary", inspect_command));
+  }
+
+ private:
+  CLI::App& command(const std::string& name, const std::string& help, void (*action)(const Arguments&, Console&)) {
+    CLI::App& app = *app_.add_subcommand(name, help);
+    app.callback([&a = a_, action] { a.command = action; });
+    app.add_option("MODEL,-m,--model", a_.source.model,
+                   "A hub id, checkpoint folder, LoRA adapter, package or .mllm file")
+        ->required();
+    app.add_option("--threads", a_.threads, "By default, one for each core")
+        ->check(CLI::Range(1, 1024).description(""))
+        ->type_name("N");
+    app.add_flag("--json", a_.json, "Print the result as JSON");
+    if (action == verify_command) return app;
+    const std::string group = "For adapters and .mllm files";
+    app.add_option("--base", a_.source.base, "An adapter's base model, in place of the one that it names")
+        ->group(group);
+    app.add_option("-c,--config", a_.source.config, "An .mllm file's config.json")->group(group);
+    app.add_option("-t,--tokenizer", a_.source.tokenizer, "An .mllm file's tokenizer.json")->group(group);
+    app.add_option("--like", a_.source.like, "A hub id or folder that lends an .mllm file its chat template")
+        ->group(group);
+    return app;
+  }
+
+  void qnn(CLI::App& app) {
+    app.add_option("--qnn", a_.open.load.qnn_folder, "Qualcomm's libraries: their folder, or a QAIRT SDK")
+        ->type_name("DIR");
+  }
+
+  void backend(CLI::App& app) {
+    using enum BackendChoice;
+    add_choice<WeightsChoice>(app, "--weights", a_.open.weights,
+                              {{"float", WeightsChoice::Float}, {"w8", WeightsChoice::W8}, {"w4", WeightsChoice::W4}},
+                              "For a checkpoint: the reference, near lossless (default), or plain 4-bit rounding");
+    add_choice<BackendChoice>(app, "--backend", a_.open.load.backend,
+                              {{"auto", Auto}, {"cpu", Cpu}, {"emulator", Emulator}, {"npu", Npu}},
+                              "On a PC, auto (default) is cpu, and npu is Qualcomm's simulator");
+    app.add_option("--soc", a_.open.load.soc, "Whose build the emulator or the simulator runs; by default the first");
+    add_count(app, "--chunk,--ar_len", a_.open.load.cpu.chunk, 1,
+              "Rows that the CPU runs at once; results do not depend on it");
+    qnn(app);
+  }
+
+  void prompt(CLI::App& app, const std::string& help) {
+    CLI::Option* text = app.add_option_function<std::string>(
+        "-p,--prompt", [&a = a_](const std::string& given) { a.prompt = given; }, help);
+    CLI::Option* file = app.add_option("-f,--file", a_.prompt_file, "The same, from a file")->excludes(text);
+    app.add_option("--chat", a_.chat_file, "A JSON file of messages, and maybe tools")->excludes(text, file);
+    app.add_flag_function(
+        "--think,!--no-think", [&a = a_](int64_t votes) { a.chat.thinking = votes > 0; },
+        "The template's thinking switch");
+    app.add_flag("--parse-special", a_.chat.parse_special_in_messages,
+                 "Let special tokens typed in a message count as such");
+  }
+
+  void run(CLI::App& app) {
+    prompt(app, "Without it: standard input, or on a terminal a chat");
+    CLI::Option* system = app.add_option_function<std::string>(
+        "--system", [&a = a_](const std::string& given) { a.system = given; }, "The system prompt");
+    app.add_flag("--raw", a_.raw, "Continue the text, without the chat template")->excludes(system)->excludes("--chat");
+    app.add_option_function<int>(
+           "-n,--max-tokens", [&a = a_](int count) { a.generate.max_tokens = count; }, "Stop after this many tokens")
+        ->check(CLI::Range(0, kMostTokens).description(""))
+        ->type_name("N");
+    app.add_flag("--ignore-eos", a_.generate.ignore_eos, "Go on past the model's stop tokens");
+    app.add_option("--stop", a_.generate.stop_strings, "Stop before this text; may be repeated")
+        ->allow_extra_args(false);
+    add_count(app, "--context", a_.context, 1, "Tokens of prompt and answer; by default the model's own, up to 32768");
+    backend(app);
+
+    SamplingOptions& sampling = a_.generate.sampling;
+    const auto setting = [&](const std::string& name, auto& value, const std::string& help) {
+      app.add_option(name, value, help)->capture_default_str()->group("Sampling");
+    };
+    setting("--temperature", sampling.temperature, "0 is greedy");
+    setting("--top-k", sampling.top_k, "0 keeps all tokens");
+    setting("--top-p", sampling.top_p, "1 keeps all tokens");
+    setting("--min-p", sampling.min_p, "As a share of the best token's probability");
+    setting("--repetition-penalty", sampling.repetition_penalty, "1 is none");
+    app.add_option_function<int64_t>(
+           "--seed", [&sampling](int64_t seed) { sampling.seed = seed; }, "By default, random")
+        ->group("Sampling");
+  }
+
+  void tokenize(CLI::App& app) { prompt(app, "The text; special tokens in it count as such"); }
+
+  void quantize(CLI::App& app, bool needs_output) {
+    QuantizeOptions& options = a_.compile.quantize;
+    const auto mark = [&a = a_](const std::string& /*value*/) { a.has_quantize_options = true; };
+    app.add_option("-o,--output", a_.compile.output, "The package's folder")->required(needs_output)->type_name("PKG");
+    app.add_option("--calibration", options.calibration,
+                   "Text, or JSONL conversations; by default the model writes its own")
+        ->each(mark)
+        ->type_name("FILE");
+    app.add_option("--recipe", options.recipe, "w4a16, w8a16, or a JSON file")->capture_default_str()->each(mark);
+    app.add_option("--method", options.method, "How weights are rounded")
+        ->capture_default_str()
+        ->check(CLI::IsMember({"nearest"}))
+        ->each(mark);
+    app.add_flag("--allow-incoherent", options.allow_incoherent,
+                 "Admit a model that talks nonsense in float, such as a random one");
+  }
+
+  void compile(CLI::App& app) {
+    CompileOptions& options = a_.compile;
+    app.add_option("--soc", options.soc, "Such as SM8650 or \"8 Gen 3\"");
+    quantize(app, false);
+    add_count(app, "--context", options.lower.context, 1, "Tokens of prompt and answer; 1024 by default");
+    add_count(app, "--chunk,--ar_len", options.lower.chunk, 1, "Rows of the prefill graph; 128 by default");
+    app.add_option("--max-kl", options.max_kl, "The most divergence from the float model that passes")
+        ->capture_default_str()
+        ->check(CLI::NonNegativeNumber.description(""));
+    app.add_flag("!--no-weight-sharing", options.share_weights, "Twice the size, but a PC can load the binaries");
+    app.add_flag("!--no-estimate", options.estimate_cycles, "Skip the second compilation that estimates cycles");
+    app.add_option("--aot_config", a_.aot_config, "Take the SoC from mllm's settings file")->type_name("FILE");
+    qnn(app);
+  }
+
+  void verify(CLI::App& app) {
+    app.add_option("--soc", a_.open.load.soc, "Replay only this build; by default all");
+    qnn(app);
+  }
+
+  void eval(CLI::App& app) {
+    app.add_option("--text", a_.text_file, "The text to score")->required()->type_name("FILE");
+    app.add_option("--reference", a_.reference, "The float model to compare with; by default MODEL's own source")
+        ->type_name("MODEL");
+    add_count(app, "--chunks", a_.windows, 1, "Score only this many windows");
+    add_count(app, "--window", a_.window_rows, 4,
+              "Tokens in a window, of which the second half is scored; 512 by default");
+    backend(app);
+  }
+
+  void bench(CLI::App& app) {
+    add_count(app, "--prompt-tokens", a_.prompt_tokens, 0, "To prefill; 512 by default");
+    add_count(app, "-n", a_.decode_tokens, 0, "Tokens to decode; 128 by default");
+    add_count(app, "--depth", a_.depth, 0, "Tokens of context before either");
+    add_count(app, "--repeats", a_.repeats, 1, "The median of this many counts; 3 by default");
+    app.add_flag("--profile", a_.profile, "Show the CPU's time by kind of op");
+    backend(app);
+  }
+
+  void inspect(CLI::App& app) {
+    app.add_flag("--graph", a_.print_graph, "Print the graph, node by node");
+    qnn(app);
+  }
+
+  CLI::App& app_;
+  Arguments& a_;
+};
+
+}  // namespace
+
+std::optional<Arguments> parse_arguments(int count, const char* const* words, Console& console) {
+  CLI::App app("Takes a Hugging Face language model to a Snapdragon's NPU, and runs it on any CPU.", "hexlm");
+  app.set_version_flag("--version", "hexlm " HEXLM_VERSION);
+  app.require_subcommand(0, 1);
+  Arguments arguments;
+  const Grammar grammar(app, arguments);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text, text);
+    console.print(text.str());
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    throw Error("{}", error.what())
+        .with_hint("see `hexlm {}--help`.", chosen.empty() ? "" : chosen.front()->get_name() + " ")
+        .with_kind(ErrorKind::Usage);
+  }
+  if (arguments.command == nullptr)
+    throw Error("a command is needed").with_hint("see `hexlm --help`.").with_kind(ErrorKind::Usage);
+  arguments.compile.qnn_folder = arguments.open.load.qnn_folder;
+  return arguments;
+}
+
+}  // namespace hexlm::cli

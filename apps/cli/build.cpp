@@ -1,0 +1,128 @@
+// The commands that write and check packages.
+#include <nlohmann/json.hpp>
+
+#include "base/strings.hpp"
+#include "cli/commands.hpp"
+#include "npu/qnn/locate.hpp"
+#include "verify/probes.hpp"
+
+namespace hexlm::cli {
+namespace {
+
+uint64_t package_bytes(const fs::path& folder) {
+  uint64_t bytes = fs::file_size(folder / kManifestFile);
+  const Package package(folder);
+  for (const auto& entry : package.manifest().files) bytes += entry.second.bytes;
+  return bytes;
+}
+
+/// From --soc, or from the settings file of mllm's compiler.
+std::string target_soc(const Arguments& arguments, Console& console) {
+  if (arguments.aot_config.empty()) {
+    if (!arguments.compile.soc.empty()) return arguments.compile.soc;
+    throw Error("--soc is required")
+        .with_hint("add, for example, --soc SM8650 or --soc \"8 Gen 3\".")
+        .with_kind(ErrorKind::Usage);
+  }
+  const Config machine = Config::load(arguments.aot_config).child("target_machine");
+  const Soc& soc = find_soc(machine.get<std::string>("htp_chipset"));
+  const auto arch = machine.get("htp_arch", fmt::format("V{}", soc.htp));
+  if (arch.empty() || arch.substr(1) != std::to_string(soc.htp)) {
+    throw Error("{} is \"{}\", but {} has V{}", machine.where("htp_arch"), arch, soc.name, soc.htp);
+  }
+  if (!arguments.compile.soc.empty() && &find_soc(arguments.compile.soc) != &soc) {
+    throw Error("{} is {}, but --soc says {}", machine.where("htp_chipset"), soc.name, arguments.compile.soc)
+        .with_kind(ErrorKind::Usage);
+  }
+  console.note(fmt::format("of {}, only the SoC is used: {}, with all of its VTCM", arguments.aot_config, soc.name));
+  return std::string(soc.name);
+}
+
+std::string describe_build(const Report& report, const fs::path& folder) {
+  uint64_t bytes = 0;
+  for (const BinaryRecord& binary : report.binaries) bytes += binary.bytes;
+  std::string text =
+      fmt::format("{} is verified for {}, with a context of {} tokens\n", folder.string(), report.soc, report.context);
+  if (report.with_float) {
+    text += fmt::format("  emulator against float:      KL {:.4f} (limit {})\n", report.with_float->kl, report.max_kl);
+  }
+  text += fmt::format("  simulator against emulator:  {:.2f}% in the worst layer (limit {}%)\n",
+                      100 * report.worst_layer_error(), 100 * kMostLayerError);
+  text += fmt::format("  context binaries:            {}, {}\n", report.binaries.size(), format_bytes(bytes));
+  const Estimate& estimate = report.estimate;
+  if (!estimate.cycles_soc.empty()) {
+    text += fmt::format("  estimated cycles a token:    {} prefill, {} decode (for {}; no phone's speed)\n",
+                        estimate.prefill_cycles_per_token, estimate.decode_cycles_per_token, estimate.cycles_soc);
+  }
+  return text +
+         fmt::format("  report:                      {}\n", (folder / build_file(report.soc, "report.html")).string());
+}
+
+}  // namespace
+
+void quantize_command(const Arguments& arguments, Console& console) {
+  Source source(arguments.source, console);
+  ThreadPool pool(arguments.threads);
+  const fs::path& folder = arguments.compile.output;
+  Draft draft(folder);
+  const Quantized model = quantize(source, arguments.compile.quantize, draft, pool, console);
+  Json json = {{"package", folder.string()}, {"kl", nullptr}};
+  std::string quality;
+  if (model.reference) {
+    const double kl = model.reference->compare(*make_cpu_model(model.graph, pool), console).kl;
+    json["kl"] = kl;
+    quality = fmt::format(", KL {:.4f} from the float model on built-in text", kl);
+  }
+  draft.commit(model.provenance, console);
+  json["bytes"] = package_bytes(folder);
+  print_result(arguments, console, json,
+               fmt::format("{}: {}{}\n", folder.string(), format_bytes(json["bytes"]), quality));
+}
+
+void compile_command(const Arguments& arguments, Console& console) {
+  CompileOptions options = arguments.compile;
+  options.soc = target_soc(arguments, console);
+  Source source(arguments.source, console);
+  if (source.package() != nullptr && arguments.has_quantize_options) {
+    throw Error("{} is already quantized, so --recipe, --method and --calibration cannot apply", arguments.source.model)
+        .with_hint("compile its checkpoint instead: {}", source.package()->manifest().source.model)
+        .with_kind(ErrorKind::Usage);
+  }
+  ThreadPool pool(arguments.threads);
+  const Report report = compile(source, options, pool, console);
+  const fs::path folder = options.output.empty() ? fs::path(arguments.source.model) : options.output;
+  print_result(arguments, console, report_json(report), report.verified() ? describe_build(report, folder) : "");
+  if (report.verified()) return;
+  throw Error("{}", report.failure)
+      .with_hint("no build was written. The report is in {}", failure_folder(folder, report.soc).string())
+      .with_kind(ErrorKind::Unverified);
+}
+
+void verify_command(const Arguments& arguments, Console& console) {
+  const Package package(arguments.source.model);
+  LoadOptions options = arguments.open.load;
+  options.backend = BackendChoice::Npu;
+  const bool only_one = !options.soc.empty() || (!qnn::kHostCompiles && !package.socs().empty());
+  const std::vector<const Soc*> socs = only_one ? std::vector{&choose_soc(package, options)} : package.socs();
+  ThreadPool pool(arguments.threads);
+  Json json = {{"verified", true}, {"files", package.manifest().files.size()}, {"builds", Json::array()}};
+  std::string text = fmt::format("all {} files have their hashes\n", package.manifest().files.size());
+  try {
+    package.check_hashes(console);
+    for (const Soc* soc : socs) {
+      options.soc = soc->name;
+      const Recording probes = Recording::read(package.file(build_file(soc->name, kProbesFile)));
+      const Agreement agreement = replay_probes(probes, *load_package(package, options, pool, console), console);
+      json["builds"].push_back({{"soc", soc->name}, {"probes", agreement.rows}, {"kl", agreement.kl}});
+      text +=
+          fmt::format("{}: {} probes give the recorded answers (KL {:.4f})\n", soc->name, agreement.rows, agreement.kl);
+    }
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Unverified)
+      print_result(arguments, console, {{"verified", false}, {"failure", error.what()}}, "");
+    throw;
+  }
+  print_result(arguments, console, json, socs.empty() ? text + "the package has no NPU build\n" : text);
+}
+
+}  // namespace hexlm::cli

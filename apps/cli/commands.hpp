@@ -1,0 +1,71 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json.hpp"
+#include "cli/console.hpp"
+#include "engine/generate.hpp"
+#include "toolchain/compile.hpp"
+#include "toolchain/open.hpp"
+
+namespace hexlm::cli {
+
+/// All that a command line can say. Each command reads its own part.
+struct Arguments {
+  void (*command)(const Arguments&, Console&) = nullptr;
+  SourceOptions source;
+  OpenOptions open;
+  int threads = 0;
+  bool json = false;
+
+  // run, tokenize
+  std::optional<std::string> prompt;
+  std::string prompt_file;
+  std::string chat_file;
+  std::optional<std::string> system;
+  bool raw = false;
+  int context = 0;
+  ChatOptions chat;
+  GenerateOptions generate;
+
+  // quantize, compile
+  CompileOptions compile;
+  bool has_quantize_options = false;
+  std::string aot_config;
+
+  // eval
+  std::string text_file;
+  std::string reference;
+  int windows = 0;
+  int window_rows = 512;
+
+  // bench
+  int prompt_tokens = 512;
+  int decode_tokens = 128;
+  int depth = 0;
+  int repeats = 3;
+  bool profile = false;
+
+  // inspect
+  bool print_graph = false;
+};
+
+/// Nothing if the help or the version was asked for, and has been printed. Throws an Error of kind Usage.
+std::optional<Arguments> parse_arguments(int count, const char* const* words, Console& console);
+
+void run_command(const Arguments& arguments, Console& console);
+void tokenize_command(const Arguments& arguments, Console& console);
+void quantize_command(const Arguments& arguments, Console& console);
+void compile_command(const Arguments& arguments, Console& console);
+void verify_command(const Arguments& arguments, Console& console);
+void eval_command(const Arguments& arguments, Console& console);
+void bench_command(const Arguments& arguments, Console& console);
+void inspect_command(const Arguments& arguments, Console& console);
+
+/// The JSON on one line with --json, and else the text.
+inline void print_result(const Arguments& arguments, Console& console, const Json& json, std::string_view text) {
+  console.print(arguments.json ? format_json(json, -1) + "\n" : std::string(text));
+}
+
+}  // namespace hexlm::cli

@@ -1,0 +1,123 @@
+#include "cli/console.hpp"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "base/strings.hpp"
+
+namespace hexlm::cli {
+namespace {
+
+constexpr double kQuietSeconds = 1;     // shorter work needs no bar
+constexpr double kRedrawSeconds = 0.1;  // on a terminal
+constexpr double kLogSeconds = 20;      // between the lines of a log
+
+std::atomic<int> interruptions = 0;
+
+void write_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
+void on_interruption(int /*signal*/) {
+  if (++interruptions > 2) ::_exit(1);  // for one who insists
+}
+
+void on_lost_mapping(int /*signal*/) {
+  constexpr std::string_view kMessage = "error: a file was cut short or became unreadable while it was in use\n";
+  [[maybe_unused]] const ssize_t written = ::write(STDERR_FILENO, kMessage.data(), kMessage.size());
+  ::_exit(1);
+}
+
+void handle(int signal, void (*handler)(int)) {
+  struct sigaction action = {};  // without SA_RESTART, so that a read of the terminal ends
+  action.sa_handler = handler;
+  ::sigaction(signal, &action, nullptr);
+}
+
+std::string describe(const ProgressState& state, bool with_bar) {
+  constexpr int kBarWidth = 20;
+  const double seconds = state.elapsed.seconds();
+  if (state.total == 0) return fmt::format("{}: {}", state.label, format_duration(seconds));
+  const int filled = static_cast<int>(kBarWidth * std::min(state.done, state.total) / state.total);
+  std::string line =
+      state.label + (with_bar ? fmt::format(" [{:#<{}}{:{}}] ", "", filled, "", kBarWidth - filled) : ": ");
+  line += state.unit == ProgressUnit::Bytes
+              ? fmt::format("{} of {}", format_bytes(state.done), format_bytes(state.total))
+              : fmt::format("{} of {}", state.done, state.total);
+  if (state.done == state.resumed) return fmt::format("{}, {}", line, format_duration(seconds));
+  return fmt::format("{}, {} left", line,
+                     format_duration(seconds * (state.total - state.done) / (state.done - state.resumed)));
+}
+
+size_t terminal_width() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1 ? size.ws_col : 80;
+}
+
+/// "error: ..." with its further lines indented under the first.
+std::string labelled(std::string_view label, std::string_view text) {
+  std::string lines = fmt::format("{:7}", label);
+  for (const char letter : text) lines += letter == '\n' ? "\n       " : std::string(1, letter);
+  return lines + "\n";
+}
+
+}  // namespace
+
+Console::Console() : is_terminal_(::isatty(STDERR_FILENO) == 1) {
+  for (const int signal : {SIGINT, SIGTERM}) handle(signal, on_interruption);
+  for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, SIG_IGN);
+  handle(SIGBUS, on_lost_mapping);
+}
+
+bool Console::cancelled() const { return interruptions > 0; }
+
+void Console::resume() { interruptions = 0; }
+
+void Console::clear_bar() {
+  if (std::exchange(bar_is_shown_, false)) write_error("\r\033[K");
+}
+
+void Console::note(std::string_view message) {
+  clear_bar();
+  if (std::exchange(in_mid_line_, false)) write_error("\n");
+  write_error(labelled("note:", message));
+}
+
+void Console::show(const ProgressState& state) noexcept {
+  const double seconds = state.elapsed.seconds();
+  if (seconds < kQuietSeconds || in_mid_line_) return;
+  if (state.ended) {
+    clear_bar();
+    const bool finished = state.total > 0 && state.done >= state.total;
+    if (finished) write_error(fmt::format("{}: {}\n", state.label, format_duration(seconds)));
+  } else if (is_terminal_ && since_shown_.seconds() > kRedrawSeconds) {
+    write_error("\r" + describe(state, true).substr(0, terminal_width() - 1) + "\033[K");
+    bar_is_shown_ = true;
+  } else if (since_shown_.seconds() > kLogSeconds) {
+    write_error(describe(state, false) + "\n");
+  } else {
+    return;
+  }
+  since_shown_ = {};
+}
+
+void Console::print(std::string_view text) {
+  if (text.empty()) return;
+  clear_bar();
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    throw Error("cannot write to standard output: {}", std::strerror(errno));
+  }
+  in_mid_line_ = text.back() != '\n' && is_terminal_ && ::isatty(STDOUT_FILENO) == 1;
+}
+
+void Console::report(const Error& error) {
+  clear_bar();
+  if (std::exchange(in_mid_line_, false)) write_error("\n");
+  write_error(labelled("error:", error.what()));
+  if (!error.hint().empty()) write_error(labelled("hint:", error.hint()));
+}
+
+}  // namespace hexlm::cli

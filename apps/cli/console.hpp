@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/error.hpp"
+#include "base/progress.hpp"
+
+namespace hexlm::cli {
+
+/// Results go to standard output; notes, progress and errors to standard error. Ctrl-C cancels the work in hand.
+class Console final : public Reporter {
+ public:
+  Console();
+
+  void note(std::string_view message) override;
+  void show(const ProgressState& state) noexcept override;
+  bool cancelled() const override;
+
+  /// After a Ctrl-C that ended only one answer.
+  void resume();
+
+  /// Throws if standard output is full or closed.
+  void print(std::string_view text);
+  void report(const Error& error);
+
+ private:
+  void clear_bar();
+
+  bool is_terminal_;
+  bool bar_is_shown_ = false;
+  bool in_mid_line_ = false;  // of an answer on the same terminal, which a bar would overwrite
+  Stopwatch since_shown_;
+};
+
+}  // namespace hexlm::cli

@@ -1,0 +1,71 @@
+#include <nlohmann/json.hpp>
+
+#include "cli/commands.hpp"
+#include "verify/score.hpp"
+
+namespace hexlm::cli {
+namespace {
+
+/// The float model to compare with, or null if a package's source is not to be had.
+std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested, ThreadPool& pool, Console& console) {
+  const auto open_float = [&](Source& source) {
+    OpenOptions options{.load = {.backend = BackendChoice::Cpu}};
+    if (source.package() == nullptr) options.weights = WeightsChoice::Float;
+    return open_model(source, options, pool, console);
+  };
+  if (arguments.reference.empty() && tested.package() == nullptr) return open_float(tested);
+  if (!arguments.reference.empty()) {
+    Source given({.model = arguments.reference}, console);
+    return open_float(given);
+  }
+  const Provenance& origin = tested.package()->manifest().source;
+  try {
+    Source source(
+        {.model = origin.revision.empty() ? origin.model
+                                          : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision},
+        console);
+    return open_float(source);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;
+    console.note(fmt::format(
+        "there is no KL divergence without --reference, since the package's source does not open: {}", error.what()));
+    return nullptr;
+  }
+}
+
+Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+}  // namespace
+
+void eval_command(const Arguments& arguments, Console& console) {
+  Source source(arguments.source, console);
+  const std::vector<Exercise> exercises =
+      text_exercises(source.codec(), read_text(arguments.text_file), arguments.window_rows, arguments.windows);
+  if (std::ssize(exercises) < arguments.windows) {
+    console.note(
+        fmt::format("the text has only {} of the {} windows that were asked for", exercises.size(), arguments.windows));
+  }
+  ThreadPool pool(arguments.threads);
+  const std::unique_ptr<Model> model = open_model(source, arguments.open, pool, console);
+  if (arguments.window_rows > model->max_context()) {
+    throw Error("a window has {} tokens, but the context holds {}", arguments.window_rows, model->max_context())
+        .with_hint("add --window {}.", model->max_context());
+  }
+  const bool is_own_reference = arguments.open.weights == WeightsChoice::Float && arguments.reference.empty();
+  const std::unique_ptr<Model> reference =
+      is_own_reference ? nullptr : open_reference(arguments, source, pool, console);
+  const Score result = score(*model, is_own_reference ? model.get() : reference.get(), exercises, console);
+
+  std::string text = fmt::format("{} tokens in {} windows, on {}\nperplexity  {:.3f}", result.tokens, exercises.size(),
+                                 model->backend(), result.perplexity);
+  if (reference)
+    text += fmt::format(" (reference: {:.3f})\nKL          {:.4f}\ntop-1       {:.3f}", *result.reference_perplexity,
+                        *result.kl, *result.top1);
+  const Json json = {{"perplexity", result.perplexity}, {"reference_perplexity", or_null(result.reference_perplexity)},
+                     {"kl", or_null(result.kl)},        {"top1", or_null(result.top1)},
+                     {"tokens", result.tokens},         {"chunks", exercises.size()},
+                     {"backend", model->backend()}};
+  print_result(arguments, console, json, text + "\n");
+}
+
+}  // namespace hexlm::cli

@@ -1,0 +1,154 @@
+#include <nlohmann/json.hpp>
+
+#include "base/child_process.hpp"
+#include "base/strings.hpp"
+#include "cli/commands.hpp"
+#include "formats/mllm.hpp"
+#include "models/import.hpp"
+#include "npu/qnn/locate.hpp"
+#include "npu/qnn/metadata.hpp"
+
+namespace hexlm::cli {
+namespace {
+
+/// The same facts for people and for programs.
+struct Description {
+  Json json = Json::object();
+  std::string text;
+
+  void add(const std::string& key, Json value, std::string shown = "") {
+    if (shown.empty()) shown = value.is_string() ? value.get<std::string>() : value.dump();
+    std::string label = key;
+    std::ranges::replace(label, '_', ' ');
+    text += fmt::format("{:16}{}\n", label, shown);
+    json[key] = std::move(value);
+  }
+};
+
+void describe_graph(const Graph& graph, Description& out) {
+  out.add("family", graph.family);
+  out.add("layers", graph.layers());
+  out.add("hidden_size", graph.hidden_size());
+  if (const std::vector<ValueId> nodes = graph.attention_nodes(); !nodes.empty()) {
+    const Attention& op = *graph.nodes[nodes.front()].as<Attention>();
+    out.add("heads", {{"query", op.heads}, {"kv", op.kv_heads}, {"width", op.head_dim}},
+            fmt::format("{} of {} channels, over {} KV heads", op.heads, op.head_dim, op.kv_heads));
+  }
+  out.add("vocabulary", graph.vocabulary());
+  out.add("max_context", graph.max_context);
+  int64_t parameters = 0;
+  std::map<std::string, uint64_t> bytes;
+  for (const Weight& weight : graph.weights) {
+    parameters += int64_t{weight.rows} * weight.columns;
+    bytes[std::string(name_of(weight.format))] += weight.data.data.size();
+  }
+  std::vector<std::string> sizes;
+  sizes.reserve(bytes.size());
+  for (const auto& [format, size] : bytes) sizes.push_back(fmt::format("{} {}", format_bytes(size), format));
+  out.add("parameters", parameters);
+  out.add("weights", bytes, format_list(sizes));
+}
+
+Graph describe_package(const Package& package, Description& out) {
+  const Provenance& origin = package.manifest().source;
+  out.add("kind", "package");
+  out.add("source", origin.model);
+  if (!origin.revision.empty()) out.add("revision", origin.revision);
+  out.add("recipe", origin.recipe);
+  out.add("method", origin.method);
+  out.add("calibration", origin.calibration);
+  if (origin.incoherent) out.add("incoherent", true, "in float; admitted by --allow-incoherent");
+  Graph graph = package.graph();
+  describe_graph(graph, out);
+  Json builds = Json::array();
+  std::vector<std::string> lines;
+  for (const Soc* soc : package.socs()) {
+    const NpuBuild build = package.build(*soc, graph);
+    builds.push_back({{"soc", soc->name},
+                      {"context", build.program.context},
+                      {"binaries", build.program.binaries},
+                      {"qnn_version", build.qnn_version}});
+    lines.push_back(fmt::format("{} (context {}, QNN {})", soc->name, build.program.context, build.qnn_version));
+  }
+  out.add("builds", builds, lines.empty() ? "none" : format_list(lines));
+  return graph;
+}
+
+Graph describe_checkpoint(const Checkpoint& checkpoint, Description& out, Console& console) {
+  out.add("kind", is_mllm(checkpoint.path()) ? "mllm" : "checkpoint");
+  std::map<std::string, int> counts;
+  for (const std::string& name : checkpoint.names()) ++counts[checkpoint.storage_of(name)];
+  std::vector<std::string> kinds;
+  kinds.reserve(counts.size());
+  for (const auto& [storage, count] : counts) kinds.push_back(fmt::format("{} {}", count, storage));
+  out.add("tensors", counts, format_list(kinds));
+  Graph graph = import_model(checkpoint, console);
+  describe_graph(graph, out);
+  return graph;
+}
+
+void describe_binary(const qnn::Metadata& metadata, Description& out) {
+  constexpr size_t kShownTensors = 6;
+  const Soc* soc = soc_with_id(metadata.soc_id);
+  out.add("kind", "QNN context binary");
+  out.add("qnn_version", metadata.qnn_version);
+  out.add("soc", soc != nullptr ? std::string(soc->name) : fmt::format("number {}", metadata.soc_id));
+  out.add("htp", metadata.htp, fmt::format("v{}", metadata.htp));
+  out.json["graphs"] = Json::array();
+  for (const qnn::GraphSignature& graph : metadata.graphs) {
+    Json json = {{"name", graph.name}, {"spill_fill_bytes", graph.spill_fill_bytes}};
+    out.text +=
+        fmt::format("graph {}, with {} of spill-fill memory\n", graph.name, format_bytes(graph.spill_fill_bytes));
+    const auto list = [&](const std::string& side, const std::vector<qnn::TensorSignature>& tensors) {
+      json[side] = Json::array();
+      for (const qnn::TensorSignature& tensor : tensors) {
+        json[side].push_back({{"name", tensor.name}, {"type", tensor.type_name()}, {"dims", tensor.dims}});
+        if (json[side].size() > kShownTensors) continue;
+        out.text += fmt::format("  {:8} {} {} {}\n", json[side].size() == 1 ? side : "", tensor.name,
+                                tensor.type_name(), format_shape({tensor.dims.begin(), tensor.dims.end()}));
+      }
+      if (tensors.size() > kShownTensors)
+        out.text += fmt::format("  {:8} and {} more\n", "", tensors.size() - kShownTensors);
+    };
+    list("inputs", graph.inputs);
+    list("outputs", graph.outputs);
+    out.json["graphs"].push_back(std::move(json));
+  }
+}
+
+/// In a child process, since the file is from anywhere and the parser is not ours.
+void inspect_binary(const Arguments& arguments, Console& console) {
+  constexpr double kPatienceSeconds = 120;
+  const fs::path folder = qnn::locate(arguments.open.load.qnn_folder);
+  ChildProcess child("Qualcomm's QNN", kPatienceSeconds, [&](const ChildProcess::Packet& /*request*/) {
+    Description out;
+    describe_binary(qnn::read_metadata(folder, map_file(arguments.source.model)), out);
+    return ChildProcess::Packet{format_json(out.json), out.text};
+  });
+  Progress progress(console, "reading", 0);
+  try {
+    const ChildProcess::Packet reply = child.call({}, progress);
+    print_result(arguments, console, parse_json(reply.at(0), "QNN's answer"), reply.at(1));
+  } catch (const Error& error) {
+    throw error.within(
+        fmt::format("{} is no model's folder, .mllm file or QNN context binary", arguments.source.model));
+  }
+}
+
+}  // namespace
+
+void inspect_command(const Arguments& arguments, Console& console) {
+  const fs::path path = arguments.source.model;
+  if (fs::is_regular_file(path) && may_be_context_binary(path)) return inspect_binary(arguments, console);
+  Source source(arguments.source, console);
+  Description out;
+  const Graph graph = source.package() != nullptr ? describe_package(*source.package(), out)
+                                                  : describe_checkpoint(source.checkpoint(), out, console);
+  if (arguments.print_graph) {
+    out.json["graph"] = format_graph(graph);
+    out.text += "\n" + format_graph(graph);
+  }
+  print_result(arguments, console, out.json, out.text);
+}
+
+}  // namespace hexlm::cli

@@ -1,0 +1,1 @@
+hexlm_layer(engine USES package)

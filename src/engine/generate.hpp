@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "backend/backend.hpp"
+#include "engine/sampler.hpp"
+#include "text/codec.hpp"
+#include "text/stream.hpp"
+
+namespace hexlm {
+
+struct GenerateOptions {
+  std::optional<int> max_tokens;  // by default, until the model stops or the context is full
+  bool ignore_eos = false;
+  std::vector<std::string> stop_strings;
+  SamplingOptions sampling;
+  TextStart text_start = TextStart::Fresh;
+};
+
+enum class FinishReason { Stop, Length, Cancelled };
+
+std::string_view name_of(FinishReason reason);
+
+struct Generation {
+  Tokens prompt;
+  Tokens tokens;                // with the stop token, if one ended it
+  std::vector<float> logprobs;  // of each token, before any sampling setting
+  std::string text;
+  FinishReason finish_reason = FinishReason::Length;
+  int reused = 0;  // the prompt's tokens that were in the KV cache
+  double prefill_seconds = 0;
+  double decode_seconds = 0;
+};
+
+/// Gets each piece of text as it becomes certain. Every piece is valid UTF-8.
+using TextSink = std::function<void(std::string_view)>;
+
+/// Throws, with both numbers, if the prompt is longer than the context; or if it is empty.
+void check_prompt(const Tokens& prompt, int context);
+
+/// Continues the prompt, reusing as much of it as the sequence already holds. Cancelling ends it with what it has.
+Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& prompt, const GenerateOptions& options,
+                    const TextSink& sink = {}, Reporter& reporter = Reporter::silent());
+
+}  // namespace hexlm

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cpu/cpu.hpp"
+#include "package/package.hpp"
+
+namespace hexlm {
+
+enum class BackendChoice { Auto, Cpu, Emulator, Npu };
+
+struct LoadOptions {
+  BackendChoice backend = BackendChoice::Auto;
+  std::string soc;      // whose build to use on a PC; by default the first
+  fs::path qnn_folder;  // by default, as qnn::locate finds it
+  CpuOptions cpu;
+};
+
+/// The SoC whose build `emulator` and `npu` use: on a phone its own, on a PC the one asked for or else the first.
+/// Throws with the `compile` line to run if the package has no such build.
+const Soc& choose_soc(const Package& package, const LoadOptions& options);
+
+/// The pool must outlive the model.
+std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
+                                    Reporter& reporter);
+
+}  // namespace hexlm

@@ -1,0 +1,61 @@
+#include "engine/sampler.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/logits.hpp"
+#include "base/error.hpp"
+
+namespace hexlm {
+
+void check_sampling(const SamplingOptions& options) {
+  const auto require = [](bool holds, std::string_view name, float value, std::string_view range) {
+    if (holds && std::isfinite(value)) return;
+    throw Error("{} is {}, but must be {}", name, value, range).with_kind(ErrorKind::Usage);
+  };
+  require(options.temperature >= 0, "the temperature", options.temperature, "0 or more");
+  require(options.top_k >= 0, "top-k", static_cast<float>(options.top_k), "0 or more");
+  require(options.top_p > 0 && options.top_p <= 1, "top-p", options.top_p, "above 0 and at most 1");
+  require(options.min_p >= 0 && options.min_p <= 1, "min-p", options.min_p, "from 0 to 1");
+  require(options.repetition_penalty > 0, "the repetition penalty", options.repetition_penalty, "above 0");
+}
+
+Sampler::Sampler(const SamplingOptions& options)
+    : options_(options), generator_(options.seed ? *options.seed : std::random_device()()) {
+  check_sampling(options);
+}
+
+std::span<const float> Sampler::penalize(std::span<const float> logits, std::span<const Token> history) {
+  const float penalty = options_.repetition_penalty;
+  if (penalty == 1) return logits;
+  penalized_.assign(logits.begin(), logits.end());
+  for (const Token token : history) {
+    if (token < std::ssize(logits))
+      penalized_[token] = logits[token] > 0 ? logits[token] / penalty : logits[token] * penalty;
+  }
+  return penalized_;
+}
+
+Token Sampler::pick(std::span<const float> logits, std::span<const Token> history) {
+  const std::span scores = penalize(logits, history);
+  if (options_.temperature == 0) return best_token(scores);
+
+  const Tokens candidates = best_tokens(scores, options_.top_k == 0 ? static_cast<int>(scores.size()) : options_.top_k);
+  running_weight_.clear();
+  double total = 0;
+  size_t above_min_p = 0;
+  for (const Token token : candidates) {
+    const double weight = std::exp((double{scores[token]} - scores[candidates[0]]) / options_.temperature);
+    above_min_p += weight >= options_.min_p ? 1 : 0;
+    running_weight_.push_back(total += weight);
+  }
+  const auto first_to_reach = [&](double weight) -> size_t {
+    return std::ranges::lower_bound(running_weight_, weight) - running_weight_.begin();
+  };
+  const size_t last = std::min(first_to_reach(options_.top_p * total), std::max<size_t>(above_min_p, 1) - 1);
+  // The standard library's distributions differ among platforms.
+  const double uniform = static_cast<double>(generator_() >> 11) * 0x1p-53;
+  return candidates[std::min(last, first_to_reach(uniform * running_weight_[last]))];
+}
+
+}  // namespace hexlm

@@ -1,0 +1,1 @@
+hexlm_layer(package USES npu text)

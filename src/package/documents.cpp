@@ -1,0 +1,94 @@
+#include "package/documents.hpp"
+
+#include "package/fields.hpp"
+
+namespace hexlm {
+namespace {
+
+constexpr const char* kFormatName = "hexlm-package";
+constexpr int kOneLine = -1;
+
+template <class Read>
+auto read_document(std::string_view text, std::string_view source, const Read& read) {
+  const Json json = parse_json(text, source);
+  try {
+    return read(json);
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();
+    throw Error("{} is damaged: {}", source, message.substr(message.find(' ') + 1));
+  } catch (const Error& error) {
+    throw error.within(source);
+  }
+}
+
+bool stays_inside(const fs::path& path) {
+  return !path.empty() && path.is_relative() && path.string() == path.lexically_normal().string() &&
+         *path.begin() != ".." && *path.begin() != "." && path.has_filename() &&
+         path.string().find('\0') == std::string::npos;
+}
+
+}  // namespace
+
+std::string format_document(const Manifest& manifest) {
+  Json json = manifest;
+  json["format"] = kFormatName;
+  json["format_version"] = kFormatVersion;
+  json["written_by"] = "hexlm " HEXLM_VERSION;
+  return format_json(json) + "\n";
+}
+
+Manifest parse_manifest(std::string_view text, std::string_view source) {
+  return read_document(text, source, [](const Json& json) {
+    if (!json.is_object() || json.value("format", Json()) != kFormatName) throw Error("this is not a hexlm manifest");
+    if (json.at("format_version") != kFormatVersion) {
+      throw Error("the package has format version {}, but this hexlm reads up to {}", json.at("format_version").dump(),
+                  kFormatVersion)
+          .with_hint("update hexlm.");
+    }
+    auto manifest = json.get<Manifest>();
+    for (const auto& file : manifest.files) {
+      if (!stays_inside(file.first)) throw Error("it lists \"{}\", which is no path inside the package", file.first);
+    }
+    return manifest;
+  });
+}
+
+std::string format_document(const Graph& graph) {
+  Json json = graph;
+  json["weight_layout"] = std::string(TileLayout::kName);
+  return format_json(json, kOneLine);
+}
+
+Graph parse_graph(std::string_view text, std::string_view source) {
+  return read_document(text, source, [](const Json& json) {
+    if (const auto layout = json.at("weight_layout").get<std::string>(); layout != TileLayout::kName) {
+      throw Error("the weights are laid out as {}, but this hexlm reads {}", layout, TileLayout::kName);
+    }
+    auto graph = json.get<Graph>();
+    for (Node& node : std::exchange(graph.nodes, {})) graph.add(std::move(node));
+    graph.check_structure();
+    return graph;
+  });
+}
+
+std::string format_document(const NpuBuild& build) { return format_json(build, kOneLine); }
+
+NpuBuild parse_build(std::string_view text, std::string_view source, const Graph& graph) {
+  return read_document(text, source, [&](const Json& json) {
+    auto build = json.get<NpuBuild>();
+    check_program(build.program, graph);
+    return build;
+  });
+}
+
+std::string format_document(const std::vector<StaticGraph>& graphs) { return format_json(graphs, kOneLine); }
+
+std::vector<StaticGraph> parse_static_graphs(std::string_view text, std::string_view source, const Graph& graph) {
+  return read_document(text, source, [&](const Json& json) {
+    auto graphs = json.get<std::vector<StaticGraph>>();
+    for (const StaticGraph& lowered : graphs) check_shapes(lowered, graph.weights);
+    return graphs;
+  });
+}
+
+}  // namespace hexlm

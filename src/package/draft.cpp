@@ -1,0 +1,118 @@
+#include "package/draft.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "package/package.hpp"
+
+namespace hexlm {
+namespace {
+
+constexpr const char* kStagingFolder = ".hexlm-partial";
+
+// Between two manifests this file says that the folder is ours. No cancellation is checked then: only a kill leaves it.
+constexpr const char* kCommitMark = ".hexlm-committing";
+
+using Files = std::map<std::string, FileRecord>;
+
+Files hash_files(const fs::path& folder) {
+  Files files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (!entry.is_regular_file()) continue;
+    files[entry.path().lexically_relative(folder).string()] = {entry.file_size(), hash_bytes(map_file(entry).span())};
+  }
+  return files;
+}
+
+bool has_foreign_files(const fs::path& folder) {
+  if (fs::exists(folder / kCommitMark)) return false;
+  return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
+    return entry.path().filename() != kStagingFolder;
+  });
+}
+
+Files files_that_stay(const Files& before, const Files& fresh) {
+  const auto differs = [&](const char* name) {
+    return fresh.contains(name) && (!before.contains(name) || before.at(name) != fresh.at(name));
+  };
+  if (differs(kGraphFile) || differs(kWeightsFile) || differs(kEmbeddingsFile)) return {};
+  std::set<fs::path> rewritten;
+  for (const auto& entry : fresh) rewritten.insert(fs::path(entry.first).parent_path());
+  Files kept = before;
+  std::erase_if(kept, [&](const auto& entry) { return rewritten.contains(fs::path(entry.first).parent_path()); });
+  return kept;
+}
+
+}  // namespace
+
+Draft::Draft(fs::path destination) : destination_(std::move(destination)), staging_(destination_ / kStagingFolder) {
+  const std::string name = destination_.string();
+  if (fs::exists(destination_) && !fs::is_directory(destination_))
+    throw Error("{} is a file, but a package is a folder", name);
+  std::error_code failure;
+  created_ = fs::create_directories(destination_, failure);
+  if (failure) throw Error("cannot create {}: {}", name, failure.message());
+
+  lock_ = Descriptor(::open(destination_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Error("another hexlm is writing {}", name).with_hint("wait for it, or choose another folder.");
+  }
+  if (Package::is_at(destination_)) {
+    before_ = Package(destination_).manifest();
+  } else if (has_foreign_files(destination_)) {
+    throw Error("{} is not a package and not empty, so nothing is written into it", name)
+        .with_hint("give -o a new folder.");
+  }
+  fs::remove_all(staging_);
+  fs::create_directory(staging_, failure);
+  if (failure) throw Error("cannot write in {}: {}", name, failure.message());
+}
+
+Draft::~Draft() {
+  std::error_code ignored;
+  fs::remove_all(staging_, ignored);
+  if (created_) fs::remove(destination_, ignored);  // only if it is empty
+}
+
+fs::path Draft::file(const std::string& name) const {
+  fs::create_directories((staging_ / name).parent_path());
+  return staging_ / name;
+}
+
+void Draft::commit(const Provenance& source, Reporter& reporter) {
+  const Files fresh = hash_files(staging_);
+  const Files before = before_ ? before_->files : Files();
+  Manifest manifest{source, files_that_stay(before, fresh)};
+  manifest.files.insert(fresh.begin(), fresh.end());
+  reporter.check_cancelled();
+
+  write_file(destination_ / kCommitMark, "");
+  // While only new files arrive, the package that is there stays whole.
+  const bool only_adds = std::ranges::includes(manifest.files, before, [](const auto& a, const auto& b) {
+    return std::tie(a.first, a.second.hash) < std::tie(b.first, b.second.hash);
+  });
+  if (!only_adds) fs::remove(destination_ / kManifestFile);
+  for (const auto& entry : before) {
+    if (manifest.files.contains(entry.first)) continue;
+    const fs::path path = destination_ / entry.first;
+    std::error_code ignored;
+    fs::remove(path, ignored);
+    if (path.filename() == kProgramFile) {
+      reporter.note(
+          fmt::format("removed the build for {}, which was of other weights", path.parent_path().filename().string()));
+    }
+    if (fs::path(entry.first).has_parent_path()) fs::remove(path.parent_path(), ignored);
+  }
+  for (const auto& entry : fresh) {
+    fs::create_directories((destination_ / entry.first).parent_path());
+    fs::rename(staging_ / entry.first, destination_ / entry.first);
+  }
+  write_file(destination_ / kManifestFile, format_document(manifest));
+  fs::remove(destination_ / kCommitMark);
+}
+
+}  // namespace hexlm

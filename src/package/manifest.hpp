@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace hexlm {
+
+inline constexpr int kFormatVersion = 1;
+
+// The files of a package.
+inline constexpr const char* kManifestFile = "manifest.json";
+inline constexpr const char* kGraphFile = "graph.json";
+inline constexpr const char* kEmbeddingsFile = "embeddings.safetensors";
+inline constexpr const char* kWeightsFile = "weights.safetensors";
+inline constexpr const char* kReferenceFile = "reference.safetensors";
+
+// The files of each folder npu/<SoC>/.
+inline constexpr const char* kProgramFile = "program.json";
+inline constexpr const char* kStaticGraphsFile = "graphs.json";
+inline constexpr const char* kProbesFile = "probes.safetensors";
+
+std::string build_file(std::string_view soc, std::string_view name);
+std::string binary_file(std::string_view soc, int context);
+
+struct FileRecord {
+  uint64_t bytes = 0;
+  std::string hash;
+
+  bool operator==(const FileRecord&) const = default;
+};
+
+/// How a package came to be. Only people and later compiles read it.
+struct Provenance {
+  std::string model;     // a hub id or a path
+  std::string revision;  // the hub's commit, or empty
+  std::string recipe;
+  std::string method;
+  std::string calibration;
+  bool incoherent = false;  // admitted by --allow-incoherent
+};
+
+struct Manifest {
+  Provenance source;
+  std::map<std::string, FileRecord> files;  // by their paths in the package
+};
+
+}  // namespace hexlm

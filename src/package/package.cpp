@@ -1,0 +1,125 @@
+#include "package/package.hpp"
+
+#include "base/error.hpp"
+#include "formats/safetensors.hpp"
+
+namespace hexlm {
+namespace {
+
+// Hashing more would delay the first token; `verify` hashes everything.
+constexpr uint64_t kAlwaysHashedBytes = 16 << 20;
+
+void attach_weights(Graph& graph, const fs::path& path, bool embeddings) {
+  const TensorMap tensors = read_safetensors(path);
+  for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
+    if ((id == graph.embedding_table()) != embeddings) continue;
+    Weight& weight = graph.weights[id];
+    const auto found = tensors.find(weight.name);
+    if (found == tensors.end()) throw Error("{} lacks {}", path.string(), weight.name);
+    weight.data = found->second;
+    check_weight_data(weight);
+  }
+}
+
+}  // namespace
+
+Package::Package(fs::path folder) : folder_(std::move(folder)) {
+  const fs::path path = folder_ / kManifestFile;
+  if (!fs::exists(path)) {
+    throw Error("{} is not a package: it has no {}", folder_.string(), kManifestFile)
+        .with_hint("`hexlm quantize` and `hexlm compile` write packages.");
+  }
+  manifest_ = parse_manifest(read_text(path), path.string());
+}
+
+bool Package::is_at(const fs::path& folder) {
+  std::error_code ignored;
+  return fs::is_regular_file(folder / kManifestFile, ignored) && !fs::exists(folder / "model.safetensors", ignored) &&
+         (fs::exists(folder / kGraphFile, ignored) ||
+          read_text(folder / kManifestFile).find("hexlm-package") != std::string::npos);
+}
+
+void Package::check_file(const std::string& name, bool whatever_its_size) const {
+  const fs::path path = folder_ / name;
+  const auto damage = [&](const std::string& what) {
+    return Error("{} {}", path.string(), what)
+        .with_hint("copy the package again, or make it again.")
+        .with_kind(whatever_its_size ? ErrorKind::Unverified : ErrorKind::Refused);
+  };
+  const auto record = manifest_.files.find(name);
+  if (record == manifest_.files.end()) throw damage("is not in the package's manifest");
+  if (!fs::is_regular_file(path)) throw damage("is missing");
+  const auto& [bytes, hash] = record->second;
+  if (const uint64_t found = fs::file_size(path); found != bytes) {
+    throw damage(fmt::format("{}: it has {} bytes, but the manifest says {}",
+                             found < bytes ? "is cut off" : "has grown", found, bytes));
+  }
+  if ((whatever_its_size || bytes <= kAlwaysHashedBytes) && hash_bytes(map_file(path).span()) != hash) {
+    throw damage("has changed since the package was written: its hash is not the manifest's");
+  }
+}
+
+fs::path Package::file(const std::string& name) const {
+  check_file(name, false);
+  return folder_ / name;
+}
+
+void Package::check_hashes(Reporter& reporter) const {
+  Progress progress(reporter, "checking hashes", std::ssize(manifest_.files));
+  for (const auto& entry : manifest_.files) {
+    check_file(entry.first, true);
+    progress.advance();
+  }
+}
+
+Graph Package::graph(WeightsWanted wanted) const {
+  const fs::path path = file(kGraphFile);
+  Graph graph = parse_graph(read_file(path), path.string());
+  attach_weights(graph, file(kEmbeddingsFile), true);
+  if (wanted == WeightsWanted::All) attach_weights(graph, file(kWeightsFile), false);
+  return graph;
+}
+
+TextCodec Package::codec() const {
+  for (const auto& entry : manifest_.files) {
+    const fs::path name = entry.first;
+    if (!name.has_parent_path() && name.extension() != ".safetensors") check_file(name, false);
+  }
+  return TextCodec::load(folder_);
+}
+
+std::optional<Recording> Package::reference() const {
+  if (!manifest_.files.contains(kReferenceFile)) return std::nullopt;
+  return Recording::read(file(kReferenceFile));
+}
+
+std::vector<const Soc*> Package::socs() const {
+  std::vector<const Soc*> socs;
+  for (const Soc& soc : known_socs()) {
+    if (manifest_.files.contains(build_file(soc.name, kProgramFile))) socs.push_back(&soc);
+  }
+  return socs;
+}
+
+NpuBuild Package::build(const Soc& soc, const Graph& graph) const {
+  const fs::path path = file(build_file(soc.name, kProgramFile));
+  return parse_build(read_file(path), path.string(), graph);
+}
+
+std::vector<StaticGraph> Package::static_graphs(const Soc& soc, const Graph& graph) const {
+  const fs::path path = file(build_file(soc.name, kStaticGraphsFile));
+  return parse_static_graphs(read_file(path), path.string(), graph);
+}
+
+void write_graph(const Graph& graph, const fs::path& folder) {
+  TensorMap embeddings;
+  TensorMap others;
+  for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
+    (id == graph.embedding_table() ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
+  }
+  write_file(folder / kGraphFile, format_document(graph));
+  write_safetensors(folder / kEmbeddingsFile, embeddings);
+  write_safetensors(folder / kWeightsFile, others);
+}
+
+}  // namespace hexlm

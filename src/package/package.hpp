@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include "npu/soc.hpp"
+#include "package/documents.hpp"
+#include "package/recording.hpp"
+#include "text/codec.hpp"
+
+namespace hexlm {
+
+/// The NPU has its own copy of all weights but the embedding table.
+enum class WeightsWanted { EmbeddingsOnly, All };
+
+/// A package on disk. A file is checked against the manifest when it is used: its size always, its hash if it is small.
+class Package {
+ public:
+  explicit Package(fs::path folder);
+
+  /// Whether the folder claims to be one.
+  static bool is_at(const fs::path& folder);
+
+  const fs::path& folder() const { return folder_; }
+  const Manifest& manifest() const { return manifest_; }
+
+  Graph graph(WeightsWanted wanted = WeightsWanted::All) const;
+  TextCodec codec() const;
+
+  /// The float model's answers, unless there never was a float model.
+  std::optional<Recording> reference() const;
+
+  /// Those that it was compiled for.
+  std::vector<const Soc*> socs() const;
+  NpuBuild build(const Soc& soc, const Graph& graph) const;
+  std::vector<StaticGraph> static_graphs(const Soc& soc, const Graph& graph) const;
+
+  /// The checked path of a file.
+  fs::path file(const std::string& name) const;
+
+  /// Reads every byte of every file.
+  void check_hashes(Reporter& reporter) const;
+
+ private:
+  void check_file(const std::string& name, bool whatever_its_size) const;
+
+  fs::path folder_;
+  Manifest manifest_;
+};
+
+/// Writes graph.json and the weights.
+void write_graph(const Graph& graph, const fs::path& folder);
+
+}  // namespace hexlm

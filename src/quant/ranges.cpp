@@ -1,0 +1,92 @@
+#include "quant/ranges.hpp"
+
+#include <cmath>
+
+#include "base/error.hpp"
+#include "cpu/products.hpp"
+#include "quant/walk.hpp"
+
+namespace hexlm {
+namespace {
+
+/// The first `pairs` channels turn with the next as many. Taking their length, and not where they happen to point,
+/// makes the range hold at positions that calibration never reached.
+void include_head(Range& range, std::span<const float> head, int pairs) {
+  float longest = 0;
+  for (int i = 0; i < pairs; ++i) longest = std::max(longest, head[i] * head[i] + head[i + pairs] * head[i + pairs]);
+  if (pairs > 0) {
+    range.include(std::sqrt(longest));
+    range.include(-std::sqrt(longest));
+  }
+  for (const float value : head.subspan(2 * pairs)) range.include(value);
+}
+
+/// One range for each head, or a single one for all.
+void include_heads(std::span<Range> ranges, const Graph& graph, const Node& producer, const Matrix& value, int width) {
+  const auto* rope = producer.as<Rope>();
+  const int pairs = rope == nullptr ? 0 : graph.ropes[rope->spec].pairs();
+  for (size_t head = 0; head < value.values.size() / width; ++head) {
+    Range range = ranges[head % ranges.size()];
+    include_head(range, std::span(value.values).subspan(head * width, width), pairs);
+    ranges[head % ranges.size()] = range;
+  }
+}
+
+void include_top_scores(Attention& op, const Matrix& queries, const Matrix& keys, ThreadPool& pool) {
+  constexpr int kBand = 128;  // of rows, so that little is computed above the diagonal
+  pool.for_each(op.heads, [&](int head, int /*thread*/) {
+    const float* own_keys = keys.values.data() + head / (op.heads / op.kv_heads) * op.head_dim;
+    for (int first = 0; first < queries.rows; first += kBand) {
+      Matrix scores(std::min(kBand, queries.rows - first), std::min(first + kBand, queries.rows));
+      multiply_floats(
+          {queries.row(first).data() + head * op.head_dim, scores.rows, op.head_dim, size_t(queries.columns)},
+          {own_keys, scores.columns, op.head_dim, size_t(keys.columns)}, writable_rows_of(scores), nullptr);
+      for (int row = 0; row < scores.rows; ++row) {
+        const int end = first + row + 1;
+        const int seen = op.window == 0 ? end : std::min(end, op.window);
+        op.top_scores[head].include(std::ranges::max(scores.row(row).subspan(end - seen, seen)) * op.scale);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, const Matrix& output, ThreadPool& pool) {
+  if (!std::ranges::all_of(output.values, [](float value) { return std::isfinite(value); })) {
+    throw Error("layer {}, {}: the values are not finite on the calibration text", node.layer, node.name);
+  }
+  const auto* rope = node.as<Rope>();
+  include_heads({&node.range, 1}, graph, node, output, rope == nullptr ? output.columns : rope->head_dim);
+  if (auto* op = std::get_if<Attention>(&node.op)) {
+    op->keys.resize(op->kv_heads);
+    op->values.resize(op->kv_heads);
+    op->top_scores.resize(op->heads);
+    include_heads(op->keys, graph, graph.nodes[node.inputs[1]], *inputs[1], op->head_dim);
+    include_heads(op->values, graph, graph.nodes[node.inputs[2]], *inputs[2], op->head_dim);
+    include_top_scores(*op, *inputs[0], *inputs[1], pool);
+  }
+}
+
+void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter) {
+  // Tokens that the text lacks have embeddings too.
+  const Weight& table = graph.weights[graph.embedding_table()];
+  std::vector<float> embedding(table.columns);
+  for (int token = 0; token < table.rows; ++token) {
+    table.read_row(token, embedding);
+    include_head(graph.nodes.front().range, embedding, 0);
+  }
+  Progress progress(reporter, "calibrating ranges", std::ssize(windows) * (graph.layers() + 2));
+  for (const Window& window : windows) {
+    Matrix stream;
+    for (int layer = -1; layer <= graph.layers(); ++layer) {
+      stream =
+          run_layer(graph, layer, stream, window, pool, [&](ValueId id, const Operands& inputs, const Matrix& output) {
+            observe_ranges(graph, graph.nodes[id], inputs, output, pool);
+          });
+      progress.advance();
+    }
+  }
+}
+
+}  // namespace hexlm

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace hexlm {
+
+/// Which format each matrix gets. Gains and biases stay float.
+struct Recipe {
+  struct Override {
+    std::string pattern;  // a tensor's name, with * and ? as in a shell
+    WeightFormat format;
+  };
+
+  std::string name;
+  WeightFormat weights = WeightFormat::Lpbq16;
+  std::vector<Override> overrides;  // the last that matches counts
+
+  /// "w4a16", "w8a16", or the path of a JSON file.
+  static Recipe named(const std::string& name_or_path);
+
+  /// For each weight of the graph. Unless overridden, the embedding table, the head and the routers are int8: they are
+  /// what 4 bits harm most. A weight that is already quantized keeps its format. Throws if an override matches nothing.
+  std::vector<WeightFormat> formats(const Graph& graph) const;
+};
+
+}  // namespace hexlm

@@ -1,0 +1,1 @@
+hexlm_layer(toolchain USES models quant verify)

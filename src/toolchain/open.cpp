@@ -1,0 +1,46 @@
+#include "toolchain/open.hpp"
+
+#include "base/error.hpp"
+#include "models/import.hpp"
+#include "quant/nearest.hpp"
+#include "quant/recipe.hpp"
+#include "toolchain/compile.hpp"
+
+namespace hexlm {
+
+std::optional<int> compiled_context(const Source& source, const LoadOptions& options) {
+  const Package* package = source.package();
+  if (package == nullptr || options.backend != BackendChoice::Npu) return std::nullopt;
+  return package->build(choose_soc(*package, options), package->graph(WeightsWanted::EmbeddingsOnly)).program.context;
+}
+
+std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter) {
+  const BackendChoice backend = options.load.backend;
+  if (const Package* package = source.package()) {
+    if (options.weights) {
+      throw Error("--weights goes with a checkpoint, but {} is a package, whose weights are fixed",
+                  package->folder().string())
+          .with_kind(ErrorKind::Usage);
+    }
+    if (backend == BackendChoice::Emulator && package->socs().empty() && options.load.soc.empty()) {
+      const Graph graph = package->graph();
+      return make_emulator_model(graph, lower(graph, {}), pool);
+    }
+    return load_package(*package, options.load, pool, reporter);
+  }
+  if (backend == BackendChoice::Emulator || backend == BackendChoice::Npu) {
+    throw Error("only a package has the calibrated ranges that this backend needs, but {} is none", source.name())
+        .with_hint("hexlm compile {} --soc SOC -o PKG", source.name());
+  }
+  Graph graph = import_model(source.checkpoint(), reporter);
+  CpuOptions cpu = options.load.cpu;
+  if (options.weights == WeightsChoice::Float) {
+    cpu.float_activations = true;
+  } else {
+    const Recipe recipe = Recipe::named(options.weights == WeightsChoice::W4 ? "w4a16" : "w8a16");
+    round_to_nearest(graph, recipe.formats(graph), pool, reporter);
+  }
+  return make_cpu_model(std::move(graph), pool, cpu);
+}
+
+}  // namespace hexlm

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/thread_pool.hpp"
+#include "package/draft.hpp"
+#include "toolchain/source.hpp"
+
+namespace hexlm {
+
+struct QuantizeOptions {
+  std::string recipe = "w4a16";
+  std::string method = "nearest";
+  fs::path calibration;  // text or JSONL; by default the model writes its own
+  bool allow_incoherent = false;
+};
+
+/// All that `compile` needs of a package, whether that is on disk yet or not.
+struct Quantized {
+  Graph graph;
+  TextCodec codec;
+  std::optional<Recording> reference;
+  Provenance provenance;
+};
+
+/// Writes a package's files into the draft, and leaves committing it to the caller.
+Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& draft, ThreadPool& pool,
+                   Reporter& reporter);
+
+}  // namespace hexlm

@@ -1,0 +1,142 @@
+#include "toolchain/source.hpp"
+
+#include "base/error.hpp"
+#include "formats/lora.hpp"
+#include "formats/mllm.hpp"
+
+namespace hexlm {
+namespace {
+
+[[noreturn]] void refuse_file(const fs::path& path) {
+  const std::string name = path.string();
+  if (path.extension() == ".gguf") {
+    throw Error("{} is a GGUF file, which hexlm does not read", name)
+        .with_hint("name the checkpoint that it was made from.");
+  }
+  if (!may_be_context_binary(path)) {
+    throw Error("{} is one file of a model, which needs the others too", name)
+        .with_hint("name its folder: {}", path.has_parent_path() ? path.parent_path().string() : ".");
+  }
+  throw Error(
+      "{} is neither a model's folder nor an .mllm file. If it is a QNN context binary, it cannot run alone: it "
+      "has no tokenizer or embeddings, and does not say how to feed its graphs",
+      name)
+      .with_hint("`hexlm inspect {}` explains it. To run the model, give `hexlm compile` its checkpoint or .mllm file.",
+                 name);
+}
+
+}  // namespace
+
+bool may_be_context_binary(const fs::path& file) {
+  const fs::path extension = file.extension();
+  return extension != ".safetensors" && extension != ".json" && extension != ".gguf" &&
+         file.filename() != "pytorch_model.bin" && !is_mllm(file);
+}
+
+Source::Source(SourceOptions options, Reporter& reporter) : options_(std::move(options)), reporter_(reporter) {
+  const fs::path path = options_.model;
+  std::error_code ignored;
+  if (!fs::exists(path, ignored) && (!looks_like_hub_id(options_.model) || path.extension() == ".mllm")) {
+    throw Error("{} is no file or folder, and no hub id of the form owner/name", options_.model);
+  }
+  if (fs::is_regular_file(path, ignored)) {
+    is_mllm_ = is_mllm(path);
+    if (!is_mllm_) refuse_file(path);
+  }
+  if (Package::is_at(path)) package_.emplace(path);
+  if (!is_mllm_ && !(options_.config.empty() && options_.tokenizer.empty() && options_.like.empty())) {
+    throw Error("-c, -t and --like go only with an .mllm file, but {} is none", options_.model)
+        .with_kind(ErrorKind::Usage);
+  }
+}
+
+std::string Source::name() const {
+  return fs::exists(options_.model) ? fs::weakly_canonical(fs::absolute(options_.model)).string() : options_.model;
+}
+
+fs::path Source::folder(HubFiles files) {
+  if (fs::exists(options_.model)) return options_.model;
+  const Snapshot snapshot = fetch_model(options_.model, files, reporter_);
+  revision_ = snapshot.revision;
+  return snapshot.folder;
+}
+
+Source Source::base() {
+  if (!options_.base.empty()) return {{.model = options_.base}, reporter_};
+  const std::string named = adapter_base(folder(HubFiles::Config));
+  if (!fs::exists(named) && !looks_like_hub_id(named)) {
+    throw Error("the adapter {} was trained on {}, which is not here", options_.model, named)
+        .with_hint("name its base model with --base.");
+  }
+  return {{.model = named}, reporter_};
+}
+
+fs::path Source::companion(const std::string& given, const char* name, std::string_view option) {
+  if (!given.empty()) return given;
+  fs::path beside = fs::path(options_.model).parent_path() / name;
+  if (fs::exists(beside)) return beside;
+  if (!options_.like.empty()) return Source({.model = options_.like}, reporter_).folder(HubFiles::Text) / name;
+  throw Error("{} needs its model's {}, and there is none beside it", options_.model, name)
+      .with_hint("add {} {}, or --like HUB_ID.", option, name)
+      .with_kind(ErrorKind::Usage);
+}
+
+Checkpoint Source::open_mllm_file() {
+  const Config config = Config::load(companion(options_.config, "config.json", "-c"));
+  if (!options_.like.empty()) {
+    const fs::path other = Source({.model = options_.like}, reporter_).folder(HubFiles::Text) / "config.json";
+    if (fs::exists(other)) {
+      for (const std::string& difference : config_differences(config, Config::load(other))) reporter_.note(difference);
+    }
+  }
+  return open_mllm(options_.model, config);
+}
+
+Checkpoint Source::checkpoint() {
+  if (package_)
+    throw Error("{} is a package, which is already quantized", options_.model)
+        .with_hint("name the checkpoint that it was made from: {}", package_->manifest().source.model);
+  const bool adapts = !is_mllm_ && is_adapter(folder(HubFiles::Config));
+  if (!adapts && !options_.base.empty()) {
+    throw Error("--base goes only with a LoRA adapter, but {} is none", options_.model).with_kind(ErrorKind::Usage);
+  }
+  if (is_mllm_) return open_mllm_file();
+  if (!adapts) return open_checkpoint(folder(HubFiles::All));
+  Source whole = base();
+  if (!whole.is_mllm_ && is_adapter(whole.folder(HubFiles::Config))) {
+    throw Error("the base of {} is {}, which is an adapter itself", options_.model, whole.options_.model)
+        .with_hint("name a whole model with --base.");
+  }
+  return merge_adapter(whole.checkpoint(), folder(HubFiles::All));
+}
+
+TextCodec Source::codec() {
+  if (package_) return package_->codec();
+  if (is_mllm_) {
+    const fs::path tokenizer = companion(options_.tokenizer, "tokenizer.json", "-t");
+    const fs::path settings = options_.like.empty()
+                                  ? fs::absolute(tokenizer).parent_path()
+                                  : Source({.model = options_.like}, reporter_).folder(HubFiles::Text);
+    TextCodec codec = TextCodec::load(tokenizer, settings);
+    if (!options_.config.empty())
+      codec.add_stop_tokens(Config::load(options_.config).text().get<Tokens>("eos_token_id", {}));
+    return codec;
+  }
+  const fs::path own = folder(HubFiles::Text);
+  if (!is_adapter(own)) return TextCodec::load(own);
+  // An adapter has a tokenizer of its own only if its training saved one.
+  TextCodec inherited = TextCodec::load(base().folder(HubFiles::Text));
+  if (!fs::exists(own / "tokenizer.json")) return inherited;
+  TextCodec codec = TextCodec::load(own);
+  codec.add_stop_tokens(inherited.stop_tokens());
+  return codec;
+}
+
+void Source::require_template(const TextCodec& codec) const {
+  if (codec.has_template()) return;
+  throw Error("{} has no chat template", options_.model)
+      .with_hint("{}--raw continues plain text.",
+                 is_mllm_ ? "--like HUB_ID or --like FOLDER takes it from the original model; " : "");
+}
+
+}  // namespace hexlm

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/checkpoint.hpp"
+#include "formats/hub.hpp"
+#include "package/package.hpp"
+
+namespace hexlm {
+
+/// What the command line calls MODEL, and the files that some kinds need beside them.
+struct SourceOptions {
+  std::string model;      // a hub id, a checkpoint, a LoRA adapter, a package or an .mllm file
+  std::string base;       // of an adapter, in place of the one that it names
+  std::string config;     // of an .mllm file; by default beside it, or from `like`
+  std::string tokenizer;  // likewise
+  std::string like;       // a hub id or a folder that lends an .mllm file its chat template
+};
+
+/// A context binary has no documented magic number, so this is any file that is not known to be something else.
+bool may_be_context_binary(const fs::path& file);
+
+/// Finds a model's files, and downloads them as they are needed.
+class Source {
+ public:
+  Source(SourceOptions options, Reporter& reporter);
+
+  /// Null unless it is one.
+  const Package* package() const { return package_ ? &*package_ : nullptr; }
+
+  /// Not of a package.
+  Checkpoint checkpoint();
+
+  TextCodec codec();
+
+  /// Throws, with the way to lend it one, if the codec has no chat template.
+  void require_template(const TextCodec& codec) const;
+
+  /// The hub id, or the absolute path.
+  std::string name() const;
+
+  /// The hub's commit, once files have been fetched.
+  const std::string& revision() const { return revision_; }
+
+ private:
+  fs::path folder(HubFiles files);
+  Source base();
+  fs::path companion(const std::string& given, const char* name, std::string_view option);
+  Checkpoint open_mllm_file();
+
+  SourceOptions options_;
+  Reporter& reporter_;
+  bool is_mllm_ = false;
+  std::optional<Package> package_;
+  std::string revision_;
+};
+
+}  // namespace hexlm

@@ -1,0 +1,1 @@
+hexlm_layer(verify USES engine compiler)

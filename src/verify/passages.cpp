@@ -1,0 +1,96 @@
+#include "verify/passages.hpp"
+
+#include <numbers>
+
+#include "backend/logits.hpp"
+
+namespace hexlm {
+namespace {
+
+constexpr int kPassageRows = 128;
+
+constexpr std::string_view kProse =
+    "A river begins as rain that falls on high ground. Some of the water sinks into the soil, and some of it runs "
+    "downhill in small streams that join one another on the way to the sea. Over thousands of years the moving water "
+    "wears away the rock and carries sand and mud to the lowlands, where it leaves them behind in wide, flat plains. "
+    "People have always settled on these plains, because the soil is good for farming and the river gives them water "
+    "to drink, fish to eat and an easy way to travel. Many of the oldest cities in the world stand beside a river, and "
+    "most of them have had to learn how to live with floods.";
+
+constexpr std::string_view kQuestion = "How do I keep bread fresh for longer?";
+constexpr std::string_view kAnswer =
+    "Keep it at room temperature in a paper bag or a bread box, with the cut side down. The refrigerator makes bread "
+    "go "
+    "stale faster, so avoid it. If you will not finish the loaf within three days, slice it and put it in the freezer. "
+    "You can then toast the slices one at a time, straight from frozen.";
+
+constexpr std::string_view kCode = R"(def count_words(lines: list[str]) -> dict[str, int]:
+    """Return how often each word occurs."""
+    counts = {}
+    for line in lines:
+        for word in line.lower().split():
+            counts[word] = counts.get(word, 0) + 1
+    return counts
+
+
+if __name__ == "__main__":
+    with open("notes.txt") as file:
+        print(count_words(file.readlines()))
+)";
+
+constexpr std::string_view kChinese =
+    "春天来了，天气一天比一天暖和。早上，很多人到公园里跑步、打太极拳，孩子们在草地上放风筝。"
+    "河边的柳树长出了新的叶子，农民也开始在田里忙碌起来。";
+
+Tokens at_most(Tokens tokens, int rows) {
+  tokens.resize(std::min<size_t>(tokens.size(), rows));
+  return tokens;
+}
+
+Tokens conversation(const TextCodec& codec) {
+  if (!codec.has_template()) return codec.tokenizer().encode(std::string(kQuestion) + "\n" + std::string(kAnswer));
+  const std::vector<Message> messages = {{"user", std::string(kQuestion)}, {"assistant", std::string(kAnswer)}};
+  return codec.encode_chat(messages, {.add_generation_prompt = false});
+}
+
+}  // namespace
+
+Script reference_script(const TextCodec& codec, int max_context) {
+  const Tokenizer& tokenizer = codec.tokenizer();
+  Script script;
+  for (const Tokens& passage :
+       {tokenizer.encode(kProse), conversation(codec), tokenizer.encode(kCode), tokenizer.encode(kChinese)}) {
+    const Tokens tokens = at_most(passage, std::min(kPassageRows, max_context));
+    script.push_back({.restarts = true, .tokens = tokens, .logit_rows = static_cast<int>(tokens.size())});
+  }
+  return script;
+}
+
+Script probe_script(const TextCodec& codec, int context, int chunk) {
+  constexpr int kDecodeSteps = 2;
+  const Tokens text = codec.tokenizer().encode(kProse);
+  Script script;
+  size_t next = 0;
+  for (const int rows : {std::clamp(chunk / 4, 2, context - chunk - kDecodeSteps), chunk, 1, 1}) {
+    Feed& feed = script.emplace_back();
+    while (std::ssize(feed.tokens) < rows) feed.tokens.push_back(text[next++ % text.size()]);
+  }
+  return script;
+}
+
+double bits_per_byte(const Model& model, const TextCodec& codec, Reporter& reporter) {
+  const Tokens tokens = at_most(codec.tokenizer().encode(kProse), std::min(kPassageRows, model.max_context()));
+  const int predicted = static_cast<int>(tokens.size()) - 1;
+  double nats = 0;
+  size_t bytes = 0;
+  play(model, {{.tokens = at_most(tokens, predicted), .logit_rows = predicted}}, reporter,
+       [&](int row, std::span<const float> logits) {
+         const Token next = tokens[row + 1];
+         if (next >= std::ssize(logits)) return;  // running it is the error that names the cause
+         nats += log_normalizer(logits) - logits[next];
+         bytes += codec.tokenizer().bytes_of(next).size();
+       });
+  return nats / std::numbers::ln2 / static_cast<double>(std::max<size_t>(bytes, 1));
+}
+
+}  // namespace hexlm

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+
+#include "base/json.hpp"
+#include "package/recording.hpp"
+#include "verify/layer_check.hpp"
+
+namespace hexlm {
+
+/// The compiler's own figures, which are good for comparing builds and are not a phone's speed.
+struct Estimate {
+  std::string cycles_soc;  // which stood in for the target; empty if cycles were not estimated
+  int64_t prefill_cycles_per_token = 0;
+  int64_t decode_cycles_per_token = 0;
+  int64_t decode_read_bytes = 0;
+  int64_t prefill_spilled_bytes = 0;
+};
+
+struct BinaryRecord {
+  std::string file;
+  uint64_t bytes = 0;
+  std::string hash;
+  bool executed = false;  // loaded from the file and run, which a PC can do only without weight sharing
+};
+
+/// What `compile` found out about one build.
+struct Report {
+  std::string model;
+  std::string soc;
+  std::string qnn_version;
+  int context = 0;
+  int chunk = 0;
+  bool incoherent = false;
+
+  double max_kl = 0;
+  std::optional<Agreement> with_float;  // of the emulator; absent if there never was a float model
+  std::vector<LayerError> layers;       // the simulator against the emulator
+  std::vector<BinaryRecord> binaries;
+  Estimate estimate;
+
+  std::string failure;  // empty if the build is verified
+
+  bool verified() const { return failure.empty() && !layers.empty(); }
+  double worst_layer_error() const;
+};
+
+Json report_json(const Report& report);
+
+/// Writes report.json and report.html.
+void write_report(const Report& report, const fs::path& folder);
+
+}  // namespace hexlm

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/backend.hpp"
+#include "text/codec.hpp"
+
+namespace hexlm {
+
+/// Tokens to run from an empty sequence, and which of them the model has to predict.
+struct Exercise {
+  Tokens tokens;
+  std::vector<int> scored;  // ascending, and above 0
+};
+
+/// llama.cpp's method, so that figures compare: consecutive windows, each scored on its last `rows / 2 - 1` tokens.
+/// At most `most` of them; 0 for all.
+std::vector<Exercise> text_exercises(const TextCodec& codec, std::string_view text, int rows, int most);
+
+struct Score {
+  int tokens = 0;
+  double perplexity = 0;
+
+  // Only with a reference.
+  std::optional<double> reference_perplexity;
+  std::optional<double> kl;    // the mean divergence from the reference
+  std::optional<double> top1;  // how often both pick the same token
+};
+
+/// `reference` may be null, or the model itself.
+Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter);
+
+}  // namespace hexlm
