@@ -1,5 +1,7 @@
 #include "base/bytes.hpp"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -22,12 +24,17 @@ Bytes Bytes::slice(size_t offset, size_t size) const {
 }
 
 Buffer::Buffer(size_t size) : size_(size) {
-  // calloc leaves fresh pages untouched, where an aligned allocation would have to be cleared by hand.
-  void* block = size <= PTRDIFF_MAX - kAlignment ? std::calloc(size + kAlignment, 1) : nullptr;
-  if (block == nullptr) throw Error("out of memory: cannot allocate {}", format_bytes(size));
-  const std::shared_ptr<void> owner(block, std::free);
-  size_t space = size + kAlignment;
-  data_ = {owner, static_cast<std::byte*>(std::align(kAlignment, size, block, space))};
+  // calloc clears the memory that it recycles, which would touch every page of a KV cache that is still empty.
+  constexpr size_t kSmallestMapping = size_t{1} << 20;
+  if (size >= kSmallestMapping) {
+    void* pages = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages != MAP_FAILED) data_ = {static_cast<std::byte*>(pages), [size](void* start) { ::munmap(start, size); }};
+  } else if (void* block = std::calloc(size + kAlignment, 1)) {
+    const std::shared_ptr<void> owner(block, std::free);
+    size_t space = size + kAlignment;
+    data_ = {owner, static_cast<std::byte*>(std::align(kAlignment, size, block, space))};
+  }
+  if (data_ == nullptr) throw Error("out of memory: cannot allocate {}", format_bytes(size));
 }
 
 }  // namespace hexlm
