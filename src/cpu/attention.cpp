@@ -12,9 +12,6 @@ namespace {
 /// The queries that pass a segment together: whole register tiles, whose scores and sums fit the L2 cache beside it.
 constexpr int kBundleQueries = 48;
 
-/// Up to this many queries for each KV head (a decode step, or a few guessed tokens), threads share out the segments.
-constexpr int kFewQueries = 16;
-
 /// Attention to some of the rows, before the division. It lies in `floats(count, width)` floats.
 struct Part {
   float* sums;  // [count][width]
@@ -153,6 +150,7 @@ void attend_by_bundles(const AttentionJob& job, Rows<float> scratch, ThreadPool&
   });
 }
 
+/// For a decode step or a few guessed tokens, whose one bundle for each KV head would leave threads idle.
 void attend_by_segments(const AttentionJob& job, Interval segments, Rows<float> scratch, float* parts,
                         ThreadPool& pool) {
   const Interval queries = {0, job.queries.rows * job.sharing()};
@@ -179,7 +177,7 @@ void attend_by_segments(const AttentionJob& job, Interval segments, Rows<float> 
 void Attender::reserve(const Attention& op, int context) {
   const int width = KvCache::width_for(op);
   scratch_.reserve<float>(machine_.pool.size() * Bundle::scratch_floats(width));
-  parts_.reserve<float>(ceil_div<size_t>(context, kSegmentRows) * op.kv_heads * Part::floats(kFewQueries, width));
+  parts_.reserve<float>(ceil_div<size_t>(context, kSegmentRows) * op.kv_heads * Part::floats(kBundleQueries, width));
 }
 
 Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<const float> queries, Rows<float> out) {
@@ -188,7 +186,7 @@ Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<co
   const AttentionJob job = {machine_.kernels.floats, op, cache, first, queries, out};
   const Rows<float> scratch = {.data = scratch_.as<float>().data(), .stride = Bundle::scratch_floats(job.width())};
   const Interval segments = job.segments_for(0, queries.rows - 1);
-  if (queries.rows * job.sharing() <= kFewQueries && segments.size() > 1) {
+  if (queries.rows * job.sharing() <= kBundleQueries && segments.size() > 1) {
     attend_by_segments(job, segments, scratch, parts_.as<float>().data(), machine_.pool);
   } else {
     attend_by_bundles(job, scratch, machine_.pool);

@@ -46,7 +46,9 @@ class CpuSequence final : public Sequence {
  private:
   /// Even chunks, as a short last one would read all the weights for a few rows.
   int chunk_rows(int /*past*/, int waiting) const override {
-    return std::min(most_rows_, std::min(waiting, round_up(ceil_div(waiting, ceil_div(waiting, most_rows_)), 4)));
+    constexpr int kWholeTiles = 8;  // rows that fill the register tiles of most kernels
+    const int even = ceil_div(waiting, ceil_div(waiting, most_rows_));
+    return std::min({round_up(even, kWholeTiles), waiting, most_rows_});
   }
 
   KvRows read_cache(int cache, int rows) const override { return caches_[cache].read(rows); }

@@ -15,8 +15,8 @@ std::string describe(const Graph& graph, const cpu::Stage& stage) {
 TEST(CpuPlan, FusesRowOpsAndLinearsThatShareAnInput) {
   const Graph graph = tiny_graph({{Kept::Lpbq16}});
   const cpu::Plan plan = cpu::make_plan(graph, true);
-  std::vector<std::string> stages;
-  for (int i = 0; i < 11; ++i) stages.push_back(describe(graph, plan.stages[i]));
+  std::vector<std::string> stages(11);
+  for (size_t i = 0; i < stages.size(); ++i) stages[i] = describe(graph, plan.stages[i]);
   EXPECT_THAT(stages, ElementsAre("embed rms_norm quantize", "linear linear linear", "rms_norm rope rms_norm rope",
                                   "attention", "quantize", "linear", "add rms_norm quantize", "linear linear",
                                   "gated quantize", "linear", "add layer_norm quantize"));

@@ -111,7 +111,7 @@ class TileMultiplier {
         }
       }
       const InputGroup* x = p.x + static_cast<size_t>(first_row) * p.groups + first;
-      pass_rows<Isa::kTileRows>(panel, groups, x, p.groups, rows, totals);
+      pass_rows<Isa::kTileRows>(p, panel, groups, x, rows, totals, p.out + first_row * p.out_stride + channel);
     }
     for (int row = 0; row < rows; ++row) {
       HEXLM_UNROLL
@@ -119,11 +119,17 @@ class TileMultiplier {
     }
   }
 
-  /// Takes kRows rows at a time, and leaves the rest to smaller tiles.
+  /// Takes kRows rows at a time, and leaves the rest to smaller tiles. `out` is only prefetched: each of its rows
+  /// lies on another page, where no hardware prefetcher looks.
   template <int kRows, class Unpacked>
-  [[gnu::noinline]] static void pass_rows(const Unpacked (*panel)[Isa::kPanelTiles], int groups, const InputGroup* x,
-                                          size_t stride, int rows, Total (*totals)[kVectors]) {
+  [[gnu::noinline]] static void pass_rows(const TileProduct<Out>& p, const Unpacked (*panel)[Isa::kPanelTiles],
+                                          int groups, const InputGroup* x, int rows, Total (*totals)[kVectors],
+                                          const Out* out) {
+    const size_t stride = p.groups;
     for (; rows >= kRows; rows -= kRows, x += kRows * stride, totals += kRows) {
+      for (int row = 0; row < kRows; ++row, out += p.out_stride) {
+        for (int tile = 0; tile < Isa::kPanelTiles; ++tile) __builtin_prefetch(out + tile * kChannels, 1, 2);
+      }
       for (int group = 0; group < groups; ++group) {
         Ints sums[kRows][kVectors];
         Isa::multiply(panel[group], x + group, stride, sums);
@@ -136,7 +142,7 @@ class TileMultiplier {
       }
     }
     if constexpr (kRows > 1) {
-      if (rows > 0) pass_rows<(kRows > 4 ? 4 : kRows / 2)>(panel, groups, x, stride, rows, totals);
+      if (rows > 0) pass_rows<(kRows > 4 ? 4 : kRows / 2)>(p, panel, groups, x, rows, totals, out);
     }
   }
 };

@@ -57,9 +57,14 @@ struct OuterProducts {
     constexpr int kColumns = kVectors * V::kLanes;
     constexpr int kFewest = kVectors == 1 ? 1 : kColumns;  // only a single vector may be ragged
     for (; column + kFewest <= columns; column += kColumns) {
-      // Only f16 is worth the code: f32 is a panel that was just written, or a cache that serves as a reference.
-      constexpr bool kMayPrefetch = std::is_same_v<T, Half> && kVectors == vectors_for(kRows);
-      upcoming != nullptr ? run_tile<kRows, kVectors, kMayPrefetch>(column) : run_tile<kRows, kVectors, false>(column);
+      // Only f16 is worth prefetching: f32 is a panel that was just written, or a cache that serves as a reference.
+      if constexpr (std::is_same_v<T, Half> && kVectors == vectors_for(kRows)) {
+        if (upcoming != nullptr) {
+          run_tile<kRows, kVectors, true>(column);
+          continue;
+        }
+      }
+      run_tile<kRows, kVectors, false>(column);
     }
     if constexpr (kVectors > 1) {
       if (column < columns) run_columns<kRows, kVectors / 2>(column);

@@ -18,6 +18,7 @@
 //     kLanes, kRegisters                    the floats in a register, and how many registers there are
 //     fma(a, b, c)                          a * b + c, rounded once
 //     widen(const Half*), widen(const BFloat*), narrow(Floats, Half*)
+//     sum_block(const int8_t*)              the sum of kSmallBlock values
 //     narrow(const Ints (&)[4])             to Bytes, in order; the values fit int8
 namespace hexlm::cpu {
 namespace {

@@ -35,8 +35,8 @@ static Result by_halves(Whole whole, Convert convert) {
 
 #undef _mm512_maskz_cvtps_ph
 #define _mm512_maskz_cvtph_ps(all, x) \
-  simulated::by_halves<simde__m512, __m128i>(x, [](__m128i half) { return _mm256_cvtph_ps(half); })
+  simulated::by_halves<simde__m512, __m128i>((void(all), x), [](__m128i half) { return _mm256_cvtph_ps(half); })
 #define _mm512_maskz_cvtepu16_epi32(all, x) \
-  simulated::by_halves<simde__m512i, __m128i>(x, [](__m128i half) { return _mm256_cvtepu16_epi32(half); })
+  simulated::by_halves<simde__m512i, __m128i>((void(all), x), [](__m128i half) { return _mm256_cvtepu16_epi32(half); })
 #define _mm512_maskz_cvtps_ph(all, x, rounding) \
-  simulated::by_halves<__m256i, __m256>(x, [](__m256 half) { return _mm256_cvtps_ph(half, rounding); })
+  simulated::by_halves<__m256i, __m256>((void(all), x), [](__m256 half) { return _mm256_cvtps_ph(half, rounding); })
