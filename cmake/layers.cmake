@@ -4,6 +4,10 @@ target_compile_options(hexlm_options INTERFACE -ffp-contract=off -Wall -Wextra -
                        -Wno-missing-field-initializers $<$<BOOL:${HEXLM_WERROR}>:-Werror>)
 target_include_directories(hexlm_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(hexlm_options INTERFACE HEXLM_VERSION="${PROJECT_VERSION}")
+if(HEXLM_SANITIZE)
+  target_compile_options(hexlm_options INTERFACE -fsanitize=${HEXLM_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(hexlm_options INTERFACE -fsanitize=${HEXLM_SANITIZE})
+endif()
 
 # hexlm_layer(<name> [USES <layer>...] [LIBRARIES <target>...]) builds every source below the current folder.
 # A layer may use only layers that already exist, and may include only the headers of those that it uses.

@@ -14,8 +14,18 @@ function(hexlm_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-foreach(layer IN LISTS HEXLM_LAYERS)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${layer}/CMakeLists.txt)
-    add_subdirectory(${layer})
-  endif()
+foreach(layer base formats text cpu)
+  add_subdirectory(${layer})
 endforeach()
+
+# The layers above share one program: most of the time to build each would go into GoogleTest's headers.
+file(GLOB upper CONFIGURE_DEPENDS graph/*.cpp npu/*.cpp package/*.cpp engine/*.cpp quant/*.cpp compiler/*.cpp verify/*.cpp)
+add_executable(toolchain_test ${upper})
+target_link_libraries(toolchain_test PRIVATE hexlm_test_support hexlm_toolchain)
+target_compile_options(toolchain_test PRIVATE -O0)
+add_test(NAME toolchain COMMAND toolchain_test)
+
+set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
+add_test(NAME cli COMMAND ${python} -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/cli)
+add_test(NAME text_differential COMMAND ${python} ${PROJECT_SOURCE_DIR}/tools/compare_text.py $<TARGET_FILE:text_driver>)
+set_tests_properties(cli text_differential PROPERTIES LABELS python ENVIRONMENT HEXLM=$<TARGET_FILE:hexlm>)

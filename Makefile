@@ -1,0 +1,56 @@
+# A thin layer over CMake's presets. tools/setup installs what a target needs, and says so.
+
+MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
+QUESTION := What is the capital of France?
+FUZZ_SECONDS ?= 600
+VENV := .deps/venv/bin
+
+.PHONY: all qnn demo test sanitize lint format test-arm test-full fuzz clean
+
+all:
+	@tools/setup build
+	cmake --preset release $(CMAKE_FLAGS)
+	cmake --build build --target hexlm
+
+qnn:
+	@tools/setup qnn
+
+demo: all qnn
+	build/hexlm run $(MODEL) -p "$(QUESTION)" --temperature 0
+	build/hexlm compile $(MODEL) --soc SM8650 -o smol --context 256 --no-estimate
+	build/hexlm run smol --backend npu -p "$(QUESTION)" --temperature 0 -n 8
+
+test: all qnn
+	@tools/setup python
+	cmake --build build
+	ctest --preset release
+
+sanitize: qnn
+	@tools/setup build clang python
+	cmake --preset sanitize
+	cmake --build build-sanitize
+	ctest --preset sanitize
+
+lint:
+	@tools/setup build clang python
+	tools/lint
+
+format:
+	@tools/setup clang python
+	tools/lint --fix
+
+test-arm:
+	@tools/setup build arm
+	tools/test-arm
+
+# Real weights. HEXLM_SHARED_DATA may name a folder with evaluation text and mllm's samples: see CONTRIBUTING.md.
+test-full: all qnn
+	@tools/setup python
+	$(VENV)/pytest -rs tests/full
+
+fuzz:
+	@tools/setup build clang
+	tools/fuzz $(FUZZ_SECONDS)
+
+clean:
+	rm -rf build build-*

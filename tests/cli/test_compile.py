@@ -1,0 +1,137 @@
+"""The main job, on Qualcomm's real compiler and simulator. Without QNN these fail."""
+
+import json
+import platform
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import MODELS, PROGRAM, TINY_BUILD, continuation, hexlm, refusal, result
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's compiler runs only on x86-64")
+
+LLAMA = MODELS / "llama"
+TWO_CHUNKS = "A river begins as rain on high ground."
+
+
+def compile_to(folder, *more, model=LLAMA, soc="SM8650", **options):
+    return result("compile", model, "--soc", soc, "-o", folder, *TINY_BUILD, *more, **options)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built") / "package"
+    compile_to(folder)
+    return folder
+
+
+@pytest.fixture
+def package(built, tmp_path):
+    return shutil.copytree(built, tmp_path / "package")
+
+
+def assert_npu_follows_the_emulator(folder):
+    npu, emulator = (continuation(folder, TWO_CHUNKS, 4, "--backend", backend) for backend in ("npu", "emulator"))
+    assert len(npu["prompt_ids"]) > 16
+    assert npu["backend"] == "npu"
+    assert npu["ids"] == emulator["ids"]
+    assert npu["logprobs"] == pytest.approx(emulator["logprobs"], abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3"])
+def test_each_dense_family_compiles_and_runs(name, tmp_path):
+    report = compile_to(tmp_path / "out", model=MODELS / name)
+    assert report["verified"]
+    assert report["graphs_executed"] == ["decode0", "head", "prefill0"]
+    assert not report["binaries"][0]["executed"]
+    assert_npu_follows_the_emulator(tmp_path / "out")
+
+
+def test_a_package_gains_a_build_for_each_soc(package):
+    for soc in ("8 Gen 1", "SM8550", "8 Elite", "SM8850"):
+        assert result("compile", package, "--soc", soc, *TINY_BUILD)["verified"]
+    verdict = result("verify", package)
+    assert [build["soc"] for build in verdict["builds"]] == ["SM8450", "SM8550", "SM8650", "SM8750", "SM8850"]
+    binary = result("inspect", package / "npu/SM8750/context0.bin")
+    assert (binary["soc"], binary["htp"], len(binary["graphs"])) == ("SM8750", 79, 3)
+
+
+def test_an_unshared_binary_loads_in_a_fresh_process(tmp_path):
+    assert compile_to(tmp_path / "out", "--no-weight-sharing")["binaries"][0]["executed"]
+    assert_npu_follows_the_emulator(tmp_path / "out")
+    (tmp_path / "out/weights.safetensors").unlink()
+    (tmp_path / "out/npu/SM8650/graphs.json").unlink()
+    assert len(continuation(tmp_path / "out", TWO_CHUNKS, 2, "--backend", "npu")["ids"]) == 2
+
+
+def test_cycles_are_estimated_on_a_stand_in(package):
+    estimate = result("compile", package, "--soc", "SM8850", "--context", 64)["estimate"]
+    assert estimate["cycles_soc"] == "SA8797"
+    assert 0 < estimate["prefill_cycles_per_token"] < estimate["decode_cycles_per_token"]
+    assert estimate["decode_read_bytes"] > 0
+
+
+def test_a_build_that_fails_its_gate_is_not_written(tmp_path):
+    assert not compile_to(tmp_path / "out", "--max-kl", "0.001", status=3)["verified"]
+    assert not (tmp_path / "out").exists()
+    assert "the weights alone cause" in json.loads((tmp_path / "out.SM8650.failed/report.json").read_text())["failure"]
+
+
+def test_a_model_that_talks_nonsense_is_flagged(tmp_path):
+    assert "--allow-incoherent" in refusal("quantize", LLAMA, "-o", tmp_path / "out", status=3)
+
+
+def test_verify_finds_a_flipped_byte(package):
+    binary = package / "npu/SM8650/context0.bin"
+    data = bytearray(binary.read_bytes())
+    data[len(data) // 2] ^= 1
+    binary.write_bytes(data)
+    assert "context0.bin has changed" in result("verify", package, status=3)["failure"]
+
+
+def test_a_cut_off_package_is_refused(package):
+    weights = package / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1])
+    assert "weights.safetensors is cut off" in refusal("run", package, "-p", "a")
+
+
+def test_refusals_name_the_way_forward(built, tmp_path):
+    assert "SM8750 HTP v79 Snapdragon 8 Elite" in refusal("compile", built, "--soc", "SM1234", status=2)
+    assert "make qnn" in refusal("compile", built, "--soc", "SM8650", env={"HEXLM_QNN": str(tmp_path)})
+    assert "context holds 64" in refusal("run", built, "--backend", "npu", "-p", "~" * 80)
+    assert f"hexlm compile {built} --soc SM8550" in refusal(
+        "run", built, "--backend", "npu", "--soc", "SM8550", "-p", "a"
+    )
+    assert "hexlm inspect" in refusal("run", built / "npu/SM8650/context0.bin", "-p", "a")
+    assert "routed experts" in refusal("compile", MODELS / "phimoe", "--soc", "SM8650", "-o", tmp_path / "out")
+
+
+def test_libraries_that_do_not_load_are_refused(built, tmp_path):
+    for name in ("libQnnHtp.so", "libQnnSystem.so"):
+        (tmp_path / name).write_text("not a library")
+    assert "cannot load" in refusal("compile", built, "--soc", "SM8650", "--qnn", tmp_path)
+
+
+def test_a_folder_that_is_no_package_is_left_alone(tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "my web app"}')
+    assert "is not a package and not empty" in refusal("quantize", LLAMA, "-o", tmp_path, "--allow-incoherent")
+    assert [path.name for path in tmp_path.iterdir()] == ["manifest.json"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_compile_leaves_no_package(tmp_path, stop):
+    out = tmp_path / "out"
+    process = subprocess.Popen([PROGRAM, "compile", LLAMA, "--soc", "SM8650", "-o", out, "--allow-incoherent"])
+    while not any(out.glob("*/graph.json")):
+        assert process.poll() is None
+        time.sleep(0.002)
+    process.send_signal(stop)
+    assert process.wait() == (1 if stop == signal.SIGINT else -stop)
+    assert "not a package" in refusal("verify", out)
+    assert compile_to(out)["verified"]
+
+
+def test_auto_says_why_it_takes_the_cpu(built):
+    assert "using the CPU" in hexlm("run", built, "-p", "a", "-n", 1).stderr

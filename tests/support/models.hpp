@@ -1,0 +1,51 @@
+#pragma once
+
+#include "compiler/lower.hpp"
+#include "cpu/cpu.hpp"
+#include "models/import.hpp"
+#include "npu/qnn/locate.hpp"
+#include "quant/nearest.hpp"
+#include "quant/ranges.hpp"
+#include "quant/recipe.hpp"
+#include "support/support.hpp"
+
+namespace hexlm::test {
+
+inline ThreadPool& shared_pool() {
+  static ThreadPool pool(2);
+  return pool;
+}
+
+inline Tokens random_tokens(int count, uint32_t seed) {
+  Tokens tokens;
+  for (const float value : random_floats(count, seed, 1000)) tokens.push_back(static_cast<int>(std::abs(value)) % 300);
+  return tokens;
+}
+
+/// One of the checkpoints in tests/data/models.
+inline Graph tiny_model(const std::string& name) { return import_model(open_checkpoint(data_path("models") / name)); }
+
+inline Graph tiny_quantized(const std::string& name, const Recipe& recipe = Recipe::named("w4a16")) {
+  Graph graph = tiny_model(name);
+  round_to_nearest(graph, recipe.formats(graph), shared_pool(), Reporter::silent());
+  calibrate_ranges(graph, {Window::of_text(random_tokens(96, 1)), Window::of_text(random_tokens(24, 2))}, shared_pool(),
+                   Reporter::silent());
+  return graph;
+}
+
+/// Throws if QNN is missing: a test of the NPU path never skips on a host that could run it.
+inline fs::path qnn_folder() {
+  return qnn::locate(std::getenv("HEXLM_QNN") == nullptr ? fs::path(HEXLM_SOURCE_DIR) / ".deps/qnn" : fs::path());
+}
+
+/// Keeps the notes, and cancels at the given check.
+class TestReporter final : public Reporter {
+ public:
+  void note(std::string_view message) override { notes.emplace_back(message); }
+  bool cancelled() const override { return checks_left-- <= 0; }
+
+  std::vector<std::string> notes;
+  mutable int checks_left = INT32_MAX;
+};
+
+}  // namespace hexlm::test
