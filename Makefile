@@ -3,9 +3,8 @@
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 QUESTION := What is the capital of France?
 FUZZ_SECONDS ?= 600
-VENV := .deps/venv/bin
 
-.PHONY: all qnn demo test sanitize lint format test-arm test-full fuzz clean
+.PHONY: all qnn demo test sanitize lint format test-arm test-full bench fuzz clean
 
 all:
 	@tools/setup build
@@ -46,7 +45,11 @@ test-arm:
 # Real weights. HEXLM_SHARED_DATA may name a folder with evaluation text and mllm's samples: see CONTRIBUTING.md.
 test-full: all qnn
 	@tools/setup python
-	$(VENV)/pytest -rs tests/full
+	.deps/venv/bin/pytest -rs tests/full
+
+# make bench GGUF=model-q4_0.gguf LLAMA_BENCH=path/to/llama-bench
+bench: all
+	python3 tools/compare_speed.py $(MODEL) $(GGUF) --llama-bench $(LLAMA_BENCH)
 
 fuzz:
 	@tools/setup build clang

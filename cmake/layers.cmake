@@ -4,7 +4,11 @@ target_compile_options(hexlm_options INTERFACE -ffp-contract=off -Wall -Wextra -
                        -Wno-missing-field-initializers $<$<BOOL:${HEXLM_WERROR}>:-Werror>)
 target_include_directories(hexlm_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(hexlm_options INTERFACE HEXLM_VERSION="${PROJECT_VERSION}")
+
+# For layers whose loops matter. Under sanitizers, -O3 would take minutes to compile.
+set(HEXLM_VECTORIZED -O3 -fno-math-errno)
 if(HEXLM_SANITIZE)
+  set(HEXLM_VECTORIZED -O1 -Wno-pass-failed)
   target_compile_options(hexlm_options INTERFACE -fsanitize=${HEXLM_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(hexlm_options INTERFACE -fsanitize=${HEXLM_SANITIZE})
 endif()

@@ -1,7 +1,7 @@
 hexlm_layer(cpu USES backend)
 
 # Slow kernels would slow down every test above them, so they are optimized in every preset.
-target_compile_options(hexlm_cpu PRIVATE $<IF:$<BOOL:${HEXLM_SANITIZE}>,-O1,-O3> -fno-math-errno)
+target_compile_options(hexlm_cpu PRIVATE ${HEXLM_VECTORIZED})
 
 # hexlm_kernels(<source> <flag>...) compiles one instruction set's kernels apart from all other code.
 function(hexlm_kernels source)

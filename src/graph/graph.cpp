@@ -86,8 +86,9 @@ void Graph::check_structure() const {
 }
 
 NodeSpan Graph::layer(int index) const {
-  const auto found = std::ranges::equal_range(nodes, index, {}, &Node::layer);
-  return {static_cast<ValueId>(found.begin() - nodes.begin()), static_cast<ValueId>(found.end() - nodes.begin())};
+  const auto id_of = [&](auto position) { return static_cast<ValueId>(position - nodes.begin()); };
+  return {id_of(std::ranges::lower_bound(nodes, index, {}, &Node::layer)),
+          id_of(std::ranges::upper_bound(nodes, index, {}, &Node::layer))};
 }
 
 std::vector<ValueId> Graph::attention_nodes() const {

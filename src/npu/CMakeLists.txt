@@ -1,5 +1,3 @@
 hexlm_layer(npu USES cpu LIBRARIES ${CMAKE_DL_LIBS})
-# The emulator spends its time in loops that only -O3 vectorizes.
-if(NOT HEXLM_SANITIZE)
-  target_compile_options(hexlm_npu PRIVATE -O3)
-endif()
+set_source_files_properties(emulator.cpp encoding.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            COMPILE_OPTIONS "${HEXLM_VECTORIZED}")

@@ -1,4 +1,4 @@
 hexlm_layer(quant USES engine)
 if(NOT HEXLM_SANITIZE)
-  target_compile_options(hexlm_quant PRIVATE -O3)
+  target_compile_options(hexlm_quant PRIVATE ${HEXLM_VECTORIZED})
 endif()
