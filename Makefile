@@ -4,6 +4,8 @@ MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct
 QUESTION := What is the capital of France?
 FUZZ_SECONDS ?= 600
 
+# Two runs of apt would fight over its lock. Ninja uses all cores anyway.
+.NOTPARALLEL:
 .PHONY: all qnn demo test sanitize lint format test-arm test-full bench fuzz clean
 
 all:

@@ -8,15 +8,15 @@ namespace {
 constexpr int kMostTokens = 1 << 24;
 
 template <class Choice, class Target>
-void add_choice(CLI::App& app, const std::string& name, Target& target,
-                const std::vector<std::pair<std::string, Choice>>& choices, const std::string& help) {
+CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
+                        const std::vector<std::pair<std::string, Choice>>& choices, const std::string& help) {
   std::vector<std::string> names;
   names.reserve(choices.size());
   for (const auto& choice : choices) names.push_back(choice.first);
   const auto store = [&target, choices](const std::string& chosen) {
     target = std::ranges::find(choices, chosen, &std::pair<std::string, Choice>::first)->second;
   };
-  app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(names));
+  return app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(names));
 }
 
 void add_count(CLI::App& app, const std::string& name, int& target, int least, const std::string& help) {
@@ -130,9 +130,8 @@ class Grammar {
         ->each(mark)
         ->type_name("FILE");
     app.add_option("--recipe", options.recipe, "w4a16, w8a16, or a JSON file")->capture_default_str()->each(mark);
-    app.add_option("--method", options.method, "How weights are rounded")
-        ->capture_default_str()
-        ->check(CLI::IsMember({"nearest"}))
+    add_choice<Method>(app, "--method", options.method, {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}},
+                       "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate")
         ->each(mark);
     app.add_flag("--allow-incoherent", options.allow_incoherent,
                  "Admit a model that talks nonsense in float, such as a random one");
@@ -147,6 +146,9 @@ class Grammar {
     app.add_option("--max-kl", options.max_kl, "The most divergence from the float model that passes")
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
+    app.add_option("--shard-bytes", options.lower.shard_bytes, "The most weights in one context binary")
+        ->capture_default_str()
+        ->check(CLI::PositiveNumber.description(""));
     app.add_flag("!--no-weight-sharing", options.share_weights, "Twice the size, but a PC can load the binaries");
     app.add_flag("!--no-estimate", options.estimate_cycles, "Skip the second compilation that estimates cycles");
     app.add_option("--aot_config", a_.aot_config, "Take the SoC from mllm's settings file")->type_name("FILE");
@@ -195,6 +197,7 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words, Co
   Arguments arguments;
   const Grammar grammar(app, arguments);
   try {
+    if (count == 2 && std::string_view(words[1]) == "help") throw CLI::CallForHelp();
     app.parse(count, words);
   } catch (const CLI::Success& request) {
     std::ostringstream text;
@@ -203,8 +206,11 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words, Co
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     const std::vector<CLI::App*> chosen = app.get_subcommands();
-    throw Error("{}", error.what())
-        .with_hint("see `hexlm {}--help`.", chosen.empty() ? "" : chosen.front()->get_name() + " ")
+    const std::string_view message = error.what();
+    const bool stray_prompt = error.get_name() == "ExtrasError" && app.got_subcommand("run");
+    throw Error("{}", message == "--model is required" ? "MODEL is required" : message)
+        .with_hint("{}see `hexlm {}--help`.", stray_prompt ? "a prompt goes after -p, in quotes; " : "",
+                   chosen.empty() ? "" : chosen.front()->get_name() + " ")
         .with_kind(ErrorKind::Usage);
   }
   if (arguments.command == nullptr)

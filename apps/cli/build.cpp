@@ -46,6 +46,8 @@ std::string describe_build(const Report& report, const fs::path& folder) {
   if (report.with_float) {
     text += fmt::format("  emulator against float:      KL {:.4f} (limit {})\n", report.with_float->kl, report.max_kl);
   }
+  text += fmt::format("  emulator against CPU:        KL {:.4f} (limit {})\n", *report.kl_from_cpu,
+                      report.max_kl_from_cpu());
   text += fmt::format("  simulator against emulator:  {:.2f}% in the worst layer (limit {}%)\n",
                       100 * report.worst_layer_error(), 100 * kMostLayerError);
   text += fmt::format("  context binaries:            {}, {}\n", report.binaries.size(), format_bytes(bytes));
@@ -104,23 +106,17 @@ void verify_command(const Arguments& arguments, Console& console) {
   options.backend = BackendChoice::Npu;
   const bool only_one = !options.soc.empty() || (!qnn::kHostCompiles && !package.socs().empty());
   const std::vector<const Soc*> socs = only_one ? std::vector{&choose_soc(package, options)} : package.socs();
+  const int files = package.check_hashes(socs, console);
   ThreadPool pool(arguments.threads);
-  Json json = {{"verified", true}, {"files", package.manifest().files.size()}, {"builds", Json::array()}};
-  std::string text = fmt::format("all {} files have their hashes\n", package.manifest().files.size());
-  try {
-    package.check_hashes(console);
-    for (const Soc* soc : socs) {
-      options.soc = soc->name;
-      const Recording probes = Recording::read(package.file(build_file(soc->name, kProbesFile)));
-      const Agreement agreement = replay_probes(probes, *load_package(package, options, pool, console), console);
-      json["builds"].push_back({{"soc", soc->name}, {"probes", agreement.rows}, {"kl", agreement.kl}});
-      text +=
-          fmt::format("{}: {} probes give the recorded answers (KL {:.4f})\n", soc->name, agreement.rows, agreement.kl);
-    }
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unverified)
-      print_result(arguments, console, {{"verified", false}, {"failure", error.what()}}, "");
-    throw;
+  Json json = {{"verified", true}, {"files", files}, {"builds", Json::array()}};
+  std::string text = fmt::format("{} files have their hashes\n", files);
+  for (const Soc* soc : socs) {
+    options.soc = soc->name;
+    const Recording probes = Recording::read(package.file(build_file(soc->name, kProbesFile)));
+    const Agreement agreement = replay_probes(probes, *load_package(package, options, pool, console), console);
+    json["builds"].push_back({{"soc", soc->name}, {"probes", agreement.rows}, {"kl", agreement.kl}});
+    text +=
+        fmt::format("{}: {} probes give the recorded answers (KL {:.4f})\n", soc->name, agreement.rows, agreement.kl);
   }
   print_result(arguments, console, json, socs.empty() ? text + "the package has no NPU build\n" : text);
 }

@@ -1,8 +1,10 @@
 #include "cli/console.hpp"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -18,10 +20,12 @@ constexpr double kRedrawSeconds = 0.1;  // on a terminal
 constexpr double kLogSeconds = 20;      // between the lines of a log
 
 std::atomic<int> interruptions = 0;
+std::atomic<bool> terminating = false;
 
 void write_error(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
 
-void on_interruption(int /*signal*/) {
+void on_interruption(int signal) {
+  if (signal != SIGINT) terminating = true;
   if (++interruptions > 2) ::_exit(1);  // for one who insists
 }
 
@@ -68,13 +72,39 @@ std::string labelled(std::string_view label, std::string_view text) {
 
 Console::Console() : is_terminal_(::isatty(STDERR_FILENO) == 1) {
   for (const int signal : {SIGINT, SIGTERM}) handle(signal, on_interruption);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) handle(SIGHUP, on_interruption);  // nohup keeps its meaning
   for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, SIG_IGN);
   handle(SIGBUS, on_lost_mapping);
 }
 
-bool Console::cancelled() const { return interruptions > 0; }
+bool Console::cancelled() const { return interruptions > 0 || terminating; }
 
 void Console::resume() { interruptions = 0; }
+
+std::optional<std::string> Console::ask() {
+  constexpr size_t kTerminalLine = 4096;  // Linux drops what is typed beyond it
+  constexpr int kPasteMilliseconds = 30;  // lines that follow sooner were not typed
+  write_error("> ");
+  std::string text;
+  bool was_cut = false;
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  do {
+    std::array<char, kTerminalLine> line{};
+    const ssize_t size = ::read(STDIN_FILENO, line.data(), line.size());
+    if (size <= 0) {
+      write_error("\n");
+      if (size < 0 && errno == EINTR) return "";
+      if (text.empty()) return std::nullopt;
+      break;
+    }
+    was_cut = was_cut || std::cmp_equal(size, kTerminalLine);
+    text.append(line.data(), size);
+  } while (::poll(&input, 1, kPasteMilliseconds) > 0);
+  if (was_cut)
+    throw Error("the terminal cut a line at {} bytes", kTerminalLine).with_hint("give a long text with -f FILE.");
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
 
 void Console::clear_bar() {
   if (std::exchange(bar_is_shown_, false)) write_error("\r\033[K");
@@ -107,6 +137,7 @@ void Console::show(const ProgressState& state) noexcept {
 void Console::print(std::string_view text) {
   if (text.empty()) return;
   clear_bar();
+  has_printed_ = true;
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw Error("cannot write to standard output: {}", std::strerror(errno));
   }

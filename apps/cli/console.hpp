@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/error.hpp"
@@ -16,8 +18,13 @@ class Console final : public Reporter {
   void show(const ProgressState& state) noexcept override;
   bool cancelled() const override;
 
-  /// After a Ctrl-C that ended only one answer.
+  /// After a Ctrl-C that ended only one answer. A request to terminate stays.
   void resume();
+
+  /// What is typed or pasted next on the terminal; nothing at Ctrl-D. Ctrl-C gives an empty text.
+  std::optional<std::string> ask();
+
+  bool has_printed() const { return has_printed_; }
 
   /// Throws if standard output is full or closed.
   void print(std::string_view text);
@@ -27,6 +34,7 @@ class Console final : public Reporter {
   void clear_bar();
 
   bool is_terminal_;
+  bool has_printed_ = false;
   bool bar_is_shown_ = false;
   bool in_mid_line_ = false;  // of an answer on the same terminal, which a bar would overwrite
   Stopwatch since_shown_;

@@ -22,7 +22,9 @@ std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested
   try {
     Source source(
         {.model = origin.revision.empty() ? origin.model
-                                          : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision},
+                                          : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision,
+         .base = origin.base,
+         .config = origin.config},
         console);
     return open_float(source);
   } catch (const Error& error) {

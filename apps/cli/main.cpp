@@ -1,6 +1,23 @@
 #include <new>
+#include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+
+namespace hexlm::cli {
+
+/// With --json, a failed verification has a result too, however early it failed.
+void execute(const Arguments& arguments, Console& console) {
+  try {
+    arguments.command(arguments, console);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Unverified && !console.has_printed()) {
+      print_result(arguments, console, {{"verified", false}, {"failure", error.what()}}, "");
+    }
+    throw;
+  }
+}
+
+}  // namespace hexlm::cli
 
 int main(int count, char** words) {
   using hexlm::Error;
@@ -11,8 +28,7 @@ int main(int count, char** words) {
     return error.kind() == ErrorKind::Usage ? 2 : error.kind() == ErrorKind::Unverified ? 3 : 1;
   };
   try {
-    if (const auto arguments = hexlm::cli::parse_arguments(count, words, console))
-      arguments->command(*arguments, console);
+    if (const auto arguments = hexlm::cli::parse_arguments(count, words, console)) execute(*arguments, console);
     return 0;
   } catch (const Error& error) {
     return fail(error);

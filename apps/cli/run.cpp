@@ -1,6 +1,5 @@
 #include <unistd.h>
 
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
@@ -64,17 +63,20 @@ void end_answer(const Arguments& arguments, Console& console, const Model& model
 void chat(const Arguments& arguments, Console& console, const Model& model, const TextCodec& codec, int context) {
   Conversation conversation(model, codec, context, opening_messages(arguments), arguments.chat);
   console.note("Ctrl-C stops an answer, and Ctrl-D ends the chat");
-  for (std::string line; std::cerr << "> " && std::getline(std::cin, line);) {
-    if (line.empty()) continue;
+  while (true) {
     try {
-      end_answer(arguments, console, model,
-                 conversation.reply({"user", line}, arguments.generate, stream_to(arguments, console), console));
+      const std::optional<std::string> text = console.ask();
+      if (!text) return;
+      if (!text->empty()) {
+        end_answer(arguments, console, model,
+                   conversation.reply({"user", *text}, arguments.generate, stream_to(arguments, console), console));
+      }
     } catch (const Error& error) {
       console.report(error);
     }
     console.resume();
+    console.check_cancelled();
   }
-  std::cerr << '\n';
 }
 
 }  // namespace

@@ -18,13 +18,7 @@ void Sequence::check(const Batch& batch) const {
     throw Error("a batch of {} tokens has {} logit rows, {} numbers of embeddings and {} positions", rows,
                 batch.logit_rows, batch.embeddings.size(), batch.positions.size());
   }
-  const int known = graph_.weights[graph_.embedding_table()].rows;
-  for (const Token token : batch.tokens) {
-    if (token < 0 || token >= known) {
-      throw Error("token {} is outside the model's vocabulary of {}", token, known)
-          .with_hint("check that the tokenizer belongs to this model.");
-    }
-  }
+  for (const Token token : batch.tokens) graph_.check_token(token);
 }
 
 std::span<const float> Sequence::forward(const Batch& batch, Reporter& reporter) {

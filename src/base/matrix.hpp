@@ -21,4 +21,6 @@ struct Matrix {
   }
 };
 
+Matrix transposed(const Matrix& matrix);
+
 }  // namespace hexlm

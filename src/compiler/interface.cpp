@@ -2,12 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "compiler/lower.hpp"
 #include "compiler/writer.hpp"
 
 namespace hexlm {
-
-std::string stream_name(int layer) { return layer < 0 ? "embeddings" : fmt::format("stream_{}", layer); }
 
 Encoding score_encoding(const Attention& op, int head) {
   constexpr float kSilence = 24;  // e^-24 times 32,768 masked rows is a tenth of a probability's step
@@ -28,7 +25,8 @@ GraphInterface::GraphInterface(const Graph& graph, ChunkShape shape) : graph_(gr
 
 ProgramBuffer GraphInterface::stream(int layer) const {
   const Node& last = graph_.nodes[graph_.layer(layer).end - 1];
-  return {stream_name(layer), shape_.rows, last.width, activation_encoding(last.range)};
+  return {layer < 0 ? "embeddings" : fmt::format("stream_{}", layer), shape_.rows, last.width,
+          activation_encoding(last.range)};
 }
 
 ProgramBuffer GraphInterface::wanted_row() const {

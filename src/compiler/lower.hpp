@@ -28,10 +28,8 @@ struct Lowered {
 void check_can_lower(const Graph& graph);
 
 /// Turns a quantized and calibrated graph into a prefill and a decode graph for each shard, and one for the head.
-/// Each layer's residual stream is an output, so that the graphs that ship can be checked layer by layer.
+/// The residual stream and all that is added to it are outputs, so that the graphs that ship can be checked layer by
+/// layer.
 Lowered lower(const Graph& graph, const LowerOptions& options);
-
-/// The name of the tensor that holds the residual stream after a layer; -1 gives the embeddings.
-std::string stream_name(int layer);
 
 }  // namespace hexlm

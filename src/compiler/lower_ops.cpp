@@ -42,7 +42,14 @@ class OpLowering {
   }
 
   Parts operator()(const SelectRows& /*op*/) { return {operand(0)}; }
-  Parts operator()(const Add& /*op*/) { return {finish({HtpOp::Add, {operand(0), operand(1)}})}; }
+
+  /// What is added is an output too: in the stream's coarse steps, a fault in it could hide.
+  Parts operator()(const Add& /*op*/) {
+    const TensorId sum = finish({HtpOp::Add, {operand(0), operand(1)}});
+    if (out_[operand(1)].role == Role::Internal) out_.expose(operand(1), fmt::format("added_{}", id_));
+    out_.expose(sum, fmt::format("sum_{}", id_));
+    return {sum};
+  }
 
   Parts operator()(const Linear& op) {
     const Weight& weight = graph_.weights[op.weight];

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string_view>
 
@@ -39,5 +40,11 @@ struct CpuOptions {
 /// TileLayout::kGroup, and the KV cache is f16; a graph with only float weights runs wholly in f32.
 /// A row's logits are bit-identical whatever the chunking or the number of threads. The pool must outlive the model.
 std::unique_ptr<Model> make_cpu_model(Graph graph, ThreadPool& pool, const CpuOptions& options = {});
+
+/// Gets a row of logits for each sequence, and replaces each one's token with its next.
+using NextTokens = std::function<void(const Matrix& logits, Tokens& tokens)>;
+
+/// Runs several sequences of `rows` tokens side by side, so that a step reads the weights once for all of them.
+void run_in_lockstep(Graph graph, ThreadPool& pool, Tokens first_tokens, int rows, const NextTokens& next);
 
 }  // namespace hexlm

@@ -22,20 +22,21 @@ struct Setup {
   CpuProfile* profile;
 };
 
-class CpuSequence final : public Sequence {
+/// Runs the plan. With one voice a chunk's rows follow one another; with several, each row is of another voice.
+class Executor {
  public:
-  CpuSequence(const Setup& setup, int context)
-      : Sequence(setup.graph, context),
-        setup_(setup),
+  Executor(const Setup& setup, int context, int voices)
+      : setup_(setup),
         nodes_(setup.graph.nodes),
-        most_rows_(std::min(setup.chunk, context)),
+        voices_(voices),
+        most_rows_(voices > 1 ? voices : std::min(setup.chunk, context)),
         arena_(setup.plan.row_bytes * most_rows_),
         row_ops_(setup.machine, setup.graph, most_rows_),
         attender_(setup.machine),
         mixer_(setup.machine, setup.graph) {
     for (const Node& node : nodes_) {
       if (const auto* attention = node.as<Attention>()) {
-        caches_.emplace_back(*attention, context, setup.cache_storage);
+        for (int voice = 0; voice < voices; ++voice) caches_.emplace_back(*attention, context, setup.cache_storage);
         attender_.reserve(*attention, context);
       }
       if (const auto* mixture = node.as<Experts>()) mixer_.reserve(*mixture, most_rows_);
@@ -43,27 +44,17 @@ class CpuSequence final : public Sequence {
     for (const Stage& stage : setup.plan.stages) projections_.reserve(stage.steps.size());
   }
 
- private:
-  /// Even chunks, as a short last one would read all the weights for a few rows.
-  int chunk_rows(int /*past*/, int waiting) const override {
-    constexpr int kWholeTiles = 8;  // rows that fill the register tiles of most kernels
-    const int even = ceil_div(waiting, ceil_div(waiting, most_rows_));
-    return std::min({round_up(even, kWholeTiles), waiting, most_rows_});
-  }
+  int most_rows() const { return most_rows_; }
+  KvCache& cache(int index) { return caches_[index]; }
+  const KvCache& cache(int index) const { return caches_[index]; }
 
-  KvRows read_cache(int cache, int rows) const override { return caches_[cache].read(rows); }
-
-  void write_cache(int cache, const KvRows& rows) override {
-    caches_[cache].write(setup_.machine, 0, rows_of(rows.keys), rows_of(rows.values));
-  }
-
-  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
+  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) {
     all_ = {0, chunk.rows()};
     wanted_ = {chunk.rows() - chunk.logit_rows, chunk.rows()};
     logits_ = logits.data();
     row_ops_.set_tokens(chunk.tokens, chunk.embeddings);
     row_ops_.set_positions(chunk.positions, chunk.final_length);
-    auto cache = caches_.begin();
+    std::span<KvCache> caches = caches_;
     for (const Stage& stage : setup_.plan.stages) {
       const ValueId id = stage.steps.front().value;
       switch (stage.kind) {
@@ -76,12 +67,14 @@ class CpuSequence final : public Sequence {
           break;
         case Stage::Kind::Attention:
           if (chunk.rows() > 1) reporter.check_cancelled();
-          measure(&CpuProfile::attention, [&] { return run_attention(id, *cache++, chunk.past); });
+          measure(&CpuProfile::attention, [&] { return run_attention(id, caches.first(voices_), chunk.past); });
+          caches = caches.subspan(voices_);
           break;
       }
     }
   }
 
+ private:
   template <class Action>
   void measure(CpuProfile::Entry CpuProfile::*kind, const Action& action) {
     if (setup_.profile == nullptr) {
@@ -128,13 +121,18 @@ class CpuSequence final : public Sequence {
     return project(setup_.machine, activations(nodes_[first].inputs[0], rows), projections_);
   }
 
-  Work run_attention(ValueId id, KvCache& cache, int past) {
+  Work run_attention(ValueId id, std::span<KvCache> caches, int past) {
     const Node& node = nodes_[id];
-    const Interval rows = rows_for(id);
-    cache.write(setup_.machine, past, floats(node.inputs[1], all_).read_only(),
-                floats(node.inputs[2], all_).read_only());
-    return attender_.run(std::get<Attention>(node.op), cache, past + rows.first,
-                         floats(node.inputs[0], rows).read_only(), floats(id, rows));
+    Work work;
+    for (int voice = 0; voice < voices_; ++voice) {
+      const Interval own = voices_ > 1 ? Interval{voice, voice + 1} : all_;
+      const Interval rows = voices_ > 1 ? own : rows_for(id);
+      caches[voice].write(setup_.machine, past, floats(node.inputs[1], own).read_only(),
+                          floats(node.inputs[2], own).read_only());
+      work += attender_.run(std::get<Attention>(node.op), caches[voice], past + rows.first - own.first,
+                            floats(node.inputs[0], rows).read_only(), floats(id, rows));
+    }
+    return work;
   }
 
   Work run_experts(ValueId id) {
@@ -171,6 +169,7 @@ class CpuSequence final : public Sequence {
 
   const Setup& setup_;
   const std::vector<Node>& nodes_;
+  int voices_;
   int most_rows_;
   Buffer arena_;
   std::vector<KvCache> caches_;
@@ -183,6 +182,33 @@ class CpuSequence final : public Sequence {
   Interval all_;
   Interval wanted_;
   float* logits_ = nullptr;
+};
+
+class CpuSequence final : public Sequence {
+ public:
+  CpuSequence(const Setup& setup, int context)
+      : Sequence(setup.graph, context), machine_(setup.machine), executor_(setup, context, 1) {}
+
+ private:
+  /// Even chunks, as a short last one would read all the weights for a few rows.
+  int chunk_rows(int /*past*/, int waiting) const override {
+    constexpr int kWholeTiles = 8;  // rows that fill the register tiles of most kernels
+    const int even = ceil_div(waiting, ceil_div(waiting, executor_.most_rows()));
+    return std::min({round_up(even, kWholeTiles), waiting, executor_.most_rows()});
+  }
+
+  KvRows read_cache(int cache, int rows) const override { return executor_.cache(cache).read(rows); }
+
+  void write_cache(int cache, const KvRows& rows) override {
+    executor_.cache(cache).write(machine_, 0, rows_of(rows.keys), rows_of(rows.values));
+  }
+
+  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
+    executor_.run(chunk, logits, reporter);
+  }
+
+  const Machine& machine_;
+  Executor executor_;
 };
 
 class CpuModel final : public Model {
@@ -201,9 +227,7 @@ class CpuModel final : public Model {
   Setup setup_;
 };
 
-}  // namespace
-
-std::unique_ptr<Model> make_model(Graph graph, const Machine& machine, const CpuOptions& options) {
+Setup make_setup(Graph graph, const Machine& machine, const CpuOptions& options) {
   graph.check_structure();
   for (const Node& node : graph.nodes) {
     for (const WeightId id : weights_of(node.op)) check_weight_data(graph.weights[id]);
@@ -211,16 +235,37 @@ std::unique_ptr<Model> make_model(Graph graph, const Machine& machine, const Cpu
   if (options.chunk < 0) throw Error("a chunk cannot have {} rows", options.chunk);
   const bool quantize = !options.float_activations && std::ranges::any_of(graph.weights, is_quantized);
   Plan plan = make_plan(graph, quantize);
-  return std::make_unique<CpuModel>(Setup{.graph = std::move(graph),
-                                          .machine = machine,
-                                          .plan = std::move(plan),
-                                          .cache_storage = quantize ? Storage::F16 : Storage::F32,
-                                          .chunk = options.chunk > 0 ? options.chunk : kBlockRows,
-                                          .profile = options.profile});
+  return {.graph = std::move(graph),
+          .machine = machine,
+          .plan = std::move(plan),
+          .cache_storage = quantize ? Storage::F16 : Storage::F32,
+          .chunk = options.chunk > 0 ? options.chunk : kBlockRows,
+          .profile = options.profile};
+}
+
+}  // namespace
+
+std::unique_ptr<Model> make_model(Graph graph, const Machine& machine, const CpuOptions& options) {
+  return std::make_unique<CpuModel>(make_setup(std::move(graph), machine, options));
 }
 
 }  // namespace hexlm::cpu
 
 std::unique_ptr<hexlm::Model> hexlm::make_cpu_model(Graph graph, ThreadPool& pool, const CpuOptions& options) {
   return cpu::make_model(std::move(graph), {cpu::default_kernels(), pool}, options);
+}
+
+void hexlm::run_in_lockstep(Graph graph, ThreadPool& pool, Tokens first_tokens, int rows, const NextTokens& next) {
+  const int voices = static_cast<int>(first_tokens.size());
+  const cpu::Setup setup = cpu::make_setup(std::move(graph), {cpu::default_kernels(), pool}, {});
+  cpu::Executor executor(setup, rows, voices);
+  Matrix logits(voices, setup.graph.vocabulary());
+  Tokens tokens = std::move(first_tokens);
+  for (int row = 0; row < rows; ++row) {
+    for (const Token token : tokens) setup.graph.check_token(token);
+    const std::vector<Position> positions(voices, {row, row, row});
+    executor.run({{.tokens = tokens, .logit_rows = voices, .positions = positions}, row, rows}, logits.values,
+                 Reporter::silent());
+    next(logits, tokens);
+  }
 }

@@ -85,10 +85,25 @@ void Graph::check_structure() const {
   }
 }
 
+void Graph::check_token(Token token) const {
+  const int known = weights[embedding_table()].rows;
+  if (token >= 0 && token < known) return;
+  throw Error("token {} is outside the model's vocabulary of {}", token, known)
+      .with_hint("check that the tokenizer belongs to this model.");
+}
+
 NodeSpan Graph::layer(int index) const {
   const auto id_of = [&](auto position) { return static_cast<ValueId>(position - nodes.begin()); };
   return {id_of(std::ranges::lower_bound(nodes, index, {}, &Node::layer)),
           id_of(std::ranges::upper_bound(nodes, index, {}, &Node::layer))};
+}
+
+std::vector<ValueId> Graph::readers(ValueId value) const {
+  std::vector<ValueId> ids;
+  for (ValueId id = value + 1; id < size() && nodes[id].layer <= nodes[value].layer + 1; ++id) {
+    if (std::ranges::count(nodes[id].inputs, value) > 0) ids.push_back(id);
+  }
+  return ids;
 }
 
 std::vector<ValueId> Graph::attention_nodes() const {

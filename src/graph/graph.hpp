@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/token.hpp"
 #include "graph/ops.hpp"
 #include "graph/rope.hpp"
 #include "graph/weight.hpp"
@@ -50,6 +51,9 @@ struct Graph {
   /// Throws unless the nodes have the order described above.
   void check_structure() const;
 
+  /// Throws unless the embedding table has this token.
+  void check_token(Token token) const;
+
   int size() const { return static_cast<int>(nodes.size()); }
   int layers() const { return nodes.back().layer; }
   int hidden_size() const { return nodes.front().width; }
@@ -59,6 +63,9 @@ struct Graph {
 
   /// -1 is the embedding and layers() the head. The input of either of the others is the value before `first`.
   NodeSpan layer(int index) const;
+
+  /// The nodes that read the value, in order.
+  std::vector<ValueId> readers(ValueId value) const;
 
   /// The attention nodes, in the order of their KV caches.
   std::vector<ValueId> attention_nodes() const;

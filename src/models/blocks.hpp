@@ -36,7 +36,7 @@ Value attend(const Scope& scope, const Qkv& qkv, const Settings& s, int window, 
 Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias = Bias::No);
 
 /// The parts of a decoder that differ among families.
-struct Decoder {
+struct DecoderParts {
   RopeSpec rope;
   std::function<Value(const Scope& layer, Value x, int index)> layer;
   std::function<Value(const Scope& scope, Value x, const Settings& s)> final_norm =
@@ -45,6 +45,6 @@ struct Decoder {
 };
 
 /// The embedding, the layers, the final norm and the head.
-Blueprint language_model(const Settings& s, const Decoder& decoder);
+Blueprint language_model(const Settings& s, const DecoderParts& decoder);
 
 }  // namespace hexlm

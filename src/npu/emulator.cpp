@@ -131,14 +131,6 @@ class NodeEmulation {
     });
   }
 
-  static Matrix transposed(const Matrix& matrix) {
-    Matrix result(matrix.columns, matrix.rows);
-    for (int row = 0; row < matrix.rows; ++row) {
-      for (int column = 0; column < matrix.columns; ++column) result.row(column)[row] = matrix.row(row)[column];
-    }
-    return result;
-  }
-
   void matmul(const Matrix& b_transposed) {
     multiply_floats(rows_of(in(0)), rows_of(b_transposed), writable_rows_of(out_), &pool_);
     for_rows([&](int /*row*/, std::span<float> out) {

@@ -35,15 +35,21 @@ bool has_foreign_files(const fs::path& folder) {
   });
 }
 
-Files files_that_stay(const Files& before, const Files& fresh) {
+Files files_that_stay(const Files& before, const Files& fresh, const fs::path& folder) {
   const auto differs = [&](const char* name) {
     return fresh.contains(name) && (!before.contains(name) || before.at(name) != fresh.at(name));
   };
   if (differs(kGraphFile) || differs(kWeightsFile) || differs(kEmbeddingsFile)) return {};
-  std::set<fs::path> rewritten;
-  for (const auto& entry : fresh) rewritten.insert(fs::path(entry.first).parent_path());
+  std::set<fs::path> ending;
+  for (const auto& entry : fresh) ending.insert(fs::path(entry.first).parent_path());
+  for (const auto& [name, record] : before) {
+    const fs::path build = fs::path(name).parent_path();
+    if (build.empty() || ending.contains(build)) continue;
+    if (!fs::is_regular_file(folder / name) || hash_bytes(map_file(folder / name).span()) != record.hash)
+      ending.insert(build);
+  }
   Files kept = before;
-  std::erase_if(kept, [&](const auto& entry) { return rewritten.contains(fs::path(entry.first).parent_path()); });
+  std::erase_if(kept, [&](const auto& entry) { return ending.contains(fs::path(entry.first).parent_path()); });
   return kept;
 }
 
@@ -86,7 +92,7 @@ fs::path Draft::file(const std::string& name) const {
 void Draft::commit(const Provenance& source, Reporter& reporter) {
   const Files fresh = hash_files(staging_);
   const Files before = before_ ? before_->files : Files();
-  Manifest manifest{source, files_that_stay(before, fresh)};
+  Manifest manifest{source, files_that_stay(before, fresh, destination_)};
   manifest.files.insert(fresh.begin(), fresh.end());
   reporter.check_cancelled();
 
@@ -102,8 +108,8 @@ void Draft::commit(const Provenance& source, Reporter& reporter) {
     std::error_code ignored;
     fs::remove(path, ignored);
     if (path.filename() == kProgramFile) {
-      reporter.note(
-          fmt::format("removed the build for {}, which was of other weights", path.parent_path().filename().string()));
+      reporter.note(fmt::format("removed the build for {}, which was damaged, or of other weights or ranges",
+                                path.parent_path().filename().string()));
     }
     if (fs::path(entry.first).has_parent_path()) fs::remove(path.parent_path(), ignored);
   }

@@ -27,7 +27,7 @@ class Draft {
   fs::path file(const std::string& name) const;
 
   /// Moves the files into place, the manifest last. Of the package that was there, it keeps what was not written
-  /// anew, unless that is of a replaced build, or belongs to a graph or weights that have changed.
+  /// anew, unless that is of a replaced or damaged build, or belongs to a graph or weights that have changed.
   void commit(const Provenance& source, Reporter& reporter);
 
  private:

@@ -34,6 +34,8 @@ struct FileRecord {
 struct Provenance {
   std::string model;     // a hub id or a path
   std::string revision;  // the hub's commit, or empty
+  std::string base;      // of an adapter, if one was given
+  std::string config;    // of an .mllm file, likewise
   std::string recipe;
   std::string method;
   std::string calibration;

@@ -43,7 +43,8 @@ void Package::check_file(const std::string& name, bool whatever_its_size) const 
   const fs::path path = folder_ / name;
   const auto damage = [&](const std::string& what) {
     return Error("{} {}", path.string(), what)
-        .with_hint("copy the package again, or make it again.")
+        .with_hint("copy the package again, or {}.",
+                   name.starts_with("npu/") ? "`hexlm compile` it again for that SoC" : "make it again")
         .with_kind(whatever_its_size ? ErrorKind::Unverified : ErrorKind::Refused);
   };
   const auto record = manifest_.files.find(name);
@@ -64,11 +65,28 @@ fs::path Package::file(const std::string& name) const {
   return folder_ / name;
 }
 
-void Package::check_hashes(Reporter& reporter) const {
+int Package::check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const {
+  refuse_stray_settings();
   Progress progress(reporter, "checking hashes", std::ssize(manifest_.files));
+  int checked = 0;
   for (const auto& entry : manifest_.files) {
-    check_file(entry.first, true);
+    const std::string& name = entry.first;
+    const auto owns = [&](const Soc* soc) { return name.starts_with(build_file(soc->name, "")); };
+    if (!fs::path(name).has_parent_path() || std::ranges::any_of(socs, owns)) {
+      check_file(name, true);
+      ++checked;
+    }
     progress.advance();
+  }
+  return checked;
+}
+
+void Package::refuse_stray_settings() const {
+  for (const char* name : {"additional_chat_templates", "chat_template.jinja", "chat_template.json", "config.json",
+                           "special_tokens_map.json"}) {
+    if (manifest_.files.contains(name) || !fs::exists(folder_ / name)) continue;
+    throw Error("{} is not in the package's manifest, but would change how text is read", (folder_ / name).string())
+        .with_hint("remove it; to use it, put it into the checkpoint and make the package again.");
   }
 }
 
@@ -81,6 +99,7 @@ Graph Package::graph(WeightsWanted wanted) const {
 }
 
 TextCodec Package::codec() const {
+  refuse_stray_settings();
   for (const auto& entry : manifest_.files) {
     const fs::path name = entry.first;
     if (!name.has_parent_path() && name.extension() != ".safetensors") check_file(name, false);

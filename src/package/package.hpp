@@ -37,10 +37,11 @@ class Package {
   /// The checked path of a file.
   fs::path file(const std::string& name) const;
 
-  /// Reads every byte of every file.
-  void check_hashes(Reporter& reporter) const;
+  /// Reads every byte of the files that all backends share, and of these SoCs' builds. Returns how many they are.
+  int check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const;
 
  private:
+  void refuse_stray_settings() const;
   void check_file(const std::string& name, bool whatever_its_size) const;
 
   fs::path folder_;

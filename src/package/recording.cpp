@@ -1,5 +1,6 @@
 #include "package/recording.hpp"
 
+#include <array>
 #include <cmath>
 
 #include "backend/logits.hpp"
@@ -79,8 +80,11 @@ Recording Recording::make(const Model& model, Script script, Reporter& reporter)
 
 Agreement Recording::compare(const Model& model, Reporter& reporter) const {
   constexpr double kLeastRest = 1e-6;  // what is left below this is rounding
-  Agreement agreement;
+  std::vector<bool> is_alone;
+  for (const Feed& feed : script) is_alone.insert(is_alone.end(), feed.logit_rows, feed.tokens.size() == 1);
+  std::array<Agreement, 2> phases;
   play(model, script, reporter, [&](int row, std::span<const float> logits) {
+    Agreement& agreement = phases[is_alone[row] ? 1 : 0];
     const size_t first = static_cast<size_t>(row) * kept;
     const float shift = log_normalizer(logits);
     double recorded_rest = 1;
@@ -97,8 +101,13 @@ Agreement Recording::compare(const Model& model, Reporter& reporter) const {
     agreement.top1 += best_token(logits) == tokens[first] ? 1 : 0;
     ++agreement.rows;
   });
-  if (agreement.rows == 0) throw Error("none of the recorded answers lies within a context of {}", model.max_context());
-  return {agreement.rows, std::max(0.0, agreement.kl / agreement.rows), agreement.top1 / agreement.rows};
+  Agreement all{phases[0].rows + phases[1].rows};
+  if (all.rows == 0) throw Error("none of the recorded answers lies within a context of {}", model.max_context());
+  all.kl = std::max(0.0, (phases[0].kl + phases[1].kl) / all.rows);
+  all.top1 = (phases[0].top1 + phases[1].top1) / all.rows;
+  for (const Agreement& phase : phases)
+    all.worst_phase_kl = std::max(all.worst_phase_kl, phase.kl / std::max(phase.rows, 1));
+  return all;
 }
 
 Recording Recording::read(const fs::path& path) {

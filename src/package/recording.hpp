@@ -23,8 +23,9 @@ void play(const Model& model, const Script& script, Reporter& reporter,
 
 struct Agreement {
   int rows = 0;
-  double kl = 0;    // the mean
-  double top1 = 0;  // how often both pick the same token
+  double kl = 0;              // the mean
+  double worst_phase_kl = 0;  // the higher of the means over rows fed alone, as in decode, and over the others
+  double top1 = 0;            // how often both pick the same token
 };
 
 /// What a model answered to a script: for each row, its likeliest tokens. Small enough to ship in a package.

@@ -1,7 +1,11 @@
 #include "quant/calibration.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.hpp"
-#include "engine/generate.hpp"
+#include "base/json.hpp"
+#include "cpu/cpu.hpp"
+#include "engine/sampler.hpp"
 #include "quant/seeds.hpp"
 
 namespace hexlm {
@@ -35,47 +39,97 @@ std::vector<Window> windows_of_text(std::string_view text, const TextCodec& code
   return windows;
 }
 
-/// Short conversations share a window, as they did in training.
-std::vector<Window> windows_of_dialogues(const std::vector<Dialogue>& dialogues, const TextCodec& codec,
-                                         CalibrationSize size) {
+/// The records of a JSON list, or the lines of JSONL. None if the file is plain text.
+std::vector<std::string> split_records(std::string_view text, const fs::path& path) {
+  const size_t start = text.find_first_not_of(" \t\n");
+  if (start == std::string_view::npos || (text[start] != '{' && text[start] != '[')) return {};
+  text.remove_prefix(start);
+  std::vector<std::string> records;
+  if (Json::accept(text)) {
+    const OrderedJson whole = parse_ordered_json(text, path.string());
+    if (!whole.is_array() || whole.empty() || whole[0].contains("role")) return {whole.dump()};
+    for (const OrderedJson& record : whole) records.push_back(record.dump());
+    return records;
+  }
+  if (!Json::accept(text.substr(0, text.find('\n'))) && !path.extension().string().starts_with(".json")) return {};
+  while (!text.empty()) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+    if (line.find_first_not_of(" \t") != std::string_view::npos) records.emplace_back(line);
+  }
+  return records;
+}
+
+Tokens encode_record(const std::string& record, const std::string& place, const TextCodec& codec) {
+  const Json json = parse_json(record, place);
+  if (json.contains("text") && json["text"].is_string() && !json.contains("messages")) {
+    return codec.tokenizer().encode(json["text"].get<std::string>());
+  }
+  return codec.encode_chat(parse_messages(record, place),
+                           {.add_generation_prompt = false, .tools_json = parse_tools(record, place)});
+}
+
+/// Short records share a window, as they did in training.
+std::vector<Window> windows_of_records(const std::vector<std::string>& records, const TextCodec& codec,
+                                       CalibrationSize size) {
   std::vector<Window> windows;
   Tokens tokens;
-  for (size_t next = 0; next < dialogues.size() && std::ssize(windows) < size.windows;) {
-    const Dialogue& dialogue = dialogues[next++];
-    const Tokens more =
-        codec.encode_chat(dialogue.messages, {.add_generation_prompt = false, .tools_json = dialogue.tools_json});
+  for (size_t number = 1; number <= records.size() && std::ssize(windows) < size.windows; ++number) {
+    const Tokens more = encode_record(records[number - 1], fmt::format("record {}", number), codec);
     tokens.insert(tokens.end(), more.begin(), more.end());
-    if (std::ssize(tokens) >= size.rows || next == dialogues.size())
+    if (std::ssize(tokens) >= size.rows || number == records.size())
       windows.push_back(cut_to(std::exchange(tokens, {}), size.rows));
   }
   return windows;
 }
 
-}  // namespace
-
-std::vector<Dialogue> parse_dialogues(std::string_view text, const std::string& source) {
-  std::vector<Dialogue> dialogues;
-  for (int number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (line.find_first_not_of(" \t\r") == std::string_view::npos) continue;
-    const std::string place = fmt::format("{}, line {}", source, number);
-    dialogues.push_back({parse_messages(line, place), parse_tools(line, place)});
+/// Writes one window: a seed, the model's own tokens up to a stop token, the next seed, and so on.
+class Author {
+ public:
+  Author(const TextCodec& codec, int index)
+      : codec_(codec), next_seed_(index), sampler_({.temperature = 1, .top_k = 200, .top_p = 1, .seed = index}) {
+    begin_text();
   }
-  return dialogues;
-}
+
+  const Tokens& tokens() const { return tokens_; }
+
+  /// The token for `row`, given the logits of the row before it.
+  Token next(int row, std::span<const float> logits) {
+    if (row == std::ssize(tokens_)) {
+      tokens_.push_back(sampler_.pick(logits, tokens_));
+      if (std::ranges::count(codec_.stop_tokens(), tokens_.back()) > 0) begin_text();
+    }
+    return tokens_[row];
+  }
+
+ private:
+  void begin_text() {
+    constexpr int kStride = 7;  // so that neighbouring windows go on with different seeds
+    const Seed& seed = calibration_seeds()[next_seed_ % calibration_seeds().size()];
+    next_seed_ += kStride;
+    const Tokens opening = seed.is_question && codec_.has_template()
+                               ? codec_.encode_chat(std::vector<Message>{{"user", std::string(seed.text)}})
+                               : codec_.tokenizer().encode(seed.text);
+    if (opening.empty()) throw Error("the tokenizer gives no tokens for \"{}\"", seed.text);
+    tokens_.insert(tokens_.end(), opening.begin(), opening.end());
+  }
+
+  const TextCodec& codec_;
+  size_t next_seed_;
+  Sampler sampler_;
+  Tokens tokens_;
+};
+
+}  // namespace
 
 std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size) {
   const std::string text = read_text(path);
   std::vector<Window> windows;
-  if (path.extension() == ".jsonl") {
-    windows = windows_of_dialogues(parse_dialogues(text, path.string()), codec, size);
-  } else {
-    try {
-      windows = windows_of_text(text, codec, size);
-    } catch (const Error& error) {
-      throw error.within(path.string());
-    }
+  const std::vector<std::string> records = split_records(text, path);
+  try {
+    windows = records.empty() ? windows_of_text(text, codec, size) : windows_of_records(records, codec, size);
+  } catch (const Error& error) {
+    throw error.within(path.string());
   }
   std::erase_if(windows, [](const Window& window) { return window.tokens.empty(); });
   size_t tokens = 0;
@@ -87,29 +141,24 @@ std::vector<Window> read_calibration(const fs::path& path, const TextCodec& code
   return windows;
 }
 
-std::vector<Window> sample_calibration(const Model& model, const TextCodec& codec, CalibrationSize size,
-                                       Reporter& reporter) {
-  Progress progress(reporter, "writing calibration text", size.windows);
-  const std::unique_ptr<Sequence> sequence = model.start(size.rows);
+std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& codec, CalibrationSize size,
+                                       ThreadPool& pool, Reporter& reporter) {
+  constexpr int kSideBySide = 16;  // enough to be bound by arithmetic; more would only grow the KV cache
+  Progress progress(reporter, "writing calibration text", int64_t{size.windows} * (size.rows - 1));
   std::vector<Window> windows;
-  size_t turn = 0;
   while (std::ssize(windows) < size.windows) {
-    Tokens tokens;
-    while (std::ssize(tokens) < size.rows) {
-      const Seed& seed = calibration_seeds()[turn % calibration_seeds().size()];
-      const Tokens opening = seed.is_question && codec.has_template()
-                                 ? codec.encode_chat(std::vector<Message>{{"user", std::string(seed.text)}})
-                                 : codec.tokenizer().encode(seed.text);
-      tokens.insert(tokens.end(), opening.begin(), opening.end());
-      const int room = size.rows - static_cast<int>(tokens.size());
-      const SamplingOptions sampling{.temperature = 1, .top_k = 200, .top_p = 1, .seed = turn++};
-      if (room <= 0) break;
-      const Tokens written = generate(*sequence, codec, tokens, {.max_tokens = room, .sampling = sampling}).tokens;
-      tokens.insert(tokens.end(), written.begin(), written.end());
-      progress.advance(0);
+    std::vector<Author> authors;
+    Tokens first_tokens;
+    for (int index = static_cast<int>(windows.size()); index < size.windows && authors.size() < kSideBySide; ++index) {
+      first_tokens.push_back(authors.emplace_back(codec, index).tokens().front());
     }
-    windows.push_back(cut_to(tokens, size.rows));
-    progress.advance();
+    int row = 0;
+    run_in_lockstep(graph, pool, first_tokens, size.rows - 1, [&](const Matrix& logits, Tokens& tokens) {
+      ++row;
+      pool.for_each(logits.rows, [&](int i, int /*thread*/) { tokens[i] = authors[i].next(row, logits.row(i)); });
+      progress.advance(logits.rows);
+    });
+    for (const Author& author : authors) windows.push_back(cut_to(author.tokens(), size.rows));
   }
   return windows;
 }

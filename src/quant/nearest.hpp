@@ -12,7 +12,4 @@ Weight round_to_nearest(const Weight& weight, WeightFormat format);
 /// The same for each weight that does not have its format yet.
 void round_to_nearest(Graph& graph, const std::vector<WeightFormat>& formats, ThreadPool& pool, Reporter& reporter);
 
-/// Gives the HTP no channel scale that it would get wrong: a channel of zeros takes the largest scale of the others.
-void lift_dead_channels(IntegerMatrix& matrix);
-
 }  // namespace hexlm

@@ -18,7 +18,13 @@ void include_head(Range& range, std::span<const float> head, int pairs) {
     range.include(std::sqrt(longest));
     range.include(-std::sqrt(longest));
   }
-  for (const float value : head.subspan(2 * pairs)) range.include(value);
+  std::span rest = head.subspan(2 * pairs);
+  std::array<Range, 8> lanes;  // independent of one another, and so in flight together
+  for (; rest.size() >= lanes.size(); rest = rest.subspan(lanes.size())) {
+    for (size_t i = 0; i < lanes.size(); ++i) lanes[i].include(rest[i]);
+  }
+  for (const float value : rest) range.include(value);
+  for (const Range& lane : lanes) range = {std::min(range.low, lane.low), std::max(range.high, lane.high)};
 }
 
 /// One range for each head, or a single one for all.

@@ -12,7 +12,8 @@ namespace hexlm {
 namespace {
 
 const std::vector<Recipe>& built_in_recipes() {
-  static const std::vector<Recipe> recipes = {{"w4a16", WeightFormat::Lpbq16}, {"w8a16", WeightFormat::Int8}};
+  static const std::vector<Recipe> recipes = {{"w4a16", WeightFormat::Lpbq16, {}, 0.065},
+                                              {"w8a16", WeightFormat::Int8}};
   return recipes;
 }
 
@@ -37,13 +38,17 @@ Recipe parse_recipe(const OrderedJson& json) {
   for (const auto& item : json.items()) {
     if (item.key() == "weights") {
       recipe.weights = weight_format_named(text_at(item.value(), item.key()));
+    } else if (item.key() == "budget") {
+      if (!item.value().is_number() || item.value() < 0)
+        throw Error("\"budget\" is {}, but must be a number from 0", item.value().dump());
+      recipe.budget = item.value();
     } else if (item.key() == "overrides") {
       if (!item.value().is_object()) throw Error("\"overrides\" must be an object of patterns and formats");
       for (const auto& entry : item.value().items()) {
         recipe.overrides.push_back({entry.key(), weight_format_named(text_at(entry.value(), entry.key()))});
       }
     } else if (item.key() != "base") {
-      throw Error("a recipe has no key \"{}\"; it has base, weights and overrides", item.key());
+      throw Error("a recipe has no key \"{}\"; it has base, weights, overrides and budget", item.key());
     }
   }
   return recipe;
@@ -52,6 +57,23 @@ Recipe parse_recipe(const OrderedJson& json) {
 /// "v_proj" matches as "*v_proj*" does.
 bool matches(const std::string& pattern, const std::string& name) {
   return ::fnmatch(("*" + pattern + "*").c_str(), name.c_str(), 0) == 0;
+}
+
+/// `free` are the 4-bit weights whose format nobody asked for by name.
+void spend_budget(double budget, const Graph& graph, std::vector<WeightId> free, std::span<const double> sensitivities,
+                  std::vector<WeightFormat>& formats) {
+  const auto bytes_as = [&](WeightId id, WeightFormat format) {
+    return static_cast<double>(TileLayout{graph.weights[id].rows, graph.weights[id].columns, block_of(format)}.bytes());
+  };
+  const auto growth = [&](WeightId id) { return bytes_as(id, WeightFormat::Int8) - bytes_as(id, formats[id]); };
+  double left = 0;
+  for (const WeightId id : free) left += budget * bytes_as(id, formats[id]);
+  std::ranges::stable_sort(free, std::greater<>(), [&](WeightId id) { return sensitivities[id] / growth(id); });
+  for (const WeightId id : free) {
+    if (growth(id) > left || !(sensitivities[id] > 0)) continue;
+    left -= growth(id);
+    formats[id] = WeightFormat::Int8;
+  }
 }
 
 }  // namespace
@@ -73,7 +95,7 @@ Recipe Recipe::named(const std::string& name_or_path) {
   }
 }
 
-std::vector<WeightFormat> Recipe::formats(const Graph& graph) const {
+std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const double> sensitivities) const {
   std::vector<WeightFormat> chosen(graph.weights.size(), weights);
   const auto protect = [&](const Node& node) {
     if (weights != WeightFormat::Float) chosen[weights_of(node.op).front()] = WeightFormat::Int8;
@@ -92,13 +114,18 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph) const {
                   format_list(nearest_names(entry.pattern, matrices, 3)));
     }
   }
-  for (size_t id = 0; id < chosen.size(); ++id) {
+  std::vector<WeightId> free;
+  for (WeightId id = 0; id < std::ssize(chosen); ++id) {
     const Weight& weight = graph.weights[id];
+    std::optional<WeightFormat> fixed;
     for (const Override& entry : overrides) {
-      if (matches(entry.pattern, weight.name)) chosen[id] = entry.format;
+      if (matches(entry.pattern, weight.name)) fixed = entry.format;
     }
-    if (weight.rows == 1 || weight.format != WeightFormat::Float) chosen[id] = weight.format;
+    if (weight.rows == 1 || weight.format != WeightFormat::Float) fixed = weight.format;
+    chosen[id] = fixed.value_or(chosen[id]);
+    if (!fixed && block_of(chosen[id]) != 0) free.push_back(id);
   }
+  if (!sensitivities.empty()) spend_budget(budget, graph, free, sensitivities, chosen);
   return chosen;
 }
 

@@ -17,13 +17,16 @@ struct Recipe {
   std::string name;
   WeightFormat weights = WeightFormat::Lpbq16;
   std::vector<Override> overrides;  // the last that matches counts
+  double budget = 0;                // how much the 4-bit weights may grow, as a share, by turning some into int8
 
   /// "w4a16", "w8a16", or the path of a JSON file.
   static Recipe named(const std::string& name_or_path);
 
   /// For each weight of the graph. Unless overridden, the embedding table, the head and the routers are int8: they are
   /// what 4 bits harm most. A weight that is already quantized keeps its format. Throws if an override matches nothing.
-  std::vector<WeightFormat> formats(const Graph& graph) const;
+  ///
+  /// With a sensitivity for each weight, the budget goes to those that gain most for their bytes.
+  std::vector<WeightFormat> formats(const Graph& graph, std::span<const double> sensitivities = {}) const;
 };
 
 }  // namespace hexlm

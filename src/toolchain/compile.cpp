@@ -53,22 +53,31 @@ class Build {
 
   Report& report() { return report_; }
 
-  void compare_emulator_with_float() {
-    if (!model_.reference) {
+  void check_emulator() {
+    const std::unique_ptr<Model> emulator = make_emulator_model(model_.graph, lowered_, pool_);
+    const std::unique_ptr<Model> cpu = make_cpu_model(model_.graph, pool_, {.float_activations = true});
+    if (model_.reference) {
+      report_.with_float = model_.reference->compare(*emulator, reporter_);
+    } else {
       reporter_.note("the weights came quantized, so there is no float model to compare the build with");
-      return;
     }
-    report_.with_float = model_.reference->compare(*make_emulator_model(model_.graph, lowered_, pool_), reporter_);
-    if (report_.with_float->kl <= report_.max_kl) return;
-    const double on_cpu = model_.reference->compare(*make_cpu_model(model_.graph, pool_), reporter_).kl;
-    throw Error(
-        "the emulator's KL divergence from the float model is {:.3f}, above the limit of {}; {}",
-        report_.with_float->kl, report_.max_kl,
-        on_cpu > report_.with_float->kl / 2
-            ? fmt::format("the weights alone cause {:.3f}, so try --recipe w8a16", on_cpu)
-            : fmt::format("the weights alone cause only {:.3f}, so the static ranges do not fit: try --calibration",
-                          on_cpu))
-        .with_kind(ErrorKind::Unverified);
+    if (report_.with_float && report_.with_float->kl > report_.max_kl) {
+      throw Error(
+          "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone "
+          "cause {:.4f}. More bits (--recipe) lower that part, and other text (--calibration) the rest",
+          report_.with_float->kl, report_.max_kl, model_.reference->compare(*cpu, reporter_).kl)
+          .with_kind(ErrorKind::Unverified);
+    }
+    // The simulator gets the same program as the emulator, so only this can find a fault in the program.
+    const Script script = context_script(model_.codec, program().context, prefill().rows);
+    report_.kl_from_cpu = Recording::make(*cpu, script, reporter_).compare(*emulator, reporter_).worst_phase_kl;
+    if (*report_.kl_from_cpu > report_.max_kl_from_cpu()) {
+      throw Error(
+          "on the same weights, the emulator's KL divergence from the CPU is {:.4f}, above the limit of {}: the "
+          "static ranges, calibrated on {}, do not fit ordinary text",
+          *report_.kl_from_cpu, report_.max_kl_from_cpu(), model_.provenance.calibration)
+          .with_kind(ErrorKind::Unverified);
+    }
   }
 
   /// The graphs that are executed are the very ones that are then saved.
@@ -157,8 +166,9 @@ class Build {
 
 /// A package's contents, which are copied into the draft if that is for another folder.
 Quantized take_package(const Package& package, const Draft& draft, Reporter& reporter) {
-  package.check_hashes(reporter);
-  if (!fs::equivalent(package.folder(), draft.destination())) {
+  const bool copies = !fs::equivalent(package.folder(), draft.destination());
+  package.check_hashes(copies ? package.socs() : std::vector<const Soc*>(), reporter);
+  if (copies) {
     for (const auto& entry : package.manifest().files)
       fs::copy_file(package.folder() / entry.first, draft.file(entry.first));
   }
@@ -204,7 +214,7 @@ Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, 
   fs::remove_all(draft.folder() / build_file(soc.name, ""));
   Build build(model, target, options, draft, pool, reporter);
   try {
-    build.compare_emulator_with_float();
+    build.check_emulator();
     build.compile_and_simulate();
     build.execute_binaries();
   } catch (const Error& error) {
@@ -216,6 +226,7 @@ Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, 
   if (options.estimate_cycles) build.estimate_cycles();
   build.write();
   draft.commit(model.provenance, reporter);
+  remove_report(failure_folder(draft.destination(), soc.name));
   return build.report();
 }
 

@@ -16,6 +16,9 @@ std::optional<int> compiled_context(const Source& source, const LoadOptions& opt
 
 std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter) {
   const BackendChoice backend = options.load.backend;
+  if (!options.load.soc.empty() && backend != BackendChoice::Emulator && backend != BackendChoice::Npu) {
+    throw Error("--soc goes only with --backend emulator or npu").with_kind(ErrorKind::Usage);
+  }
   if (const Package* package = source.package()) {
     if (options.weights) {
       throw Error("--weights goes with a checkpoint, but {} is a package, whose weights are fixed",

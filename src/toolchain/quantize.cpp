@@ -3,10 +3,7 @@
 #include "base/error.hpp"
 #include "cpu/cpu.hpp"
 #include "models/import.hpp"
-#include "quant/calibration.hpp"
 #include "quant/nearest.hpp"
-#include "quant/ranges.hpp"
-#include "quant/recipe.hpp"
 #include "verify/passages.hpp"
 
 namespace hexlm {
@@ -32,32 +29,36 @@ Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& 
   const Recipe recipe = Recipe::named(options.recipe);
   Quantized result{import_model(source.checkpoint(), reporter), source.codec()};
   auto& [graph, codec, reference, provenance] = result;
-  const std::vector<WeightFormat> formats = recipe.formats(graph);
-  const CalibrationSize size{.rows = std::min(CalibrationSize().rows, graph.max_context)};
+  recipe.formats(graph);  // an override that matches nothing is refused before the long work
+  const bool is_float =
+      std::ranges::count(graph.weights, WeightFormat::Float, &Weight::format) == std::ssize(graph.weights);
+  const Method method = options.method.value_or(is_float ? Method::Gptq : Method::Nearest);
+  if (method == Method::Gptq && !is_float) {
+    throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
+        .with_kind(ErrorKind::Usage);
+  }
+  const CalibrationSize size = calibration_size(graph, method);
   std::vector<Window> windows;
   if (!options.calibration.empty()) windows = read_calibration(options.calibration, codec, size);
 
   const std::unique_ptr<Model> original = make_cpu_model(graph, pool, {.float_activations = true});
-  provenance = {source.name(),
-                source.revision(),
-                recipe.name,
-                options.method,
-                windows.empty() ? "the model's own text" : options.calibration.filename().string(),
-                is_incoherent(*original, codec, options.allow_incoherent, reporter)};
-  if (std::ranges::all_of(graph.weights, [](const Weight& weight) { return weight.format == WeightFormat::Float; })) {
+  provenance = source.provenance();
+  provenance.recipe = is_float ? recipe.name : "as imported; the rest " + recipe.name;
+  provenance.method = method == Method::Gptq ? "gptq" : "nearest";
+  provenance.calibration = windows.empty() ? "the model's own text" : options.calibration.filename().string();
+  provenance.incoherent = is_incoherent(*original, codec, options.allow_incoherent, reporter);
+  if (!is_float)
+    reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
+  if (is_float) {
     reference = Recording::make(*original, reference_script(codec, graph.max_context), reporter);
     reference->write(draft.file(kReferenceFile));
   }
-
-  for (Weight& weight : graph.weights) {
-    if (weight.format == WeightFormat::Float) continue;
-    IntegerMatrix integers = unpack_weight(weight);
-    lift_dead_channels(integers);
-    weight = pack_weight(weight.name, integers);
+  if (windows.empty()) {
+    Graph author = graph;
+    round_to_nearest(author, Recipe::named("w8a16").formats(author), pool, reporter);
+    windows = sample_calibration(author, codec, size, pool, reporter);
   }
-  round_to_nearest(graph, formats, pool, reporter);
-  if (windows.empty()) windows = sample_calibration(*make_cpu_model(graph, pool), codec, size, reporter);
-  calibrate_ranges(graph, windows, pool, reporter);
+  graph = quantize_graph(std::move(graph), recipe, method, windows, draft.folder(), pool, reporter);
 
   write_graph(graph, draft.folder());
   codec.save(draft.folder());

@@ -2,14 +2,15 @@
 
 #include "base/thread_pool.hpp"
 #include "package/draft.hpp"
+#include "quant/pipeline.hpp"
 #include "toolchain/source.hpp"
 
 namespace hexlm {
 
 struct QuantizeOptions {
   std::string recipe = "w4a16";
-  std::string method = "nearest";
-  fs::path calibration;  // text or JSONL; by default the model writes its own
+  std::optional<Method> method;  // by default GPTQ, unless some weights came quantized
+  fs::path calibration;          // text or JSONL; by default the model writes its own
   bool allow_incoherent = false;
 };
 

@@ -7,6 +7,8 @@
 namespace hexlm {
 namespace {
 
+std::string lasting_name(const std::string& name) { return fs::exists(name) ? fs::canonical(name).string() : name; }
+
 [[noreturn]] void refuse_file(const fs::path& path) {
   const std::string name = path.string();
   if (path.extension() == ".gguf") {
@@ -43,15 +45,21 @@ Source::Source(SourceOptions options, Reporter& reporter) : options_(std::move(o
     is_mllm_ = is_mllm(path);
     if (!is_mllm_) refuse_file(path);
   }
-  if (Package::is_at(path)) package_.emplace(path);
+  if (Package::is_at(path) || fs::exists(path / kEmbeddingsFile, ignored)) package_.emplace(path);
+  if (package_ && !options_.base.empty()) {
+    throw Error("--base goes only with a LoRA adapter, but {} is a package", options_.model)
+        .with_kind(ErrorKind::Usage);
+  }
   if (!is_mllm_ && !(options_.config.empty() && options_.tokenizer.empty() && options_.like.empty())) {
     throw Error("-c, -t and --like go only with an .mllm file, but {} is none", options_.model)
         .with_kind(ErrorKind::Usage);
   }
 }
 
-std::string Source::name() const {
-  return fs::exists(options_.model) ? fs::weakly_canonical(fs::absolute(options_.model)).string() : options_.model;
+std::string Source::name() const { return lasting_name(options_.model); }
+
+Provenance Source::provenance() const {
+  return {name(), revision_, lasting_name(options_.base), lasting_name(options_.config)};
 }
 
 fs::path Source::folder(HubFiles files) {

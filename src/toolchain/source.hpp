@@ -39,8 +39,8 @@ class Source {
   /// The hub id, or the absolute path.
   std::string name() const;
 
-  /// The hub's commit, once files have been fetched.
-  const std::string& revision() const { return revision_; }
+  /// Enough to open the same weights again, once their files have been fetched.
+  Provenance provenance() const;
 
  private:
   fs::path folder(HubFiles files);

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "compiler/lower.hpp"
 #include "npu/emulator.hpp"
 
 namespace hexlm {
@@ -38,8 +37,8 @@ std::vector<LayerError> compare_layers(const StaticGraph& graph, const std::vect
     if (tensor.role != Role::Output) return;
     Matrix found = load_steps(tensor, ports.outputs);
     double error = 0;
-    if (tensor.name == stream_name(node.layer)) {
-      const StaticTensor& earlier = *std::ranges::find(graph.tensors, stream_name(node.layer - 1), &StaticTensor::name);
+    const StaticTensor& earlier = graph.tensors[node.inputs[0]];
+    if (node.op == HtpOp::Add && (earlier.role == Role::Input || earlier.role == Role::Output)) {
       const Matrix before = load_steps(earlier, earlier.role == Role::Input ? ports.inputs : ports.outputs);
       error = worst_row_error(found, expected, &before, earlier.encoding.scale / tensor.encoding.scale);
     } else {

@@ -66,6 +66,30 @@ Script reference_script(const TextCodec& codec, int max_context) {
   return script;
 }
 
+Script context_script(const TextCodec& codec, int context, int chunk) {
+  constexpr int kRounds = 6;
+  constexpr int kWantedRows = 16;
+  constexpr int kDecodeRows = 4;
+  Tokens text;
+  for (const Feed& feed : reference_script(codec, kPassageRows))
+    text.insert(text.end(), feed.tokens.begin(), feed.tokens.end());
+  Script script;
+  int fed = 0;
+  const auto feed = [&](int rows) {
+    if (rows <= 0) return;
+    Feed& next = script.emplace_back(Feed{.logit_rows = std::min(rows, kWantedRows)});
+    while (std::ssize(next.tokens) < rows) next.tokens.push_back(text[fed++ % text.size()]);
+  };
+  // No chunk starts in the last `chunk` rows, where it would go row by row.
+  for (int round = 1; round <= kRounds; ++round) {
+    feed((context - chunk) * round * round / (kRounds * kRounds) - kDecodeRows - fed);
+    for (int row = 0; row < kDecodeRows && fed < context - chunk; ++row) feed(1);
+  }
+  feed(chunk - 1);
+  feed(1);
+  return script;
+}
+
 Script probe_script(const TextCodec& codec, int context, int chunk) {
   constexpr int kDecodeSteps = 2;
   const Tokens text = codec.tokenizer().encode(kProse);

@@ -9,6 +9,9 @@ namespace hexlm {
 /// Prose, a conversation, code and Chinese, with logits wanted for every row.
 Script reference_script(const TextCodec& codec, int max_context);
 
+/// The same text in one sequence that fills the context, by turns in chunks of changing length and row by row.
+Script context_script(const TextCodec& codec, int context, int chunk);
+
 /// A few rows, then a whole chunk behind them, then two single rows: each graph runs with and on a filled cache.
 Script probe_script(const TextCodec& codec, int context, int chunk);
 

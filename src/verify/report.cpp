@@ -32,6 +32,10 @@ std::string summary_rows(const Report& report) {
                          ? fmt::format("KL {:.4f} (limit {}), top-1 {:.3f}, over {} tokens", report.with_float->kl,
                                        report.max_kl, report.with_float->top1, report.with_float->rows)
                          : "not compared: there never was a float model"});
+  if (report.kl_from_cpu) {
+    rows += table_row({"Emulator against the CPU",
+                       fmt::format("KL {:.4f} (limit {})", *report.kl_from_cpu, report.max_kl_from_cpu())});
+  }
   rows += table_row({"Simulator against the emulator",
                      report.layers.empty()
                          ? "not reached"
@@ -100,6 +104,7 @@ Json report_json(const Report& report) {
       {"kl", report.with_float ? Json(report.with_float->kl) : Json()},
       {"top1", report.with_float ? Json(report.with_float->top1) : Json()},
       {"max_kl", report.max_kl},
+      {"kl_from_cpu", report.kl_from_cpu ? Json(*report.kl_from_cpu) : Json()},
       {"layer_error", report.worst_layer_error()},
       {"max_layer_error", kMostLayerError},
       {"layers", Json::array()},
@@ -129,6 +134,11 @@ void write_report(const Report& report, const fs::path& folder) {
   fs::create_directories(folder);
   write_json(folder / "report.json", report_json(report));
   write_file(folder / "report.html", report_html(report));
+}
+
+void remove_report(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::path& path : {folder / "report.json", folder / "report.html", folder}) fs::remove(path, ignored);
 }
 
 }  // namespace hexlm

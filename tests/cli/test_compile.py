@@ -8,7 +8,7 @@ import subprocess
 import time
 
 import pytest
-from harness import MODELS, PROGRAM, TINY_BUILD, continuation, hexlm, refusal, result
+from harness import MODELS, PROGRAM, TINY_BUILD, continuation, hexlm, refusal, result, shared_data
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's compiler runs only on x86-64")
 
@@ -45,6 +45,7 @@ def test_each_dense_family_compiles_and_runs(name, tmp_path):
     report = compile_to(tmp_path / "out", model=MODELS / name)
     assert report["verified"]
     assert report["graphs_executed"] == ["decode0", "head", "prefill0"]
+    assert 0 < report["kl_from_cpu"] < 0.01
     assert not report["binaries"][0]["executed"]
     assert_npu_follows_the_emulator(tmp_path / "out")
 
@@ -135,3 +136,30 @@ def test_an_interrupted_compile_leaves_no_package(tmp_path, stop):
 
 def test_auto_says_why_it_takes_the_cpu(built):
     assert "using the CPU" in hexlm("run", built, "-p", "a", "-n", 1).stderr
+
+
+@pytest.mark.parametrize("sharing", [(), ("--no-weight-sharing",)])
+def test_a_build_of_several_binaries(tmp_path, sharing):
+    assert len(compile_to(tmp_path / "out", "--shard-bytes", 1, *sharing)["binaries"]) == 3
+    assert result("verify", tmp_path / "out")["verified"]
+    assert_npu_follows_the_emulator(tmp_path / "out")
+
+
+def test_ranges_that_do_not_fit_ordinary_text_are_found(tmp_path):
+    file = shared_data() / "mllm/lpbq.mllm"
+    (tmp_path / "spaces.txt").write_text(" " * 3000)
+    report = compile_to(tmp_path / "out", "--calibration", tmp_path / "spaces.txt", model=file, status=3)
+    assert "divergence from the CPU" in report["failure"]
+
+
+def test_a_damaged_build_is_made_again_or_dropped(package):
+    (package / "npu/SM8650/context0.bin").write_bytes(b"cut")
+    assert result("compile", package, "--soc", "SM8650", *TINY_BUILD)["verified"]
+    (package / "npu/SM8650/report.html").unlink()
+    assert "removed the build for SM8650" in hexlm("compile", package, "--soc", "SM8550", *TINY_BUILD).stderr
+    assert [build["soc"] for build in result("verify", package)["builds"]] == ["SM8550"]
+
+
+def test_a_stray_template_is_refused(package):
+    (package / "chat_template.jinja").write_text("other")
+    assert "not in the package's manifest" in refusal("run", package, "-p", "a")

@@ -18,11 +18,15 @@ def test_standard_input_is_the_prompt():
 
 def test_chats_on_a_terminal():
     ours, theirs = pty.openpty()
-    os.write(ours, b"one\ntwo\n\x04")
-    done = subprocess.run([PROGRAM, "run", LLAMA, "-n", "3", "--json"], stdin=theirs, capture_output=True, check=True)
-    first, second = (json.loads(line)["prompt_ids"] for line in done.stdout.splitlines())
-    assert second[: len(first)] == first
-    assert len(second) > len(first)
+    with subprocess.Popen([PROGRAM, "run", LLAMA, "-n", "3", "--json"], stdin=theirs, stdout=subprocess.PIPE) as chat:
+        prompts = []
+        for typed in (b"two pasted\nlines\n", b"more\n"):
+            os.write(ours, typed)
+            prompts.append(json.loads(chat.stdout.readline())["prompt_ids"])
+        os.write(ours, b"\x04")
+    assert chat.returncode == 0
+    assert prompts[0] == result("run", LLAMA, "-p", "two pasted\nlines", "-n", 0)["prompt_ids"]
+    assert prompts[1][: len(prompts[0])] == prompts[0] != prompts[1]
 
 
 def test_a_typed_special_token_stays_text():

@@ -70,6 +70,19 @@ TEST_P(ConversationTest, StreamsOnlyWholeCharacters) {
   EXPECT_EQ(streamed, codec.tokenizer().decode(answer.tokens));
 }
 
+TEST(Lockstep, GivesEachSequenceItsOwnLogits) {
+  const Graph graph = tiny_quantized("qwen3");
+  const std::unique_ptr<Model> model = make_cpu_model(graph, shared_pool());
+  const std::array alone = {model->start(5), model->start(5), model->start(5)};
+  run_in_lockstep(graph, shared_pool(), {10, 20, 30}, 5, [&](const Matrix& logits, Tokens& tokens) {
+    for (int voice = 0; voice < logits.rows; ++voice) {
+      EXPECT_TRUE(std::ranges::equal(logits.row(voice), alone[voice]->forward({{&tokens[voice], 1}})));
+      tokens[voice] += voice;
+    }
+  });
+  EXPECT_EQ(alone[2]->length(), 5);
+}
+
 // The second one's turns cross LongRoPE's threshold.
 INSTANTIATE_TEST_SUITE_P(Families, ConversationTest, ::testing::Values("llama", "phi3"));
 

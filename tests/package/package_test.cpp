@@ -55,7 +55,7 @@ TEST_F(PackageTest, ADraftThatIsNotCommittedChangesNothing) {
     write_graph(tiny_quantized("llama"), draft.folder());
     EXPECT_THAT(error_of([&] { write(graph); }), HasSubstr("another hexlm is writing"));
   }
-  Package(path).check_hashes(Reporter::silent());
+  Package(path).check_hashes({}, Reporter::silent());
   EXPECT_EQ(Package(path).graph().family, "phimoe");
 }
 

@@ -94,6 +94,20 @@ TEST_F(SimulationTest, AWrongSoftmaxInDecodeAloneIsFound) {
   EXPECT_THAT(failing_layers(), ElementsAre(1));
 }
 
+TEST_F(SimulationTest, ASmallFaultIsFoundBesideACoarseStream) {
+  Graph model = tiny_quantized("llama");
+  for (Node& node : model.nodes) {
+    if (node.as<Add>() != nullptr) node.range = {-20000, 20000};  // as a first token's huge activations make it
+  }
+  prepare(model);
+  EXPECT_THAT(failing_layers(), ElementsAre());
+  Weight& weight = weight_named("model.layers.1.self_attn.o_proj.weight");
+  IntegerMatrix integers = unpack_weight(weight);
+  for (float& scale : integers.channel_scales) scale *= 0.9F;
+  weight = pack_weight(weight.name, integers);
+  EXPECT_THAT(failing_layers(), ElementsAre(1));
+}
+
 TEST_F(SimulationTest, WhatQnnsValidatorRefusesIsNamed) {
   prepare(tiny_quantized("llama"));
   const StaticNode& conv = *std::ranges::find(compiled[0].nodes, HtpOp::Conv, &StaticNode::op);

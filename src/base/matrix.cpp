@@ -1,0 +1,22 @@
+#include "base/matrix.hpp"
+
+#include <algorithm>
+
+namespace hexlm {
+
+Matrix transposed(const Matrix& matrix) {
+  constexpr int kBand = 8;  // rows whose cache lines stay in L1 even when they all fall into one set
+  Matrix result(matrix.columns, matrix.rows);
+  const size_t stride = matrix.columns;
+  for (int first = 0; first < matrix.rows; first += kBand) {
+    const int rows = std::min(kBand, matrix.rows - first);
+    const float* from = matrix.row(first).data();
+    for (int column = 0; column < matrix.columns; ++column) {
+      float* to = result.row(column).data() + first;
+      for (int row = 0; row < rows; ++row) to[row] = from[row * stride + column];
+    }
+  }
+  return result;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cpu/products.hpp"
+
+// Dense linear algebra on the CPU backend's product, which picks its instruction set at run time and gives the same
+// bits on all of them. Eigen would do neither.
+namespace hexlm {
+
+/// The rows from `row` and the columns from `column` of a matrix.
+inline Rows<float> block_of(Matrix& m, int row, int rows, int column, int columns) {
+  return {m.values.data() + static_cast<size_t>(row) * m.columns + column, rows, columns, size_t(m.columns)};
+}
+inline Rows<const float> view_of(const Matrix& m, int row, int rows, int column, int columns) {
+  return {m.values.data() + static_cast<size_t>(row) * m.columns + column, rows, columns, size_t(m.columns)};
+}
+
+/// a * transpose(b).
+Matrix product(const Matrix& a, const Matrix& b, ThreadPool* pool);
+
+/// a += factor * b.
+void add_scaled(Matrix& a, const Matrix& b, float factor = 1);
+
+/// sum += x * transpose(x), in the lower triangle and a little above it.
+void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool);
+
+/// The usual damping of the Gram matrix of inputs.
+inline constexpr float kInputDamping = 0.01;
+
+/// The lower triangular L with L * transpose(L) = gram + damping * median(diagonal) * I, from gram's lower triangle.
+/// The damping grows until that exists, so a singular or empty matrix gets a sound factor too.
+Matrix damped_cholesky(const Matrix& gram, float damping, ThreadPool& pool);
+
+/// x = x * inverse(transpose(lower)).
+void solve_transposed(Matrix& x, const Matrix& lower, ThreadPool& pool);
+
+}  // namespace hexlm

@@ -1,0 +1,178 @@
+#include "quant/rotate.hpp"
+
+#include <cmath>
+#include <map>
+#include <optional>
+
+#include "base/error.hpp"
+#include "quant/orthogonal.hpp"
+
+namespace hexlm {
+namespace {
+
+/// What happens to one weight. Gains and rotations on either side, in this order.
+struct Change {
+  std::vector<float> gain;  // of its inputs
+  bool inputs_by_head = false;
+  bool inputs = false;
+  bool outputs_by_head = false;
+  bool outputs = false;
+  int head_dim = 0;
+};
+
+/// Finds the changes by following the residual stream from the embedding. Throws at a node that it cannot pass.
+class RotationPlan {
+ public:
+  explicit RotationPlan(Graph graph) : graph_(std::move(graph)) {
+    keep_head_tied();
+    std::vector<bool> is_stream(graph_.size());
+    for (ValueId id = 0; id < graph_.size(); ++id) {
+      Node& node = graph_.nodes[id];
+      const bool reads_stream = std::ranges::any_of(node.inputs, [&](ValueId input) { return is_stream[input]; });
+      if (const auto* embed = node.as<Embed>()) {
+        changes_[embed->table].inputs = is_stream[id] = true;
+      } else if (const auto* attention = node.as<Attention>(); attention != nullptr && !reads_stream) {
+        rotate_values(id, attention->head_dim);
+      } else if (reads_stream && (node.as<Add>() != nullptr || node.as<SelectRows>() != nullptr)) {
+        is_stream[id] = true;
+        for (const ValueId input : node.inputs) {
+          if (!is_stream[input]) rotate_writer(input);
+        }
+      } else if (reads_stream) {
+        const std::vector<float> gain = take_gain(node);
+        for (const ValueId reader : graph_.readers(id)) rotate_reader(graph_.nodes[reader], gain);
+      }
+    }
+  }
+
+  Graph& graph() { return graph_; }
+  const std::map<WeightId, Change>& changes() const { return changes_; }
+
+ private:
+  [[noreturn]] static void refuse(const Node& node) {
+    throw Error("a rotation cannot pass {} ({})", node.name, name_of(node.op));
+  }
+
+  /// The table cannot take the final norm's gain, so an identity goes between the two and takes it.
+  void keep_head_tied() {
+    const Node head = graph_.nodes.back();
+    if (head.as<Linear>() == nullptr || head.as<Linear>()->weight != graph_.embedding_table()) return;
+    Matrix identity(graph_.hidden_size(), graph_.hidden_size());
+    for (int i = 0; i < identity.rows; ++i) identity.row(i)[i] = 1;
+    const std::string name = graph_.nodes[head.inputs[0]].name + ".rotated_gain";
+    const auto weight = static_cast<WeightId>(graph_.weights.size());
+    graph_.weights.push_back(float_weight(name + ".weight", identity));
+    graph_.insert_after(head.inputs[0],
+                        {.name = name, .op = Linear{weight}, .inputs = head.inputs, .layer = head.layer});
+    changes_[weight].outputs = true;
+  }
+
+  /// Leaves a gain of ones. LayerNorm's bias is divided by the gain, which its readers will multiply it by.
+  std::vector<float> take_gain(Node& node) {
+    const auto* rms = node.as<RmsNorm>();
+    const auto* centred = node.as<LayerNorm>();
+    if (centred == nullptr && (rms == nullptr || rms->groups != 1)) refuse(node);
+    const WeightId id = centred != nullptr ? centred->gain : rms->gain;
+    Matrix ones(1, node.width);
+    std::ranges::fill(ones.values, 1);
+    if (id == kNoWeight) return ones.values;
+    std::vector<float> gain = graph_.weights[id].to_matrix().values;
+    graph_.weights[id] = float_weight(graph_.weights[id].name, ones);
+    if (centred == nullptr) return gain;
+
+    constexpr float kLargestBias = 64;  // a larger one would drown the normalized values beside it
+    Weight& bias = graph_.weights[centred->bias];
+    Matrix values = bias.to_matrix();
+    for (int i = 0; i < node.width; ++i) {
+      if (std::abs(values.values[i]) > kLargestBias * std::abs(gain[i])) refuse(node);
+      if (values.values[i] != 0) values.values[i] /= gain[i];
+    }
+    bias = float_weight(bias.name, values);
+    changes_[centred->bias].inputs = true;
+    return gain;
+  }
+
+  void rotate_reader(const Node& node, const std::vector<float>& gain) {
+    std::vector<WeightId> weights;
+    if (const auto* linear = node.as<Linear>()) {
+      weights = {linear->weight};
+    } else if (const auto* mixture = node.as<Experts>()) {
+      for (const Expert& expert : mixture->experts) weights.insert(weights.end(), {expert.gate, expert.up});
+    } else {
+      refuse(node);
+    }
+    for (const WeightId id : weights) {
+      changes_[id].gain = gain;
+      changes_[id].inputs = true;
+    }
+  }
+
+  void rotate_writer(ValueId id) {
+    const Node& node = graph_.nodes[id];
+    if (graph_.readers(id).size() != 1) refuse(node);
+    if (const auto* linear = node.as<Linear>()) {
+      changes_[linear->weight].outputs = true;
+      if (linear->bias != kNoWeight) changes_[linear->bias].inputs = true;
+    } else if (const auto* mixture = node.as<Experts>()) {
+      for (const Expert& expert : mixture->experts) changes_[expert.down].outputs = true;
+    } else {
+      refuse(node);
+    }
+  }
+
+  void rotate_values(ValueId attention, int head_dim) {
+    const ValueId source = graph_.nodes[attention].inputs[2];
+    const std::vector<ValueId> readers = graph_.readers(attention);
+    const auto* values = graph_.nodes[source].as<Linear>();
+    const auto* output = readers.size() == 1 ? graph_.nodes[readers[0]].as<Linear>() : nullptr;
+    if (values == nullptr || output == nullptr || graph_.readers(source).size() != 1) return;
+    const auto mark = [&](WeightId id, bool Change::*side) {
+      changes_[id].*side = true;
+      changes_[id].head_dim = head_dim;
+    };
+    mark(values->weight, &Change::outputs_by_head);
+    if (values->bias != kNoWeight) mark(values->bias, &Change::inputs_by_head);
+    mark(output->weight, &Change::inputs_by_head);
+  }
+
+  Graph graph_;
+  std::map<WeightId, Change> changes_;
+};
+
+void rotate_rows(Matrix& matrix, int size, ThreadPool& pool) {
+  const Rotation rotation(size, /*seed=*/1);
+  pool.for_each(matrix.rows, [&](int row, int /*thread*/) { rotation.apply(matrix.row(row)); });
+}
+
+Matrix changed(Matrix matrix, const Change& change, ThreadPool& pool) {
+  for (int row = 0; row < matrix.rows; ++row) {
+    for (size_t i = 0; i < change.gain.size(); ++i) matrix.row(row)[i] *= change.gain[i];
+  }
+  if (change.inputs || change.inputs_by_head)
+    rotate_rows(matrix, change.inputs ? matrix.columns : change.head_dim, pool);
+  if (!change.outputs && !change.outputs_by_head) return matrix;
+  matrix = transposed(matrix);
+  rotate_rows(matrix, change.outputs ? matrix.columns : change.head_dim, pool);
+  return transposed(matrix);
+}
+
+}  // namespace
+
+void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& reporter) {
+  std::optional<RotationPlan> plan;
+  try {
+    plan.emplace(graph);
+  } catch (const Error& error) {
+    reporter.note(fmt::format("quantizing without rotation, which is less accurate: {}", error.what()));
+    return;
+  }
+  Progress progress(reporter, "rotating", std::ssize(plan->changes()));
+  for (const auto& [id, change] : plan->changes()) {
+    Weight& weight = plan->graph().weights[id];
+    store.replace(weight, changed(weight.to_matrix(), change, pool));
+    progress.advance();
+  }
+  graph = std::move(plan->graph());
+}
+
+}  // namespace hexlm

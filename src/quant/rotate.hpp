@@ -1,0 +1,15 @@
+#pragma once
+
+#include "base/progress.hpp"
+#include "base/thread_pool.hpp"
+#include "graph/graph.hpp"
+#include "quant/store.hpp"
+
+namespace hexlm {
+
+/// Rotates the residual stream and each head's values, which spreads outliers over all channels and leaves the logits
+/// as they are. The norms' gains go into the weights that read them. A tied head stays tied, behind one new square
+/// matrix. A graph that this would change is left alone, with a note.
+void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& reporter);
+
+}  // namespace hexlm

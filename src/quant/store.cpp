@@ -1,0 +1,27 @@
+#include "quant/store.hpp"
+
+#include <fstream>
+
+#include "base/error.hpp"
+
+namespace hexlm {
+
+void WeightStore::replace(Weight& weight, const Matrix& values) const {
+  if (values.rows == 1) {
+    weight = float_weight(weight.name, values);
+    return;
+  }
+  const fs::path path = folder_ / "rewritten-weight";
+  std::ofstream file(path, std::ios::binary);
+  file.write(reinterpret_cast<const char*>(values.values.data()),
+             std::ssize(values.values) * std::streamsize{sizeof(float)});
+  file.close();
+  if (!file) {
+    throw Error("cannot write {}", path.string())
+        .with_hint("quantizing needs 4 bytes of free disk for each parameter.");
+  }
+  weight.data = {DType::F32, {values.rows, values.columns}, map_file(path)};
+  fs::remove(path);
+}
+
+}  // namespace hexlm

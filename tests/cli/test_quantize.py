@@ -1,0 +1,52 @@
+import json
+
+import pytest
+from harness import MODELS, refusal, result
+
+LLAMA = MODELS / "llama"
+CHATS = [
+    [{"role": "user", "content": f"What is {n} squared?"}, {"role": "assistant", "content": str(n * n)}]
+    for n in range(9)
+]
+
+
+def quantize(folder, *more, model=LLAMA):
+    return result("quantize", model, "-o", folder, "--allow-incoherent", *more)
+
+
+def hashes(folder):
+    return json.loads((folder / "manifest.json").read_text())["files"]
+
+
+@pytest.mark.parametrize("name", ["llama", "qwen2", "phi3", "phimoe"])
+def test_gptq_beats_nearest_rounding(name, tmp_path):
+    fitted, nearest = (quantize(tmp_path, "--method", method, model=MODELS / name) for method in ("gptq", "nearest"))
+    assert fitted["kl"] < nearest["kl"]
+
+
+def test_the_same_inputs_give_the_same_bytes(tmp_path):
+    quantize(tmp_path / "a", "--threads", 1)
+    quantize(tmp_path / "b", "--threads", 3)
+    assert hashes(tmp_path / "a") == hashes(tmp_path / "b")
+
+
+def test_conversations_are_known_by_their_content(tmp_path):
+    (tmp_path / "list.json").write_text(json.dumps(CHATS, indent=2))
+    (tmp_path / "LINES.TXT").write_text("".join(json.dumps({"messages": chat}) + "\r\n" for chat in CHATS))
+    quantize(tmp_path / "a", "--calibration", tmp_path / "list.json")
+    quantize(tmp_path / "b", "--calibration", tmp_path / "LINES.TXT")
+    assert hashes(tmp_path / "a") == hashes(tmp_path / "b")
+
+
+@pytest.mark.parametrize(("text", "words"), [("", "gives 0 tokens"), ('{"text": "a"}\n{"text": ', "record 2")])
+def test_calibration_that_cannot_serve_is_refused(tmp_path, text, words):
+    (tmp_path / "c.jsonl").write_text(text)
+    assert words in refusal("quantize", LLAMA, "-o", tmp_path / "out", "--calibration", tmp_path / "c.jsonl")
+
+
+def test_eval_finds_the_base_that_an_adapter_was_given(copy_of, tmp_path):
+    base = copy_of("llama")
+    base.config["rope_parameters"]["rope_theta"] = 10
+    quantize(tmp_path / "out", "--recipe", "w8a16", "--base", base.save(), model=MODELS / "llama-lora")
+    (tmp_path / "text").write_text("The quick brown fox jumps over the lazy dog. " * 12)
+    assert result("eval", tmp_path / "out", "--text", tmp_path / "text", "--window", 64)["kl"] < 0.02

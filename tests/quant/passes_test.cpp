@@ -1,0 +1,98 @@
+#include <numeric>
+
+#include "quant/algebra.hpp"
+#include "quant/balance.hpp"
+#include "quant/gptq.hpp"
+#include "quant/gradient.hpp"
+#include "quant/rotate.hpp"
+#include "quant/walk.hpp"
+#include "support/models.hpp"
+
+namespace hexlm::test {
+namespace {
+
+Matrix noise(int rows, int columns, uint32_t seed) {
+  Matrix matrix(rows, columns);
+  matrix.values = random_floats(matrix.values.size(), seed);
+  return matrix;
+}
+
+double inner(const Matrix& a, const Matrix& b) {
+  return std::inner_product(a.values.begin(), a.values.end(), b.values.begin(), 0.0);
+}
+
+class PassTest : public ::testing::TestWithParam<const char*> {
+ protected:
+  Graph graph = tiny_model(GetParam());
+  Window window = Window::of_text(random_tokens(6, 1));
+};
+
+TEST_P(PassTest, RotatingAndBalancingChangeTheWeightsButNotTheLogits) {
+  const TempDir folder;
+  const WeightStore store(folder.path());
+  const Matrix expected = evaluate_plainly(graph, window);
+  const bool tied = graph.nodes.back().as<Linear>()->weight == graph.embedding_table();
+  const Matrix table = graph.weights[graph.embedding_table()].to_matrix();
+  rotate(graph, store, shared_pool(), Reporter::silent());
+  balance_mlps(graph, {&window, 1}, store, shared_pool(), Reporter::silent());
+  graph.check_structure();
+  EXPECT_LT(inner(table, graph.weights[graph.embedding_table()].to_matrix()), inner(table, table) / 2);
+  EXPECT_EQ(graph.nodes.back().as<Linear>()->weight == graph.embedding_table(), tied);
+  EXPECT_THAT(evaluate_plainly(graph, window).values,
+              ::testing::Pointwise(::testing::FloatNear(1e-3), expected.values));
+}
+
+TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
+  constexpr float kNudge = 0.01;
+  Backward backward(graph, shared_pool());
+  const auto check = [&](ValueId id, const Operands& inputs, const Matrix& output) {
+    const Node& node = graph.nodes[id];
+    const Matrix of_output = noise(output.rows, output.columns, 2);
+    const std::vector<Matrix> gradients = backward.through(node, inputs, of_output, window);
+    for (size_t i = 0; i < inputs.size() && node.as<Experts>() == nullptr; ++i) {
+      const Matrix direction = noise(inputs[i]->rows, inputs[i]->columns, 3);
+      const auto loss_at = [&](float distance) {
+        Matrix moved = *inputs[i];
+        add_scaled(moved, direction, distance);
+        Operands changed = inputs;
+        changed[i] = &moved;
+        return inner(evaluate_plainly(graph, node, changed, window), of_output);
+      };
+      EXPECT_NEAR(inner(gradients[i], direction), (loss_at(kNudge) - loss_at(-kNudge)) / (2 * kNudge),
+                  0.02 * std::sqrt(inner(gradients[i], gradients[i])))
+          << node.name;
+    }
+  };
+  run_layer(graph, 0, noise(window.rows(), graph.hidden_size(), 1), window, shared_pool(), check);
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, PassTest,
+                         ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3", "phimoe"));
+
+TEST(Gptq, BeatsNearestRoundingOnInputsOfLowRank) {
+  const Matrix inputs = noise(150, 40, 1);  // of 150 channels and 40 rows, so their Gram matrix is singular
+  Matrix weights = noise(24, 150, 2);
+  std::ranges::fill(weights.row(3), 0);
+  const Weight weight = float_weight("w", weights);
+  const auto error_of_outputs = [&](const Weight& rounded) {
+    Matrix error = rounded.to_matrix();
+    add_scaled(error, weights, -1);
+    const Matrix outputs = product(error, transposed(inputs), nullptr);
+    return inner(outputs, outputs);
+  };
+  Matrix gram(150, 150);
+  add_gram(gram, rows_of(inputs), shared_pool());
+  const Matrix upper = transposed(damped_cholesky(gram, 0.01, shared_pool()));
+  for (const WeightFormat format : {WeightFormat::Lpbq16, WeightFormat::Lpbq32, WeightFormat::Int8}) {
+    const Weight fitted = round_with_feedback(weight, format, upper, Matrix(24, 150), {}, shared_pool());
+    EXPECT_LT(error_of_outputs(fitted), error_of_outputs(round_to_nearest(weight, format)) / 2) << name_of(format);
+    EXPECT_THAT(fitted.channel_scales(), ::testing::Each(::testing::Gt(0)));
+  }
+}
+
+TEST(Gptq, InputsThatAreAllZeroStillHaveAFactor) {
+  EXPECT_THAT(damped_cholesky(Matrix(2, 2), 0.01, shared_pool()).values, ElementsAre(1, 0, 0, 1));
+}
+
+}  // namespace
+}  // namespace hexlm::test
