@@ -5,6 +5,9 @@ target_compile_options(hexlm_cpu PRIVATE ${HEXLM_VECTORIZED})
 
 # hexlm_kernels(<source> <flag>...) compiles one instruction set's kernels apart from all other code.
 function(hexlm_kernels source)
+  if(HEXLM_FUZZ)
+    list(APPEND ARGN -fno-sanitize=all)  # no fuzz target reaches them, and instrumenting them takes minutes
+  endif()
   set_source_files_properties(kernels/${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "${ARGN}")
 endfunction()
 
