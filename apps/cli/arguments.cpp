@@ -161,7 +161,10 @@ class Grammar {
   }
 
   void eval(CLI::App& app) {
-    app.add_option("--text", a_.text_file, "The text to score")->required()->type_name("FILE");
+    app.add_option("--text", a_.text_file, "The text to score")->type_name("FILE");
+    app.add_option("--chat", a_.chat_file, "Or JSONL conversations, of which only the assistant's tokens are scored")
+        ->excludes("--text")
+        ->type_name("FILE");
     app.add_option("--reference", a_.reference, "The float model to compare with; by default MODEL's own source")
         ->type_name("MODEL");
     add_count(app, "--chunks", a_.windows, 1, "Score only this many windows");

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/commands.hpp"
+#include "quant/records.hpp"
 #include "verify/score.hpp"
 
 namespace hexlm::cli {
@@ -35,23 +36,42 @@ std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested
   }
 }
 
+std::vector<Exercise> read_exercises(const Arguments& arguments, const TextCodec& codec) {
+  if (arguments.chat_file.empty()) {
+    return text_exercises(codec, read_text(arguments.text_file), arguments.window_rows, arguments.windows);
+  }
+  std::vector<Exercise> exercises;
+  int number = 0;
+  for (const std::string& record : split_records(read_text(arguments.chat_file), arguments.chat_file)) {
+    const std::string place = fmt::format("{}: record {}", arguments.chat_file, ++number);
+    std::ranges::move(chat_exercises(codec, parse_messages(record, place), parse_tools(record, place)),
+                      std::back_inserter(exercises));
+  }
+  if (exercises.empty()) throw Error("{} holds no conversation with a turn of the assistant", arguments.chat_file);
+  if (arguments.windows > 0) exercises.resize(std::min<size_t>(exercises.size(), arguments.windows));
+  return exercises;
+}
+
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
 
 void eval_command(const Arguments& arguments, Console& console) {
+  if (arguments.text_file.empty() && arguments.chat_file.empty())
+    throw Error("--text or --chat is required").with_kind(ErrorKind::Usage);
   Source source(arguments.source, console);
-  const std::vector<Exercise> exercises =
-      text_exercises(source.codec(), read_text(arguments.text_file), arguments.window_rows, arguments.windows);
+  const std::vector<Exercise> exercises = read_exercises(arguments, source.codec());
   if (std::ssize(exercises) < arguments.windows) {
     console.note(
         fmt::format("the text has only {} of the {} windows that were asked for", exercises.size(), arguments.windows));
   }
   ThreadPool pool(arguments.threads);
   const std::unique_ptr<Model> model = open_model(source, arguments.open, pool, console);
-  if (arguments.window_rows > model->max_context()) {
-    throw Error("a window has {} tokens, but the context holds {}", arguments.window_rows, model->max_context())
-        .with_hint("add --window {}.", model->max_context());
+  for (const Exercise& exercise : exercises) {
+    if (std::ssize(exercise.tokens) <= model->max_context()) continue;
+    throw Error("a window has {} tokens, but the context holds {}", exercise.tokens.size(), model->max_context())
+        .with_hint("{}",
+                   arguments.chat_file.empty() ? "use a smaller --window." : "leave out the longest conversations.");
   }
   const bool is_own_reference = arguments.open.weights == WeightsChoice::Float && arguments.reference.empty();
   const std::unique_ptr<Model> reference =

@@ -9,13 +9,24 @@
 namespace hexlm {
 namespace {
 
-/// Leaves out the first `skipped` rows: a window's first is unlike all others.
-void add_column_squares(std::vector<double>& sums, const Matrix& matrix, int skipped) {
-  sums.resize(matrix.columns);
-  for (int row = skipped; row < matrix.rows; ++row) {
-    for (int i = 0; i < matrix.columns; ++i) sums[i] += matrix.row(row)[i] * matrix.row(row)[i];
+/// For each column.
+struct ColumnSizes {
+  std::vector<double> squares;
+  std::vector<double> peaks;
+
+  /// The first `unusual` rows count only for the peaks.
+  void add(const Matrix& matrix, int unusual) {
+    squares.resize(matrix.columns);
+    peaks.resize(matrix.columns);
+    for (int row = 0; row < matrix.rows; ++row) {
+      for (int i = 0; i < matrix.columns; ++i) {
+        const double value = matrix.row(row)[i];
+        squares[i] += row < unusual ? 0 : value * value;
+        peaks[i] = std::max(peaks[i], std::abs(value));
+      }
+    }
   }
-}
+};
 
 /// As multiples of their median.
 std::vector<double> relative(std::vector<double> values) {
@@ -37,8 +48,12 @@ Matrix rearranged(const Matrix& matrix, const std::vector<int>& order, const std
   return result;
 }
 
-void balance(Graph& graph, ValueId gated, const std::vector<double>& energies, const WeightStore& store) {
+void balance(Graph& graph, ValueId gated, const ColumnSizes& activations, const WeightStore& store) {
   constexpr double kMostScale = 8;  // channel scales that differ by more would strain the HTP's multiplier
+  // A first token's huge activations set the NPU's step for all channels, so their channels are turned down, though
+  // not so far that their weights take the bits of the others.
+  constexpr double kTolerablePeak = 32;
+  constexpr double kMostTurnDown = 4;
   const std::vector<ValueId> readers = graph.readers(gated);
   const std::vector<ValueId>& inputs = graph.nodes[gated].inputs;
   const auto* gate = graph.nodes[inputs[0]].as<Linear>();
@@ -49,22 +64,25 @@ void balance(Graph& graph, ValueId gated, const std::vector<double>& energies, c
     return;
   }
   const Matrix down_values = graph.weights[down->weight].to_matrix();
-  std::vector<double> sizes;
-  add_column_squares(sizes, down_values, 0);
-  sizes = relative(sizes);
-  std::vector<double> loudness = relative(energies);
+  ColumnSizes weights;
+  weights.add(down_values, 0);
+  const std::vector<double> sizes = relative(weights.squares);
+  const std::vector<double> peaks = relative(activations.peaks);
+  const std::vector<double> loudness = relative(activations.squares);
 
   // Rounding error goes with the sum of the weights' squares times that of the inputs', which this scale minimizes.
   std::vector<float> scales;
   std::vector<float> inverses;
+  std::vector<double> scaled_sizes;
   for (size_t i = 0; i < sizes.size(); ++i) {
-    scales.push_back(std::clamp(std::pow(loudness[i] / sizes[i], 0.25), 1 / kMostScale, kMostScale));
+    const double least = std::clamp(peaks[i] / kTolerablePeak, 1 / kMostScale, kMostTurnDown);
+    scales.push_back(std::clamp(std::pow(loudness[i] / sizes[i], 0.25), least, kMostScale));
     inverses.push_back(1 / scales[i]);
-    loudness[i] *= sizes[i];
+    scaled_sizes.push_back(sizes[i] * scales[i] * scales[i]);
   }
   std::vector<int> order(sizes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int channel) { return loudness[channel]; });
+  std::ranges::stable_sort(order, {}, [&](int channel) { return scaled_sizes[channel]; });
 
   const auto rewrite = [&](const Linear& linear, const std::vector<float>& factors) {
     store.replace(graph.weights[linear.weight], rearranged(graph.weights[linear.weight].to_matrix(), order, factors));
@@ -84,15 +102,14 @@ void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightSto
   Progress progress(reporter, "balancing channels", graph.layers() + 1);
   std::vector<Matrix> streams(windows.size());
   for (int layer = -1; layer < graph.layers(); ++layer) {
-    std::map<ValueId, std::vector<double>> energies;
+    std::map<ValueId, ColumnSizes> activations;
     for (size_t i = 0; i < windows.size(); ++i) {
       streams[i] = run_layer(graph, layer, streams[i], windows[i], pool,
                              [&](ValueId id, const Operands& /*inputs*/, const Matrix& out) {
-                               if (graph.nodes[id].as<Gated>() != nullptr)
-                                 add_column_squares(energies[id], out, /*skipped=*/1);
+                               if (graph.nodes[id].as<Gated>() != nullptr) activations[id].add(out, /*unusual=*/1);
                              });
     }
-    for (const auto& [id, sums] : energies) balance(graph, id, sums, store);
+    for (const auto& [id, sizes] : activations) balance(graph, id, sizes, store);
     progress.advance();
   }
 }

@@ -6,6 +6,7 @@
 #include "base/json.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/sampler.hpp"
+#include "quant/records.hpp"
 #include "quant/seeds.hpp"
 
 namespace hexlm {
@@ -37,27 +38,6 @@ std::vector<Window> windows_of_text(std::string_view text, const TextCodec& code
     windows.push_back(cut_to(codec.tokenizer().encode(text.substr(first, end - first)), size.rows));
   }
   return windows;
-}
-
-/// The records of a JSON list, or the lines of JSONL. None if the file is plain text.
-std::vector<std::string> split_records(std::string_view text, const fs::path& path) {
-  const size_t start = text.find_first_not_of(" \t\n");
-  if (start == std::string_view::npos || (text[start] != '{' && text[start] != '[')) return {};
-  text.remove_prefix(start);
-  std::vector<std::string> records;
-  if (Json::accept(text)) {
-    const OrderedJson whole = parse_ordered_json(text, path.string());
-    if (!whole.is_array() || whole.empty() || whole[0].contains("role")) return {whole.dump()};
-    for (const OrderedJson& record : whole) records.push_back(record.dump());
-    return records;
-  }
-  if (!Json::accept(text.substr(0, text.find('\n'))) && !path.extension().string().starts_with(".json")) return {};
-  while (!text.empty()) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), line.size() + 1));
-    if (line.find_first_not_of(" \t") != std::string_view::npos) records.emplace_back(line);
-  }
-  return records;
 }
 
 Tokens encode_record(const std::string& record, const std::string& place, const TextCodec& codec) {

@@ -63,6 +63,24 @@ std::vector<Exercise> text_exercises(const TextCodec& codec, std::string_view te
   return exercises;
 }
 
+std::vector<Exercise> chat_exercises(const TextCodec& codec, std::span<const Message> messages,
+                                     const std::string& tools_json) {
+  std::vector<Exercise> exercises;
+  for (size_t turn = 1; turn < messages.size(); ++turn) {
+    if (messages[turn].role != "assistant") continue;
+    const Tokens prompt = codec.encode_chat(messages.first(turn), {.tools_json = tools_json});
+    const Tokens whole =
+        codec.encode_chat(messages.first(turn + 1), {.add_generation_prompt = false, .tools_json = tools_json});
+    const auto first = std::ranges::mismatch(prompt, whole).in2;
+    const auto stop = std::find_first_of(first, whole.end(), codec.stop_tokens().begin(), codec.stop_tokens().end());
+    Exercise exercise{{whole.begin(), stop == whole.end() ? stop : stop + 1}};
+    for (int row = std::max<int>(1, first - whole.begin()); row < std::ssize(exercise.tokens); ++row)
+      exercise.scored.push_back(row);
+    if (!exercise.scored.empty()) exercises.push_back(std::move(exercise));
+  }
+  return exercises;
+}
+
 Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter) {
   const int vocabulary = model.graph().vocabulary();
   if (reference != nullptr && reference->graph().vocabulary() != vocabulary) {

@@ -17,6 +17,11 @@ struct Exercise {
 /// At most `most` of them; 0 for all.
 std::vector<Exercise> text_exercises(const TextCodec& codec, std::string_view text, int rows, int most);
 
+/// One for each of the assistant's turns, behind the prompt that a chat would give it. It is scored on its own
+/// tokens, up to the one that ends the turn.
+std::vector<Exercise> chat_exercises(const TextCodec& codec, std::span<const Message> messages,
+                                     const std::string& tools_json);
+
 struct Score {
   int tokens = 0;
   double perplexity = 0;

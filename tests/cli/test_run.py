@@ -101,6 +101,13 @@ def test_eval_orders_the_formats(tmp_path):
     assert w4["reference_perplexity"] == exact["perplexity"]
 
 
+def test_eval_of_chats_scores_only_the_assistant(tmp_path):
+    turns = [{"role": role, "content": text} for role, text in [("user", "a long question"), ("assistant", "~~~")] * 2]
+    (tmp_path / "chats.jsonl").write_text(json.dumps({"messages": turns}) + "\n")
+    score = result("eval", LLAMA, "--chat", tmp_path / "chats.jsonl")
+    assert score["tokens"] == 2 * len(result("tokenize", LLAMA, "-p", "~~~<|im_end|>")["ids"])
+
+
 def test_bench_reports_both_phases():
     figures = result("bench", LLAMA, "--prompt-tokens", 16, "-n", 4, "--depth", 8, "--profile")
     assert figures["prefill_tps"] > 0

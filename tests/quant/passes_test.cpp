@@ -69,6 +69,39 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
                          ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3", "phimoe"));
 
+TEST(Balance, TurnsDownAChannelThatOnlyTheFirstTokenExcites) {
+  const TempDir folder;
+  Graph graph = tiny_model("llama");
+  const Window window = Window::of_text(random_tokens(1, 1));
+  const auto is_gated = [](const Node& node) { return node.as<Gated>() != nullptr; };
+  const Node gated = *std::ranges::find_if(graph.nodes, is_gated);
+  const auto observe = [&](const std::function<void(ValueId, const Matrix&)>& see) {
+    const Matrix embedded = run_layer(graph, -1, {}, window, shared_pool());
+    run_layer(graph, 0, embedded, window, shared_pool(),
+              [&](ValueId id, const Operands&, const Matrix& out) { see(id, out); });
+  };
+  // Channel 0 looks along the first token's input.
+  observe([&](ValueId id, const Matrix& out) {
+    for (const ValueId side : gated.inputs) {
+      if (id != graph.nodes[side].inputs[0]) continue;
+      Weight& weight = graph.weights[graph.nodes[side].as<Linear>()->weight];
+      Matrix values = weight.to_matrix();
+      std::ranges::copy(out.row(0), values.row(0).begin());
+      weight = float_weight(weight.name, values);
+    }
+  });
+  const auto peak = [&] {
+    float found = 0;
+    observe([&](ValueId id, const Matrix& out) {
+      if (is_gated(graph.nodes[id])) found = std::ranges::max(out.row(0));
+    });
+    return found;
+  };
+  const float before = peak();
+  balance_mlps(graph, {&window, 1}, WeightStore(folder.path()), shared_pool(), Reporter::silent());
+  EXPECT_LT(peak(), before / 3.9);
+}
+
 TEST(Gptq, BeatsNearestRoundingOnInputsOfLowRank) {
   const Matrix inputs = noise(150, 40, 1);  // of 150 channels and 40 rows, so their Gram matrix is singular
   Matrix weights = noise(24, 150, 2);
