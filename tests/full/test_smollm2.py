@@ -1,4 +1,4 @@
-"""Real weights: about a quarter of an hour on two cores."""
+"""Real weights: about twenty minutes on two cores."""
 
 from pathlib import Path
 
