@@ -13,6 +13,7 @@ from harness import MODELS, PROGRAM, TINY_BUILD, continuation, hexlm, refusal, r
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's compiler runs only on x86-64")
 
 LLAMA = MODELS / "llama"
+DENSE = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3"]
 TWO_CHUNKS = "A river begins as rain on high ground."
 
 
@@ -40,9 +41,21 @@ def assert_npu_follows_the_emulator(folder):
     assert npu["logprobs"] == pytest.approx(emulator["logprobs"], abs=0.05)
 
 
-@pytest.mark.parametrize("name", ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3"])
+@pytest.mark.parametrize("name", DENSE)
+def test_each_dense_family_scores_on_the_simulator_as_on_the_emulator(name, tmp_path):
+    """On a fixed text: with these weights, a random model's best two tokens are at times a tie."""
+    assert compile_to(tmp_path / "out", model=MODELS / name)["verified"]
+    (tmp_path / "text").write_text(TWO_CHUNKS * 4)
+    npu, emulator = (
+        result("eval", tmp_path / "out", "--text", tmp_path / "text", "--window", 50, "--backend", backend)
+        for backend in ("npu", "emulator")
+    )
+    assert npu["perplexity"] == pytest.approx(emulator["perplexity"], rel=0.02)
+
+
+@pytest.mark.parametrize("name", DENSE)
 def test_each_dense_family_compiles_and_runs(name, tmp_path):
-    report = compile_to(tmp_path / "out", model=MODELS / name)
+    report = compile_to(tmp_path / "out", "--method", "nearest", model=MODELS / name)
     assert report["verified"]
     assert report["graphs_executed"] == ["decode0", "head", "prefill0"]
     assert 0 < report["kl_from_cpu"] < 0.01
