@@ -1,6 +1,7 @@
 // Any bytes, as any of a package's JSON files, give an Error or a value that is safe to use.
 // A zero byte parts a graph from the program or the static graphs that are read against it.
 #include "base/error.hpp"
+#include "graph/print.hpp"
 #include "package/documents.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

@@ -34,7 +34,8 @@ class Grammar {
     eval(command("eval", "Measure perplexity, and divergence from the float model", eval_command));
     bench(command("bench", "Time prefill and decode", bench_command));
     tokenize(command("tokenize", "Print the token ids of a text or a chat", tokenize_command));
-    inspect(command("inspect", "Explain a checkpoint, package, .mllm file or QNN context binary", inspect_command));
+    inspect(command("inspect", "Explain a checkpoint, config.json, package, .mllm file or QNN context binary",
+                    inspect_command));
   }
 
  private:
@@ -129,7 +130,7 @@ class Grammar {
                    "Text, or JSONL conversations; by default the model writes its own")
         ->each(mark)
         ->type_name("FILE");
-    app.add_option("--recipe", options.recipe, "w4a16, w8a16, or a JSON file")->capture_default_str()->each(mark);
+    app.add_option("--recipe", options.recipe, "w4a16, w8a16, w8a8, or a JSON file")->capture_default_str()->each(mark);
     add_choice<Method>(app, "--method", options.method, {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}},
                        "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate")
         ->each(mark);
@@ -170,6 +171,7 @@ class Grammar {
     add_count(app, "--chunks", a_.windows, 1, "Score only this many windows");
     add_count(app, "--window", a_.window_rows, 4,
               "Tokens in a window, of which the second half is scored; 512 by default");
+    app.add_flag("--tensors", a_.by_tensor, "Show which tensors the divergence comes from, on the first 8 windows");
     backend(app);
   }
 

@@ -3,7 +3,9 @@
 
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
+#include "graph/print.hpp"
 #include "npu/qnn/locate.hpp"
+#include "quant/narrow.hpp"
 #include "verify/probes.hpp"
 
 namespace hexlm::cli {
@@ -68,7 +70,9 @@ void quantize_command(const Arguments& arguments, Console& console) {
   const fs::path& folder = arguments.compile.output;
   Draft draft(folder);
   const Quantized model = quantize(source, arguments.compile.quantize, draft, pool, console);
-  Json json = {{"package", folder.string()}, {"kl", nullptr}};
+  Json json = {{"package", folder.string()},
+               {"kl", nullptr},
+               {"kept_at_16_bits", names_of(model.graph, kept_at_16_bits(model.graph))}};
   std::string quality;
   if (model.reference) {
     const double kl = model.reference->compare(*make_cpu_model(model.graph, pool), console).kl;

@@ -39,6 +39,7 @@ struct Arguments {
   std::string reference;
   int windows = 0;
   int window_rows = 512;
+  bool by_tensor = false;
 
   // bench
   int prompt_tokens = 512;

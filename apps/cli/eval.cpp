@@ -1,8 +1,9 @@
 #include <nlohmann/json.hpp>
 
+#include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "quant/records.hpp"
-#include "verify/score.hpp"
+#include "verify/blame.hpp"
 
 namespace hexlm::cli {
 namespace {
@@ -52,6 +53,29 @@ std::vector<Exercise> read_exercises(const Arguments& arguments, const TextCodec
   return exercises;
 }
 
+/// The text has the tensors that matter most, and the JSON all.
+void describe_attribution(const Attribution& attribution, Json& json, std::string& text) {
+  constexpr size_t kShownTensors = 20;
+  json["weights_kl"] = attribution.kl;
+  json["tensors"] = Json::array();
+  text += fmt::format("\n\nThe weights alone cause a KL of {:.4f}, of which:", attribution.kl);
+  double rest = 0;
+  double untraced = attribution.kl;
+  for (const auto& [tensor, format, bytes, kl] : attribution.tensors) {
+    json["tensors"].push_back({{"name", tensor}, {"format", name_of(format)}, {"bytes", bytes}, {"kl", kl}});
+    untraced -= kl;
+    if (json["tensors"].size() > kShownTensors) {
+      rest += kl;
+    } else {
+      text += fmt::format("\n  {:8.5f}  {:7} {:>9}  {}", kl, name_of(format), format_bytes(bytes), tensor);
+    }
+  }
+  if (attribution.tensors.size() > kShownTensors)
+    text += fmt::format("\n  {:8.5f}  {} more, which --json lists", rest, attribution.tensors.size() - kShownTensors);
+  text +=
+      fmt::format("\n  {:8.5f}  of no single tensor: errors that amplify one another, or change an expert", untraced);
+}
+
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
@@ -76,6 +100,8 @@ void eval_command(const Arguments& arguments, Console& console) {
   const bool is_own_reference = arguments.open.weights == WeightsChoice::Float && arguments.reference.empty();
   const std::unique_ptr<Model> reference =
       is_own_reference ? nullptr : open_reference(arguments, source, pool, console);
+  if (arguments.by_tensor && !reference)
+    throw Error("--tensors needs quantized weights, and the model that they were made from as --reference");
   const Score result = score(*model, is_own_reference ? model.get() : reference.get(), exercises, console);
 
   std::string text = fmt::format("{} tokens in {} windows, on {}\nperplexity  {:.3f}", result.tokens, exercises.size(),
@@ -83,10 +109,19 @@ void eval_command(const Arguments& arguments, Console& console) {
   if (reference)
     text += fmt::format(" (reference: {:.3f})\nKL          {:.4f}\ntop-1       {:.3f}", *result.reference_perplexity,
                         *result.kl, *result.top1);
-  const Json json = {{"perplexity", result.perplexity}, {"reference_perplexity", or_null(result.reference_perplexity)},
-                     {"kl", or_null(result.kl)},        {"top1", or_null(result.top1)},
-                     {"tokens", result.tokens},         {"chunks", exercises.size()},
-                     {"backend", model->backend()}};
+  Json json = {{"perplexity", result.perplexity}, {"reference_perplexity", or_null(result.reference_perplexity)},
+               {"kl", or_null(result.kl)},        {"top1", or_null(result.top1)},
+               {"tokens", result.tokens},         {"chunks", exercises.size()},
+               {"backend", model->backend()}};
+  if (arguments.by_tensor) {
+    constexpr size_t kTracedWindows = 8;  // each costs five times as much as scoring it
+    const std::span traced = std::span(exercises).first(std::min(kTracedWindows, exercises.size()));
+    // The NPU's model holds no weights of its own.
+    const Graph quantized = source.package() != nullptr ? source.package()->graph() : model->graph();
+    describe_attribution(attribute_divergence(quantized, reference->graph(), traced,
+                                              WeightStore(fs::temp_directory_path()), pool, console),
+                         json, text);
+  }
   print_result(arguments, console, json, text + "\n");
 }
 

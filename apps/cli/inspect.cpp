@@ -4,9 +4,12 @@
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "formats/mllm.hpp"
+#include "graph/print.hpp"
+#include "models/families.hpp"
 #include "models/import.hpp"
 #include "npu/qnn/locate.hpp"
 #include "npu/qnn/metadata.hpp"
+#include "quant/narrow.hpp"
 
 namespace hexlm::cli {
 namespace {
@@ -22,6 +25,11 @@ struct Description {
     std::ranges::replace(label, '_', ' ');
     text += fmt::format("{:16}{}\n", label, shown);
     json[key] = std::move(value);
+  }
+
+  void add_nodes(const std::string& key, const Graph& graph, const std::vector<ValueId>& ids) {
+    if (!ids.empty()) add(key, {}, join(summarize_nodes(graph, ids), fmt::format("\n{:16}", "")));
+    json[key] = names_of(graph, ids);
   }
 };
 
@@ -46,7 +54,7 @@ void describe_graph(const Graph& graph, Description& out) {
   sizes.reserve(bytes.size());
   for (const auto& [format, size] : bytes) sizes.push_back(fmt::format("{} {}", format_bytes(size), format));
   out.add("parameters", parameters);
-  out.add("weights", bytes, format_list(sizes));
+  if (graph.weights.front().loaded()) out.add("weights", bytes, format_list(sizes));
 }
 
 Graph describe_package(const Package& package, Description& out) {
@@ -60,6 +68,13 @@ Graph describe_package(const Package& package, Description& out) {
   if (origin.incoherent) out.add("incoherent", true, "in float; admitted by --allow-incoherent");
   Graph graph = package.graph();
   describe_graph(graph, out);
+  std::vector<ValueId> in_int8;
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const auto* linear = graph.nodes[id].as<Linear>();
+    if (linear != nullptr && graph.weights[linear->weight].format == WeightFormat::Int8) in_int8.push_back(id);
+  }
+  out.add_nodes("int8_weights", graph, in_int8);
+  out.add_nodes("kept_at_16_bits", graph, kept_at_16_bits(graph));
   Json builds = Json::array();
   std::vector<std::string> lines;
   for (const Soc* soc : package.socs()) {
@@ -85,6 +100,28 @@ Graph describe_checkpoint(const Checkpoint& checkpoint, Description& out, Consol
   Graph graph = import_model(checkpoint, console);
   describe_graph(graph, out);
   return graph;
+}
+
+Graph describe_config(const fs::path& path, Description& out) {
+  Blueprint blueprint = describe_model(Config::load(path));
+  out.add("kind", "config");
+  describe_graph(blueprint.graph, out);
+  Json shapes;
+  for (size_t id = 0; id < blueprint.sources.size(); ++id) {
+    const WeightSource& source = blueprint.sources[id];
+    const int columns = blueprint.graph.weights[id].columns;
+    shapes[source.tensor] = source.tensor_rows == 1 ? Shape{columns} : Shape{source.tensor_rows, columns};
+  }
+  out.add("shapes", shapes, fmt::format("of {} tensors, which --json lists", shapes.size()));
+  return std::move(blueprint.graph);
+}
+
+Graph describe_source(const SourceOptions& options, Description& out, Console& console) {
+  const fs::path path = options.model;
+  if (path.extension() == ".json" && fs::is_regular_file(path)) return describe_config(path, out);
+  Source source(options, console);
+  return source.package() != nullptr ? describe_package(*source.package(), out)
+                                     : describe_checkpoint(source.checkpoint(), out, console);
 }
 
 void describe_binary(const qnn::Metadata& metadata, Description& out) {
@@ -140,10 +177,8 @@ void inspect_binary(const Arguments& arguments, Console& console) {
 void inspect_command(const Arguments& arguments, Console& console) {
   const fs::path path = arguments.source.model;
   if (fs::is_regular_file(path) && may_be_context_binary(path)) return inspect_binary(arguments, console);
-  Source source(arguments.source, console);
   Description out;
-  const Graph graph = source.package() != nullptr ? describe_package(*source.package(), out)
-                                                  : describe_checkpoint(source.checkpoint(), out, console);
+  const Graph graph = describe_source(arguments.source, out, console);
   if (arguments.print_graph) {
     out.json["graph"] = format_graph(graph);
     out.text += "\n" + format_graph(graph);

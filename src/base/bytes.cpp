@@ -1,6 +1,7 @@
 #include "base/bytes.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +10,8 @@
 #include "base/strings.hpp"
 
 namespace hexlm {
+
+void FileUnmapper::operator()(std::byte* start) const { ::munmap(start, size); }
 
 Bytes Bytes::copy_of(std::span<const std::byte> source) {
   Buffer buffer(source.size());
@@ -21,6 +24,12 @@ Bytes Bytes::slice(size_t offset, size_t size) const {
     throw Error("{} bytes are wanted at offset {}, but there are only {} in all", size, offset, size_);
   }
   return {{data_, data_.get() + offset}, size};
+}
+
+void Bytes::page_out() const {
+  if (std::get_deleter<FileUnmapper>(data_) == nullptr) return;
+  const size_t into_page = reinterpret_cast<uintptr_t>(data()) % ::sysconf(_SC_PAGESIZE);
+  ::madvise(const_cast<std::byte*>(data() - into_page), into_page + size_, MADV_DONTNEED);
 }
 
 Buffer::Buffer(size_t size) : size_(size) {

@@ -21,6 +21,12 @@ constexpr T round_up(T value, std::type_identity_t<T> multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+/// What ends a file's mapping. By it, Bytes know that their pages can be read again.
+struct FileUnmapper {
+  size_t size;
+  void operator()(std::byte* start) const;
+};
+
 /// Read-only bytes that keep their storage alive, be it a buffer or a mapped file. Cheap to copy.
 class Bytes {
  public:
@@ -42,6 +48,9 @@ class Bytes {
 
   /// Throws if the range does not lie inside.
   Bytes slice(size_t offset, size_t size) const;
+
+  /// If the bytes are a file's, they stop counting as this process's memory until they are next read.
+  void page_out() const;
 
  private:
   std::shared_ptr<const std::byte> data_;

@@ -66,7 +66,7 @@ Bytes map_file(const fs::path& path) {
   if (size == 0) return {};
   void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED) fail_with_errno("map", path);
-  return {{static_cast<std::byte*>(address), [size](std::byte* mapped) { ::munmap(mapped, size); }}, size};
+  return {{static_cast<std::byte*>(address), FileUnmapper{size}}, size};
 }
 
 std::string read_file(const fs::path& path) {

@@ -81,4 +81,14 @@ std::vector<float> to_floats(const Tensor& tensor) {
   return values;
 }
 
+Tensor tensor_of(const Matrix& matrix) {
+  return Tensor::copy_of(DType::F32, {matrix.rows, matrix.columns}, matrix.values);
+}
+
+Matrix matrix_of(const Tensor& tensor) {
+  Matrix matrix(static_cast<int>(tensor.shape.at(0)), static_cast<int>(tensor.shape.at(1)));
+  to_floats(tensor.dtype, tensor.data.data(), matrix.values);
+  return matrix;
+}
+
 }  // namespace hexlm

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/matrix.hpp"
 
 namespace hexlm {
 
@@ -38,6 +39,16 @@ struct Tensor {
     return {dtype, std::move(shape), Bytes::copy_of(std::as_bytes(std::span(values)))};
   }
 };
+
+/// A copy of its elements, which must be of this type.
+template <class T>
+std::vector<T> values_of(const Tensor& tensor) {
+  return {tensor.data.as<T>().begin(), tensor.data.as<T>().end()};
+}
+
+// Copies between a matrix and a floating-point tensor of two dimensions.
+Tensor tensor_of(const Matrix& matrix);
+Matrix matrix_of(const Tensor& tensor);
 
 bool is_float(DType dtype);
 

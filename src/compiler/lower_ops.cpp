@@ -51,18 +51,27 @@ class OpLowering {
     return {sum};
   }
 
+  /// 8-bit tensors are outputs. Two devices that are right round a few of their values apart, and unless the check
+  /// starts anew from each, that grows as large as a fault.
   Parts operator()(const Linear& op) {
     const Weight& weight = graph_.weights[op.weight];
-    StaticNode conv{.op = HtpOp::Conv, .inputs = {pad_columns(operand(0), kConvInputMultiple)}, .weight = op.weight};
-    if (op.bias == kNoWeight) return {finish(conv, weight.rows)};
+    const bool narrow = op.activation_bits == 8;
+    const TensorId x = pad_columns(narrow ? narrowed(node().inputs[0]) : operand(0), kConvInputMultiple);
+    StaticNode conv{.op = HtpOp::Conv, .inputs = {x}, .weight = op.weight};
+    const auto product = [&](Range range, const std::string& label) {
+      if (!narrow) return out_.emit(label, conv, activation_encoding(range), weight.rows);
+      const TensorId bytes = out_.emit("", conv, Encoding::covering(range, 8), weight.rows);
+      out_.expose(bytes, fmt::format("bytes_{}", id_));
+      return out_.emit(label, {HtpOp::Convert, {bytes}}, activation_encoding(range));
+    };
+    if (op.bias == kNoWeight) return {product(node().range, node().name)};
     const std::span bias = graph_.weights[op.bias].vector();
-    conv.bias = integer_bias(weight, bias, out_[conv.inputs[0]].encoding.scale);
-    if (!conv.bias.empty()) return {finish(conv, weight.rows)};
+    conv.bias = integer_bias(weight, bias, out_[x].encoding.scale);
+    if (!conv.bias.empty()) return {product(node().range, node().name)};
 
     const auto [lowest, highest] = std::ranges::minmax(bias);
-    const Encoding unbiased = activation_encoding({node().range.low - highest, node().range.high - lowest});
-    return {finish(
-        {HtpOp::Add, {out_.emit(name("product"), conv, unbiased, weight.rows), out_.vector(name("bias"), bias)}})};
+    const Range unbiased = {node().range.low - highest, node().range.high - lowest};
+    return {finish({HtpOp::Add, {product(unbiased, name("product")), out_.vector(name("bias"), bias)}})};
   }
 
   Parts operator()(const RmsNorm& op) {
@@ -142,9 +151,7 @@ class OpLowering {
   std::string name(std::string_view part) const { return fmt::format("{}:{}", node().name, part); }
   std::string name(std::string_view part, size_t head) const { return fmt::format("{}:{}{}", node().name, part, head); }
 
-  TensorId finish(StaticNode last, int columns = 0) {
-    return out_.emit(node().name, std::move(last), encoding(), columns);
-  }
+  TensorId finish(StaticNode last) { return out_.emit(node().name, std::move(last), encoding()); }
   TensorId input(const ProgramBuffer& buffer) {
     return out_.input(buffer.name, buffer.rows, buffer.columns, buffer.encoding);
   }
@@ -154,6 +161,16 @@ class OpLowering {
     Parts& parts = values_.at(value);
     parts = {out_.join_columns(graph_.nodes[value].name, parts)};
     return parts[0];
+  }
+
+  /// In 8 bits, once for all its readers. So few steps can spare no headroom.
+  TensorId narrowed(ValueId value) {
+    if (!narrowed_.contains(value)) {
+      narrowed_[value] =
+          out_.emit("", {HtpOp::Convert, {whole(value)}}, Encoding::covering(graph_.nodes[value].range, 8));
+      out_.expose(narrowed_[value], fmt::format("narrowed_{}", value));
+    }
+    return narrowed_[value];
   }
 
   Parts split(ValueId value, int width) {
@@ -188,6 +205,7 @@ class OpLowering {
   const GraphInterface& interface_;
   StaticWriter out_;
   std::map<ValueId, Parts> values_;
+  std::map<ValueId, TensorId> narrowed_;
   ValueId id_ = 0;
 };
 

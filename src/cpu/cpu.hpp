@@ -33,6 +33,7 @@ struct CpuProfile {
 struct CpuOptions {
   int chunk = 0;                   // rows that run at once; 0 lets the backend choose. Results do not depend on it.
   bool float_activations = false;  // keeps activations and the KV cache in f32, to show the weights' error alone
+  bool pages_out = false;          // holds only a layer of mapped weights at a time, which is slow in decode
   CpuProfile* profile = nullptr;   // optional; must outlive the model
 };
 

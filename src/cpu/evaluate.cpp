@@ -7,13 +7,17 @@
 
 namespace hexlm {
 
-Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, const Window& window, ThreadPool& pool) {
+Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, const Window& window, ThreadPool& pool,
+                LinearInputs linear_inputs) {
+  const auto* linear = node.as<Linear>();
+  if (linear != nullptr && linear_inputs == LinearInputs::Int8 && cpu::is_quantized(graph.weights[linear->weight]))
+    return multiply_quantized(*inputs[0], graph.weights[linear->weight], cpu::vector_of(graph, linear->bias), pool);
   const cpu::Machine machine = {cpu::default_kernels(), pool};
   const auto input = [&](int index) { return rows_of(*inputs[index]); };
   Matrix result(inputs.empty() ? window.rows() : inputs[0]->rows, node.width);
   const Rows<float> out = writable_rows_of(result);
 
-  if (const auto* linear = node.as<Linear>()) {
+  if (linear != nullptr) {
     const cpu::Projection projection = {&graph.weights[linear->weight], cpu::vector_of(graph, linear->bias), out};
     cpu::project(machine, {input(0)}, {&projection, 1});
   } else if (const auto* attention = node.as<Attention>()) {
@@ -33,6 +37,19 @@ Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, co
       ops.compute(node, row, operands, out.row(row));
     });
   }
+  return result;
+}
+
+Matrix multiply_quantized(const Matrix& x, const Weight& weight, const float* bias, ThreadPool& pool) {
+  const cpu::Machine machine = {cpu::default_kernels(), pool};
+  const size_t row_groups = cpu::groups_in(x.columns);
+  const auto groups = std::make_unique_for_overwrite<cpu::InputGroup[]>(x.rows * row_groups);
+  cpu::for_each_row(pool, {0, x.rows}, [&](int row) {
+    machine.kernels.integers.quantize(x.row(row).data(), x.columns, &groups[row * row_groups]);
+  });
+  Matrix result(x.rows, weight.rows);
+  const cpu::Projection projection = {&weight, bias, writable_rows_of(result)};
+  cpu::project(machine, {rows_of(x), groups.get()}, {&projection, 1});
   return result;
 }
 

@@ -5,8 +5,15 @@
 
 namespace hexlm {
 
-/// What `evaluate_plainly` computes, on the fast kernels: one node over a whole window, with f32 activations whatever
-/// the weights' format. For work that goes through a model layer by layer. Results do not depend on the thread count.
-Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, const Window& window, ThreadPool& pool);
+/// What a linear's quantized weight is multiplied by.
+enum class LinearInputs { Float, Int8 };
+
+/// What `evaluate_plainly` computes, on the fast kernels: one node over a whole window. For work that goes through a
+/// model layer by layer. Results do not depend on the thread count.
+Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, const Window& window, ThreadPool& pool,
+                LinearInputs linear_inputs = LinearInputs::Float);
+
+/// x times the transpose of a quantized weight, with x in int8 as the backend has it. Faster, and a little noisy.
+Matrix multiply_quantized(const Matrix& x, const Weight& weight, const float* bias, ThreadPool& pool);
 
 }  // namespace hexlm

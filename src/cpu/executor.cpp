@@ -19,6 +19,7 @@ struct Setup {
   Plan plan;
   Storage cache_storage;
   int chunk;
+  bool pages_out;
   CpuProfile* profile;
 };
 
@@ -71,6 +72,7 @@ class Executor {
           caches = caches.subspan(voices_);
           break;
       }
+      if (setup_.pages_out) setup_.graph.page_out(nodes_[id].layer);
     }
   }
 
@@ -240,6 +242,7 @@ Setup make_setup(Graph graph, const Machine& machine, const CpuOptions& options)
           .plan = std::move(plan),
           .cache_storage = quantize ? Storage::F16 : Storage::F32,
           .chunk = options.chunk > 0 ? options.chunk : kBlockRows,
+          .pages_out = options.pages_out,
           .profile = options.profile};
 }
 

@@ -145,7 +145,10 @@ void write_safetensors(const fs::path& path, const TensorMap& tensors) {
   AtomicFile file(path);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(text);
-  for (const auto* item : order) file.write(item->second.data.span());
+  for (const auto* item : order) {
+    file.write(item->second.data.span());
+    item->second.data.page_out();
+  }
   file.commit();
 }
 

@@ -106,33 +106,18 @@ std::vector<ValueId> Graph::readers(ValueId value) const {
   return ids;
 }
 
+void Graph::page_out(int index) const {
+  for (auto [id, end] = layer(index); id < end; ++id) {
+    for (const WeightId weight : weights_of(nodes[id].op)) weights[weight].page_out();
+  }
+}
+
 std::vector<ValueId> Graph::attention_nodes() const {
   std::vector<ValueId> ids;
   for (ValueId id = 0; id < size(); ++id) {
     if (nodes[id].as<Attention>() != nullptr) ids.push_back(id);
   }
   return ids;
-}
-
-std::string format_graph(const Graph& graph) {
-  std::string text;
-  for (ValueId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph.nodes[id];
-    std::vector<std::string> operands;
-    for (const ValueId input : node.inputs) operands.push_back(fmt::format("%{}", input));
-    if (const auto* mixture = node.as<Experts>()) {
-      operands.push_back(fmt::format("{} of {}", mixture->chosen, mixture->experts.size()));
-    } else {
-      for (const WeightId weight_id : weights_of(node.op)) {
-        const Weight& weight = graph.weights[weight_id];
-        operands.push_back(fmt::format("{}[{}, {}]", name_of(weight.format), weight.rows, weight.columns));
-      }
-    }
-    text += fmt::format("%{} = {}({}) : {}", id, name_of(node.op), format_list(operands), node.width);
-    if (!node.range.empty()) text += fmt::format(" in [{:.4g}, {:.4g}]", node.range.low, node.range.high);
-    text += fmt::format("  # {}\n", node.name);
-  }
-  return text;
 }
 
 }  // namespace hexlm

@@ -59,6 +59,7 @@ struct Graph {
   int hidden_size() const { return nodes.front().width; }
   int vocabulary() const { return nodes.back().width; }
   WeightId embedding_table() const { return nodes.front().as<Embed>()->table; }
+  WeightId head_weight() const { return weights_of(nodes.back().op).front(); }
   bool calibrated() const { return !nodes.front().range.empty(); }
 
   /// -1 is the embedding and layers() the head. The input of either of the others is the value before `first`.
@@ -67,11 +68,11 @@ struct Graph {
   /// The nodes that read the value, in order.
   std::vector<ValueId> readers(ValueId value) const;
 
+  /// Lets go of the memory of a layer's mapped weights, for work that takes one layer at a time.
+  void page_out(int index) const;
+
   /// The attention nodes, in the order of their KV caches.
   std::vector<ValueId> attention_nodes() const;
 };
-
-/// One line for each node, with its shape, weights and range.
-std::string format_graph(const Graph& graph);
 
 }  // namespace hexlm

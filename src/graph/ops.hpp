@@ -39,6 +39,7 @@ struct Linear {
   static constexpr std::string_view kName = "linear";
   WeightId weight = kNoWeight;
   WeightId bias = kNoWeight;  // optional
+  int activation_bits = 16;   // of its input and its output on the NPU; 8 only with an int8 weight
 };
 
 /// Normalizes each of `groups` equal parts of a row (its heads, say), all with the same gain.

@@ -18,6 +18,8 @@ class WidthRule {
     const auto [x] = inputs<1>();
     const int outputs = project(op.weight, x);
     if (op.bias != kNoWeight) expect_vector(op.bias, outputs);
+    if (op.activation_bits != 8 && op.activation_bits != 16)
+      throw Error("its activations have {} bits, not 8 or 16", op.activation_bits);
     return outputs;
   }
 

@@ -110,6 +110,7 @@ void Weight::read_row(int row, std::span<float> out) const {
 Matrix Weight::to_matrix() const {
   Matrix matrix(rows, columns);
   for (int row = 0; row < rows; ++row) read_row(row, matrix.row(row));
+  page_out();
   return matrix;
 }
 
@@ -120,8 +121,7 @@ std::vector<float> Weight::channel_scales() const {
 }
 
 Weight float_weight(std::string name, const Matrix& matrix) {
-  return {std::move(name), matrix.rows, matrix.columns, WeightFormat::Float,
-          Tensor::copy_of(DType::F32, {matrix.rows, matrix.columns}, matrix.values)};
+  return {std::move(name), matrix.rows, matrix.columns, WeightFormat::Float, tensor_of(matrix)};
 }
 
 Weight pack_weight(std::string name, const IntegerMatrix& matrix) {

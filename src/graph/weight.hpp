@@ -32,6 +32,7 @@ struct Weight {
   Tensor data;  // rows of f32, f16 or bf16; or tiles, as bytes; or nothing, if not loaded
 
   bool loaded() const { return !data.data.empty(); }
+  void page_out() const { data.data.page_out(); }
   TileLayout layout() const { return {rows, columns, block_of(format)}; }
 
   /// The values of a gain or a bias.

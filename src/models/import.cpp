@@ -52,6 +52,7 @@ class WeightReader {
       throw Error("{}: {} holds NaN or infinity", checkpoint_.path().string(), name)
           .with_hint("the training diverged, or a conversion to float16 overflowed; use an earlier or wider copy.");
     }
+    weight.page_out();
     if (weight.rows == 1) weight = float_weight(weight.name, weight.to_matrix());
   }
 

@@ -13,6 +13,7 @@ namespace hexlm {
 namespace {
 
 constexpr const char* kStagingFolder = ".hexlm-partial";
+constexpr const char* kJournalFolder = ".hexlm-resume";
 
 // Between two manifests this file says that the folder is ours. No cancellation is checked then: only a kill leaves it.
 constexpr const char* kCommitMark = ".hexlm-committing";
@@ -31,7 +32,7 @@ Files hash_files(const fs::path& folder) {
 bool has_foreign_files(const fs::path& folder) {
   if (fs::exists(folder / kCommitMark)) return false;
   return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
-    return entry.path().filename() != kStagingFolder;
+    return entry.path().filename() != kStagingFolder && entry.path().filename() != kJournalFolder;
   });
 }
 
@@ -81,8 +82,11 @@ Draft::Draft(fs::path destination) : destination_(std::move(destination)), stagi
 Draft::~Draft() {
   std::error_code ignored;
   fs::remove_all(staging_, ignored);
+  if (std::uncaught_exceptions() == 0) fs::remove_all(journal_folder(), ignored);
   if (created_) fs::remove(destination_, ignored);  // only if it is empty
 }
+
+fs::path Draft::journal_folder() const { return destination_ / kJournalFolder; }
 
 fs::path Draft::file(const std::string& name) const {
   fs::create_directories((staging_ / name).parent_path());

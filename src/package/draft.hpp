@@ -26,6 +26,9 @@ class Draft {
   /// The same for one file, whose folders it creates.
   fs::path file(const std::string& name) const;
 
+  /// A place for unfinished work. It outlives a run that is killed or ends in an error, and no other.
+  fs::path journal_folder() const;
+
   /// Moves the files into place, the manifest last. Of the package that was there, it keeps what was not written
   /// anew, unless that is of a replaced or damaged build, or belongs to a graph or weights that have changed.
   void commit(const Provenance& source, Reporter& reporter);

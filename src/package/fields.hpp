@@ -62,7 +62,7 @@ HEXLM_FIELDS(Provenance, model, revision, base, config, recipe, method, calibrat
 HEXLM_FIELDS(Manifest, source, files)
 
 HEXLM_FIELDS(Embed, table)
-HEXLM_FIELDS(Linear, weight, bias)
+HEXLM_FIELDS(Linear, weight, bias, activation_bits)
 HEXLM_FIELDS(RmsNorm, gain, epsilon, groups)
 HEXLM_FIELDS(LayerNorm, gain, bias, epsilon)
 HEXLM_FIELDS(Rope, spec, head_dim)

@@ -16,8 +16,7 @@ template <class T>
 std::vector<T> values_of(const TensorMap& tensors, const std::string& name, DType dtype) {
   const auto found = tensors.find(name);
   if (found == tensors.end() || found->second.dtype != dtype) throw Error("it lacks {} as {}", name, name_of(dtype));
-  const std::span values = found->second.data.as<T>();
-  return {values.begin(), values.end()};
+  return values_of<T>(found->second);
 }
 
 Recording recording_of(const TensorMap& tensors) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "base/error.hpp"
@@ -76,6 +77,10 @@ void add_scaled(Matrix& a, const Matrix& b, float factor) {
   for (size_t i = 0; i < a.values.size(); ++i) a.values[i] += factor * b.values[i];
 }
 
+double inner_product(const Matrix& a, const Matrix& b) {
+  return std::inner_product(a.values.begin(), a.values.end(), b.values.begin(), 0.0);
+}
+
 void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool) {
   constexpr int kStrip = 64;
   pool.for_each(ceil_div(x.rows, kStrip), [&](int task, int /*thread*/) {
@@ -84,6 +89,11 @@ void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool) {
     multiply_floats({x.row(first), x.rows - first, x.columns, x.stride}, {x.row(first), width, x.columns, x.stride},
                     block_of(sum, first, x.rows - first, first, width), nullptr, true);
   });
+}
+
+void distrust_correlations(Matrix& gram, int rows) {
+  const float factor = 1.03F + 0.7F * static_cast<float>(gram.rows) / static_cast<float>(rows);
+  for (int i = 0; i < gram.rows; ++i) gram.row(i)[i] *= factor;
 }
 
 Matrix damped_cholesky(const Matrix& gram, float damping, ThreadPool& pool) {

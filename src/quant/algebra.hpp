@@ -20,8 +20,14 @@ Matrix product(const Matrix& a, const Matrix& b, ThreadPool* pool);
 /// a += factor * b.
 void add_scaled(Matrix& a, const Matrix& b, float factor = 1);
 
+/// The sum of all products of their elements.
+double inner_product(const Matrix& a, const Matrix& b);
+
 /// sum += x * transpose(x), in the lower triangle and a little above it.
 void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool);
+
+/// Raises the diagonal of a Gram matrix of so many rows. The fewer they are, the more of its correlations are chance.
+void distrust_correlations(Matrix& gram, int rows);
 
 /// The usual damping of the Gram matrix of inputs.
 inline constexpr float kInputDamping = 0.01;

@@ -12,4 +12,7 @@ namespace hexlm {
 void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightStore& store, ThreadPool& pool,
                   Reporter& reporter);
 
+/// Gives the channels the order and the scales that they have in `example`, which was quantized from this graph.
+void balance_like(Graph& graph, const Graph& example, const WeightStore& store, ThreadPool& pool, Reporter& reporter);
+
 }  // namespace hexlm

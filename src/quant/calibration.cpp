@@ -6,6 +6,8 @@
 #include "base/json.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/sampler.hpp"
+#include "quant/nearest.hpp"
+#include "quant/recipe.hpp"
 #include "quant/records.hpp"
 #include "quant/seeds.hpp"
 
@@ -63,6 +65,14 @@ std::vector<Window> windows_of_records(const std::vector<std::string>& records, 
   return windows;
 }
 
+Tokens encode_seed(const Seed& seed, const TextCodec& codec) {
+  Tokens tokens = seed.is_question && codec.has_template()
+                      ? codec.encode_chat(std::vector<Message>{{"user", std::string(seed.text)}})
+                      : codec.tokenizer().encode(seed.text);
+  if (tokens.empty()) throw Error("the tokenizer gives no tokens for \"{}\"", seed.text);
+  return tokens;
+}
+
 /// Writes one window: a seed, the model's own tokens up to a stop token, the next seed, and so on.
 class Author {
  public:
@@ -85,12 +95,8 @@ class Author {
  private:
   void begin_text() {
     constexpr int kStride = 7;  // so that neighbouring windows go on with different seeds
-    const Seed& seed = calibration_seeds()[next_seed_ % calibration_seeds().size()];
+    const Tokens opening = encode_seed(calibration_seeds()[next_seed_ % calibration_seeds().size()], codec_);
     next_seed_ += kStride;
-    const Tokens opening = seed.is_question && codec_.has_template()
-                               ? codec_.encode_chat(std::vector<Message>{{"user", std::string(seed.text)}})
-                               : codec_.tokenizer().encode(seed.text);
-    if (opening.empty()) throw Error("the tokenizer gives no tokens for \"{}\"", seed.text);
     tokens_.insert(tokens_.end(), opening.begin(), opening.end());
   }
 
@@ -99,6 +105,23 @@ class Author {
   Sampler sampler_;
   Tokens tokens_;
 };
+
+/// The tokens of `count` windows, end to end.
+Tokens write_side_by_side(const Graph& graph, const TextCodec& codec, int first, int count, int rows, ThreadPool& pool,
+                          Progress& progress) {
+  std::vector<Author> authors;
+  Tokens first_tokens(count);
+  for (int i = 0; i < count; ++i) first_tokens[i] = authors.emplace_back(codec, first + i).tokens().front();
+  int row = 0;
+  run_in_lockstep(graph, pool, first_tokens, rows - 1, [&](const Matrix& logits, Tokens& tokens) {
+    ++row;
+    pool.for_each(logits.rows, [&](int i, int /*thread*/) { tokens[i] = authors[i].next(row, logits.row(i)); });
+    progress.advance(logits.rows);
+  });
+  Tokens all;
+  for (const Author& author : authors) all.insert(all.end(), author.tokens().begin(), author.tokens().begin() + rows);
+  return all;
+}
 
 }  // namespace
 
@@ -122,24 +145,31 @@ std::vector<Window> read_calibration(const fs::path& path, const TextCodec& code
 }
 
 std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& codec, CalibrationSize size,
-                                       ThreadPool& pool, Reporter& reporter) {
-  constexpr int kSideBySide = 16;  // enough to be bound by arithmetic; more would only grow the KV cache
-  Progress progress(reporter, "writing calibration text", int64_t{size.windows} * (size.rows - 1));
-  std::vector<Window> windows;
-  while (std::ssize(windows) < size.windows) {
-    std::vector<Author> authors;
-    Tokens first_tokens;
-    for (int index = static_cast<int>(windows.size()); index < size.windows && authors.size() < kSideBySide; ++index) {
-      first_tokens.push_back(authors.emplace_back(codec, index).tokens().front());
+                                       const Journal& journal, ThreadPool& pool, Reporter& reporter) {
+  constexpr int kSideBySide = 24;  // enough to be bound by arithmetic; more would only grow the KV cache
+  const std::string entry = "text";
+  Tokens text = journal.has(entry) ? values_of<Token>(journal.read(entry).at(entry)) : Tokens();
+  if (int done = static_cast<int>(text.size()) / size.rows; done < size.windows) {
+    Graph author = graph;
+    round_to_nearest(author, Recipe::named("w8a16").formats(author), pool, reporter);
+    Progress progress(reporter, "writing calibration text", int64_t{size.windows} * (size.rows - 1),
+                      ProgressUnit::Steps, int64_t{done} * (size.rows - 1));
+    for (; done < size.windows; done += kSideBySide) {
+      const Tokens more = write_side_by_side(author, codec, done, std::min(kSideBySide, size.windows - done), size.rows,
+                                             pool, progress);
+      text.insert(text.end(), more.begin(), more.end());
+      journal.write(entry, {{entry, Tensor::copy_of(DType::I32, {std::ssize(text)}, text)}});
     }
-    int row = 0;
-    run_in_lockstep(graph, pool, first_tokens, size.rows - 1, [&](const Matrix& logits, Tokens& tokens) {
-      ++row;
-      pool.for_each(logits.rows, [&](int i, int /*thread*/) { tokens[i] = authors[i].next(row, logits.row(i)); });
-      progress.advance(logits.rows);
-    });
-    for (const Author& author : authors) windows.push_back(cut_to(author.tokens(), size.rows));
   }
+  std::vector<Window> windows;
+  for (size_t first = 0; first < text.size(); first += size.rows)
+    windows.push_back(Window::of_text(std::span(text).subspan(first, size.rows)));
+  return windows;
+}
+
+std::vector<Window> opening_windows(const TextCodec& codec, int rows) {
+  std::vector<Window> windows;
+  for (const Seed& seed : calibration_seeds()) windows.push_back(cut_to(encode_seed(seed, codec), rows));
   return windows;
 }
 

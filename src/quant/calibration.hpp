@@ -3,6 +3,7 @@
 #include "base/progress.hpp"
 #include "base/thread_pool.hpp"
 #include "graph/reference.hpp"
+#include "quant/journal.hpp"
 #include "text/codec.hpp"
 
 namespace hexlm {
@@ -16,8 +17,12 @@ struct CalibrationSize {
 /// too little.
 std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size);
 
-/// Text that the model writes itself, in chat form and plain, in several languages and code. Always the same.
+/// Text that the model writes itself, with int8 weights, in chat form and plain, in several languages and code. Always
+/// the same.
 std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& codec, CalibrationSize size,
-                                       ThreadPool& pool, Reporter& reporter);
+                                       const Journal& journal, ThreadPool& pool, Reporter& reporter);
+
+/// The short openings that such text starts from, each in a window of at most `rows`.
+std::vector<Window> opening_windows(const TextCodec& codec, int rows);
 
 }  // namespace hexlm

@@ -1,11 +1,12 @@
 #include "quant/curvature.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <numeric>
-#include <random>
 
 #include "quant/algebra.hpp"
-#include "quant/gradient.hpp"
+#include "quant/backpropagate.hpp"
 #include "quant/walk.hpp"
 
 namespace hexlm {
@@ -13,14 +14,14 @@ namespace {
 
 // Gradients are heavy-tailed and few, so their correlations are believed less than those of inputs.
 constexpr float kOutputDamping = 0.05;
-constexpr float kDiagonalTrust = 1.1;
 
 /// The diagonal blocks of the sum of transpose(x) * x. A window's first row is left out: its activations and
 /// gradients are unlike all others, and large enough to hide them.
 class BlockGram {
  public:
-  void add(const Matrix& x, int most_width, ThreadPool& pool) {
-    const int width = round_up(ceil_div(x.columns, ceil_div(x.columns, most_width)), TileLayout::kGroup);
+  void add(const Matrix& x, ThreadPool& pool) {
+    constexpr int kMostWidth = 640;  // wider blocks gain little
+    const int width = round_up(ceil_div(x.columns, ceil_div(x.columns, kMostWidth)), TileLayout::kGroup);
     const Matrix channels = transposed(x);
     for (int first = 0, index = 0; first < x.columns; first += width, ++index) {
       const int size = std::min(width, x.columns - first);
@@ -29,7 +30,7 @@ class BlockGram {
     }
   }
 
-  std::vector<OutputBlock> factor(float damping, ThreadPool& pool) const {
+  std::vector<OutputBlock> factor(int rows, float damping, ThreadPool& pool) const {
     std::vector<OutputBlock> result;
     int first = 0;
     for (const Matrix& gram : blocks_) {
@@ -40,8 +41,8 @@ class BlockGram {
       for (int i = 0; i < gram.rows; ++i) {
         for (int j = 0; j <= i; ++j)
           sorted.row(i)[j] = gram.row(std::max(order[i], order[j]))[std::min(order[i], order[j])];
-        sorted.row(i)[i] *= kDiagonalTrust;
       }
+      distrust_correlations(sorted, rows);
       for (int& row : order) row += first;
       result.push_back({std::move(order), damped_cholesky(sorted, damping, pool)});
       first += gram.rows;
@@ -73,127 +74,57 @@ double expected_loss(const Matrix& weights, const std::vector<OutputBlock>& outp
   return loss;
 }
 
-/// The gradient, at the head's input, of the log probability of a token drawn for each row. The mean over the
-/// vocabulary that belongs in it is taken from further draws, which spares a product with the whole head.
-Matrix drawn_gradient(const Weight& head, const Matrix& logits, uint32_t seed, ThreadPool& pool) {
-  constexpr int kDraws = 32;
-  Matrix gradient(logits.rows, head.columns);
-  pool.for_each(logits.rows, [&](int row, int /*thread*/) {
-    const std::span scores = logits.row(row);
-    const float least = std::ranges::max(scores) - 16;
-    std::vector<float> running(scores.size());
-    float total = 0;
-    for (size_t i = 0; i < scores.size(); ++i)
-      running[i] = total += scores[i] > least ? std::exp(scores[i] - least - 16) : 0;
-    std::seed_seq seeds = {seed, static_cast<uint32_t>(row)};
-    std::mt19937 random(seeds);
-    std::vector<float> embedding(head.columns);
-    for (int draw = 0; draw <= kDraws; ++draw) {
-      const float mark = total * static_cast<float>(random() >> 8) * 0x1p-24F;
-      head.read_row(std::min<int>(std::ranges::upper_bound(running, mark) - running.begin(), head.rows - 1), embedding);
-      for (int i = 0; i < head.columns; ++i) gradient.row(row)[i] += embedding[i] * (draw == 0 ? 1 : -1.0F / kDraws);
-    }
-  });
-  return gradient;
-}
+std::string entry_for(int layer) { return fmt::format("couplings{}", layer); }
 
-/// All blocks of a model stay in memory, within about a gigabyte. Wider than 640 they gain little.
-int block_width(const Graph& graph) {
-  int64_t channels = 1;
-  for (const Node& node : graph.nodes)
-    channels += node.as<Linear>() != nullptr && node.layer < graph.layers() ? node.width : 0;
-  return static_cast<int>(std::clamp<int64_t>((int64_t{1} << 28) / channels / 128 * 128, 128, 640));
-}
-
-/// One layer's part of the backward pass, over all windows.
-class LayerCurvature {
- public:
-  LayerCurvature(const Graph& graph, int layer, ThreadPool& pool)
-      : graph_(graph), span_(graph.layer(layer)), pool_(pool), backward_(graph, pool), width_(block_width(graph)) {}
-
-  /// From the gradient of the layer's output, which the head makes itself, to that of its input.
-  Matrix run(const Matrix& stream, Matrix gradient, const Window& window, uint32_t seed) {
-    std::map<ValueId, Matrix> values = {{span_.first - 1, stream}};
-    const auto inputs_of = [&](ValueId id) {
-      Operands inputs;
-      for (const ValueId input : graph_.nodes[id].inputs) inputs.push_back(&values.at(input));
-      return inputs;
-    };
-    for (ValueId id = span_.first; id < span_.end; ++id)
-      values[id] = evaluate(graph_, graph_.nodes[id], inputs_of(id), window, pool_);
-
-    ValueId last = span_.end - 1;
-    if (span_.end == graph_.size()) {
-      gradient =
-          drawn_gradient(graph_.weights[std::get<Linear>(graph_.nodes[last].op).weight], values[last], seed, pool_);
-      last = graph_.nodes[last].inputs[0];
-    }
-    std::map<ValueId, Matrix> gradients;
-    gradients[last] = std::move(gradient);
-    for (ValueId id = last; id >= span_.first; --id) {
-      const Node& node = graph_.nodes[id];
-      if (!gradients.contains(id)) continue;
-      if (node.as<Linear>() != nullptr) {
-        outputs_[id].add(gradients[id], width_, pool_);
-        if (graph_.readers(node.inputs[0]).front() == id)
-          inputs_[node.inputs[0]].add(values[node.inputs[0]], width_, pool_);
-      }
-      std::vector<Matrix> parts = backward_.through(node, inputs_of(id), gradients[id], window);
-      for (size_t i = 0; i < parts.size(); ++i) {
-        const auto [sum, is_first] = gradients.try_emplace(node.inputs[i], std::move(parts[i]));
-        if (!is_first) add_scaled(sum->second, parts[i]);  // NOLINT(bugprone-use-after-move): moved only if first
-      }
-    }
-    return std::move(gradients[span_.first - 1]);
+void add_tensors(TensorMap& tensors, WeightId id, const std::vector<OutputBlock>& blocks) {
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    tensors[fmt::format("{}.{}.rows", id, i)] = Tensor::copy_of(DType::I32, {blocks[i].lower.rows}, blocks[i].rows);
+    tensors[fmt::format("{}.{}.lower", id, i)] = tensor_of(blocks[i].lower);
   }
-
-  void finish(Curvatures& curvatures) {
-    for (const auto& [id, gram] : outputs_) {
-      const Node& node = graph_.nodes[id];
-      const WeightId weight = node.as<Linear>()->weight;
-      Curvature& curvature = curvatures[weight];
-      curvature.blocks = gram.factor(kOutputDamping, pool_);
-      curvature.sensitivity = expected_loss(graph_.weights[weight].to_matrix(), curvature.blocks,
-                                            inputs_[node.inputs[0]].factor(kInputDamping, pool_));
-    }
-  }
-
- private:
-  const Graph& graph_;
-  NodeSpan span_;
-  ThreadPool& pool_;
-  Backward backward_;
-  int width_;
-  std::map<ValueId, BlockGram> outputs_;
-  std::map<ValueId, BlockGram> inputs_;
-};
+}
 
 }  // namespace
 
-Curvatures measure_curvatures(const Graph& graph, std::span<const Window> windows, ThreadPool& pool,
-                              Reporter& reporter) {
-  constexpr int kBackwardCost = 3;  // in forward passes
-  Progress progress(reporter, "measuring sensitivity",
-                    (1 + kBackwardCost) * (graph.layers() + 1) * std::ssize(windows));
-  std::vector<std::vector<Matrix>> streams(windows.size());  // before each layer
-  for (size_t i = 0; i < windows.size(); ++i) {
-    for (int layer = -1; layer < graph.layers(); ++layer) {
-      streams[i].push_back(run_layer(graph, layer, layer < 0 ? Matrix() : streams[i].back(), windows[i], pool));
-      progress.advance();
+std::vector<double> measure_curvatures(const Graph& graph, std::span<const Window> windows, const Journal& journal,
+                                       ThreadPool& pool, Reporter& reporter) {
+  const std::string entry = "sensitivities";
+  if (journal.has(entry)) return values_of<double>(journal.read(entry).at(entry));
+  std::vector<double> sensitivities(graph.weights.size());
+  const int rows = effective_rows(windows);
+  std::map<ValueId, BlockGram> outputs;
+  std::map<ValueId, BlockGram> inputs;
+  const auto visit = [&](const NodeGradients& at) {
+    const Node& node = graph.nodes[at.id];
+    if (node.as<Linear>() == nullptr) return;
+    outputs[at.id].add(at.of_output, pool);
+    if (graph.readers(node.inputs[0]).front() == at.id) inputs[node.inputs[0]].add(*at.inputs[0], pool);
+  };
+  const auto finish_layer = [&](int layer) {
+    TensorMap tensors;
+    for (const auto& [id, gram] : std::exchange(outputs, {})) {
+      const WeightId weight = graph.nodes[id].as<Linear>()->weight;
+      const std::vector<OutputBlock> blocks = gram.factor(rows, kOutputDamping, pool);
+      sensitivities[weight] = expected_loss(graph.weights[weight].to_matrix(), blocks,
+                                            inputs[graph.nodes[id].inputs[0]].factor(rows, kInputDamping, pool));
+      add_tensors(tensors, weight, blocks);
     }
-  }
-  Curvatures curvatures;
-  std::vector<Matrix> gradients(windows.size());
-  for (int layer = graph.layers(); layer >= 0; --layer) {
-    LayerCurvature measure(graph, layer, pool);
-    for (size_t i = 0; i < windows.size(); ++i) {
-      gradients[i] = measure.run(streams[i].back(), std::move(gradients[i]), windows[i], i);
-      streams[i].pop_back();
-      progress.advance(kBackwardCost);
-    }
-    measure.finish(curvatures);
-  }
-  return curvatures;
+    inputs.clear();
+    if (!tensors.empty()) journal.write(entry_for(layer), std::move(tensors));
+  };
+  backpropagate(graph, windows, {"measuring sensitivity", drawn_tokens_loss(graph, pool), visit, finish_layer}, pool,
+                reporter);
+  journal.write(entry, {{entry, Tensor::copy_of(DType::F64, {std::ssize(sensitivities)}, sensitivities)}});
+  return sensitivities;
+}
+
+std::vector<OutputBlock> read_output_blocks(const Journal& journal, int layer, WeightId id) {
+  std::vector<OutputBlock> blocks;
+  if (!journal.has(entry_for(layer))) return blocks;
+  const TensorMap tensors = journal.read(entry_for(layer));
+  const auto name = [&](const char* part) { return fmt::format("{}.{}.{}", id, blocks.size(), part); };
+  while (tensors.contains(name("rows")))
+    blocks.push_back({values_of<int>(tensors.at(name("rows"))), matrix_of(tensors.at(name("lower")))});
+  return blocks;
 }
 
 }  // namespace hexlm

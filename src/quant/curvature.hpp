@@ -1,9 +1,7 @@
 #pragma once
 
-#include <map>
-
-#include "base/progress.hpp"
 #include "cpu/evaluate.hpp"
+#include "quant/journal.hpp"
 
 namespace hexlm {
 
@@ -13,16 +11,13 @@ struct OutputBlock {
   Matrix lower;           // the Cholesky factor of their Fisher information, in that order
 };
 
-/// How the KL divergence from the float model responds to errors in one linear's weight.
-struct Curvature {
-  std::vector<OutputBlock> blocks;  // each row is in one
-  double sensitivity = 0;           // the divergence that rounding would cause, up to a factor common to all weights
-};
+/// Measures every linear but the last, by gradients of tokens that the float model itself draws. Returns for each
+/// weight the KL divergence that rounding it would cause, up to a common factor. Their output blocks go into the
+/// journal.
+std::vector<double> measure_curvatures(const Graph& graph, std::span<const Window> windows, const Journal& journal,
+                                       ThreadPool& pool, Reporter& reporter);
 
-using Curvatures = std::map<WeightId, Curvature>;
-
-/// Measures every linear but the last, by gradients of tokens that the float model itself draws.
-Curvatures measure_curvatures(const Graph& graph, std::span<const Window> windows, ThreadPool& pool,
-                              Reporter& reporter);
+/// Each row of the weight is in one. None if it was not measured.
+std::vector<OutputBlock> read_output_blocks(const Journal& journal, int layer, WeightId id);
 
 }  // namespace hexlm

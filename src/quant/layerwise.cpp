@@ -1,5 +1,7 @@
 #include "quant/layerwise.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <optional>
 
@@ -7,24 +9,50 @@
 #include "quant/algebra.hpp"
 #include "quant/gptq.hpp"
 #include "quant/nearest.hpp"
+#include "quant/walk.hpp"
 
 namespace hexlm {
 namespace {
 
 // How far a linear moves toward the best fit. Going all the way would fit the calibration text's noise too.
-constexpr float kCompensation = 0.6;
+constexpr float kCompensation = 0.85;
+
+constexpr const char* kStreamsEntry = "streams";
+
+/// The sum of two fits, each to half of the text. Every column is scaled by the share of it that both found: the rest
+/// is peculiar to some window, and would only add noise on other text.
+Matrix agreed_sum(Matrix a, const Matrix& b) {
+  std::vector<double> common(a.columns);
+  std::vector<double> all(a.columns, 1e-60);
+  for (int row = 0; row < a.rows; ++row) {
+    for (int i = 0; i < a.columns; ++i) {
+      common[i] += 4.0 * a.row(row)[i] * b.row(row)[i];
+      const double sum = a.row(row)[i] += b.row(row)[i];
+      all[i] += sum * sum;
+    }
+  }
+  for (int i = 0; i < a.columns; ++i) common[i] = kCompensation * std::max(0.0, common[i] / all[i]);
+  for (int row = 0; row < a.rows; ++row) {
+    for (int i = 0; i < a.columns; ++i) a.row(row)[i] *= static_cast<float>(common[i]);
+  }
+  return a;
+}
 
 /// One window on its way through a graph. It holds only the values that later nodes read.
 class Track {
  public:
+  Track() = default;
+  Track(Matrix stream, ValueId next) : next_(next) { values_[next - 1] = std::move(stream); }
+
   const Matrix& operator[](ValueId id) const { return values_.at(id); }
 
+  /// Quantized weights get int8 inputs, which is faster, and what the CPU will give them.
   void run_up_to(ValueId end, const Graph& graph, const Window& window, ThreadPool& pool) {
     for (; next_ < end; ++next_) {
       const Node& node = graph.nodes[next_];
       Operands inputs;
       for (const ValueId input : node.inputs) inputs.push_back(&values_.at(input));
-      values_[next_] = evaluate(graph, node, inputs, window, pool);
+      values_[next_] = evaluate(graph, node, inputs, window, pool, LinearInputs::Int8);
       for (const ValueId input : node.inputs) {
         if (graph.readers(input).back() == next_) values_.erase(input);
       }
@@ -38,45 +66,115 @@ class Track {
 
 class LayerwiseRounding {
  public:
-  LayerwiseRounding(const Graph& graph, const std::vector<WeightFormat>& formats, const Curvatures& curvatures,
-                    std::span<const Window> windows, ThreadPool& pool)
+  LayerwiseRounding(const Graph& graph, const std::vector<WeightFormat>& formats, std::span<const Window> windows,
+                    const Journal& journal, ThreadPool& pool)
       : original_(graph),
         rounded_(graph),
         formats_(formats),
-        curvatures_(curvatures),
         windows_(windows),
+        journal_(journal),
         pool_(pool),
         exact_(windows.size()),
         actual_(windows.size()) {}
 
   Graph run(Reporter& reporter) && {
-    // A lookup has no inputs to fit to, and an int8 head has too little error to be worth its size.
-    const WeightId head = weights_of(original_.nodes.back().op).front();
-    for (const WeightId id : {original_.embedding_table(), head}) {
-      if (is_due(id) && (id == original_.embedding_table() || formats_[id] == WeightFormat::Int8)) {
-        rounded_.weights[id] = round_to_nearest(original_.weights[id], formats_[id]);
+    const int layers = original_.layers();
+    const int first = resume();
+    Progress progress(reporter, "quantizing layers", layers, ProgressUnit::Steps, std::clamp(first, 0, layers));
+    Stopwatch since_saved;
+    for (int layer = first; layer <= layers; ++layer) {
+      round_layer(layer, progress);
+      save_weights(layer);
+      if (layer < layers) run_up_to(original_.layer(layer).end, progress);
+      if (layer == layers || since_saved.seconds() >= journal_.seconds_at_risk) {
+        save_streams(layer);
+        since_saved = {};
       }
-    }
-    Progress progress(reporter, "quantizing layers", original_.layers() + 1);
-    for (int layer = 0; layer <= original_.layers(); ++layer) {
-      for (auto [id, end] = original_.layer(layer); id < end; ++id) {
-        const Node& node = original_.nodes[id];
-        if (std::ranges::none_of(weights_of(node.op), [&](WeightId weight) { return is_due(weight); })) continue;
-        for (size_t i = 0; i < windows_.size(); ++i) {
-          exact_[i].run_up_to(id, original_, windows_[i], pool_);
-          actual_[i].run_up_to(id, rounded_, windows_[i], pool_);
-          progress.advance(0);
-        }
-        if (node.as<Linear>() != nullptr) round_linears(id);
-        if (node.as<Experts>() != nullptr) round_experts(node, progress);
-      }
-      progress.advance();
+      original_.page_out(layer);
+      rounded_.page_out(layer);
+      progress.advance(layer < 0 || layer == layers ? 0 : 1);
     }
     return std::move(rounded_);
   }
 
  private:
   bool is_due(WeightId id) const { return rounded_.weights[id].format != formats_[id]; }
+
+  /// Each thread takes whole windows, which leaves it nothing to wait for.
+  void run_up_to(ValueId end, Progress& progress) {
+    const int count = static_cast<int>(windows_.size());
+    for (int first = 0; first < count; first += 4 * pool_.size(), progress.advance(0)) {
+      pool_.for_each(std::min(4 * pool_.size(), count - first), [&](int task, int /*thread*/) {
+        ThreadPool alone(1);
+        exact_[first + task].run_up_to(end, original_, windows_[first + task], alone);
+        actual_[first + task].run_up_to(end, rounded_, windows_[first + task], alone);
+      });
+    }
+  }
+
+  void round_layer(int layer, Progress& progress) {
+    for (auto [id, end] = original_.layer(layer); id < end; ++id) {
+      const Node& node = original_.nodes[id];
+      const std::vector<WeightId> weights = weights_of(node.op);
+      if (std::ranges::none_of(weights, [&](WeightId weight) { return is_due(weight); })) continue;
+      // A lookup has no inputs to fit to, and an int8 head has too little error to be worth its size.
+      if (node.as<Embed>() != nullptr || (id + 1 == original_.size() && formats_[weights[0]] == WeightFormat::Int8)) {
+        rounded_.weights[weights[0]] = round_to_nearest(original_.weights[weights[0]], formats_[weights[0]]);
+        continue;
+      }
+      run_up_to(id, progress);
+      if (node.as<Linear>() != nullptr) round_linears(id, progress);
+      if (node.as<Experts>() != nullptr) round_experts(node, progress);
+    }
+  }
+
+  static std::string entry_for(int layer) { return fmt::format("layer{}", layer); }
+
+  void save_weights(int layer) {
+    const NodeSpan span = original_.layer(layer);
+    TensorMap weights;
+    for (ValueId id = span.first; id < span.end; ++id) {
+      for (const WeightId weight : weights_of(original_.nodes[id].op)) {
+        const bool is_tied_head = layer >= 0 && weight == original_.embedding_table();
+        if (!is_tied_head && formats_[weight] != WeightFormat::Float)
+          weights[std::to_string(weight)] = rounded_.weights[weight].data;
+      }
+    }
+    journal_.write(entry_for(layer), std::move(weights));
+    map_layer(layer);
+  }
+
+  /// The streams behind a layer say how far the run has come.
+  void save_streams(int layer) {
+    const NodeSpan span = original_.layer(layer);
+    TensorMap streams = {{"layer", Tensor::copy_of(DType::I32, {1}, std::vector{layer})}};
+    for (size_t i = 0; layer < original_.layers() && i < windows_.size(); ++i) {
+      streams[fmt::format("exact{}", i)] = tensor_of(exact_[i][span.end - 1]);
+      streams[fmt::format("actual{}", i)] = tensor_of(actual_[i][span.end - 1]);
+    }
+    journal_.write(kStreamsEntry, std::move(streams));
+  }
+
+  void map_layer(int layer) {
+    for (const auto& [name, tensor] : journal_.read(entry_for(layer))) {
+      const WeightId id = std::stoi(name);
+      rounded_.weights[id].format = formats_[id];
+      rounded_.weights[id].data = tensor;
+    }
+  }
+
+  /// Returns the first layer that is left to do.
+  int resume() {
+    if (!journal_.has(kStreamsEntry)) return -1;
+    const TensorMap streams = journal_.read(kStreamsEntry);
+    const int last = values_of<int>(streams.at("layer")).front();
+    for (int layer = -1; layer <= last; ++layer) map_layer(layer);
+    for (size_t i = 0; last < original_.layers() && i < windows_.size(); ++i) {
+      exact_[i] = {matrix_of(streams.at(fmt::format("exact{}", i))), original_.layer(last).end};
+      actual_[i] = {matrix_of(streams.at(fmt::format("actual{}", i))), original_.layer(last).end};
+    }
+    return last + 1;
+  }
 
   /// The residual stream that the linear's output is added to, if it is alone in reading its input.
   std::optional<ValueId> stream_beside(ValueId id) const {
@@ -90,32 +188,36 @@ class LayerwiseRounding {
   }
 
   /// All the linears that read what this one reads.
-  void round_linears(ValueId first) {
+  void round_linears(ValueId first, Progress& progress) {
     const ValueId input = original_.nodes[first].inputs[0];
     const int width = original_.nodes[input].width;
     const std::optional<ValueId> stream = stream_beside(first);
-    Node unbiased = original_.nodes[first];
-    std::get<Linear>(unbiased.op).bias = kNoWeight;
+    // A difference needs so few digits that a rough copy of the weight will do.
+    const WeightId own = original_.nodes[first].as<Linear>()->weight;
+    const Weight rough = stream ? round_to_nearest(original_.weights[own], formats_[own]) : Weight();
 
     // What the quantized model lacks, against its inputs: in the stream after this linear, or else in those inputs.
     Matrix gram(width, width);
-    Matrix lack(stream ? unbiased.width : width, width);
+    std::vector<Matrix> lacks(2, Matrix(stream ? rough.rows : width, width));  // in alternate windows
     for (size_t i = 0; i < windows_.size(); ++i) {
       Matrix missing = exact_[i][input];
       add_scaled(missing, actual_[i][input], -1);
       if (stream) {
-        missing = evaluate(original_, unbiased, {&missing}, windows_[i], pool_);
+        missing = multiply_quantized(missing, rough, nullptr, pool_);
         add_scaled(missing, exact_[i][*stream]);
         add_scaled(missing, actual_[i][*stream], -1);
       }
       const Matrix channels = transposed(actual_[i][input]);
       add_gram(gram, rows_of(channels), pool_);
-      multiply_floats(rows_of(transposed(missing)), rows_of(channels), writable_rows_of(lack), &pool_, true);
+      multiply_floats(rows_of(transposed(missing)), rows_of(channels), writable_rows_of(lacks[i % 2]), &pool_, true);
+      progress.advance(0);
     }
+    distrust_correlations(gram, effective_rows(windows_));
     Matrix factor = damped_cholesky(gram, kInputDamping, pool_);
     gram = {};
-    solve_transposed(lack, factor, pool_);
-    for (float& value : lack.values) value *= kCompensation;
+    for (Matrix& half : lacks) solve_transposed(half, factor, pool_);
+    Matrix lack = agreed_sum(std::move(lacks[0]), lacks[1]);
+    lacks.clear();
     if (!stream) lack = transposed(lack);
     factor = transposed(factor);
 
@@ -123,7 +225,8 @@ class LayerwiseRounding {
       const auto* linear = original_.nodes[id].as<Linear>();
       if (linear == nullptr || !is_due(linear->weight)) continue;
       round(linear->weight, factor,
-            stream ? lack : product(original_.weights[linear->weight].to_matrix(), lack, &pool_));
+            stream ? lack : product(original_.weights[linear->weight].to_matrix(), lack, &pool_),
+            read_output_blocks(journal_, original_.nodes[id].layer, linear->weight));
     }
   }
 
@@ -170,11 +273,8 @@ class LayerwiseRounding {
     return rows;
   }
 
-  void round(WeightId id, const Matrix& upper, Matrix offsets) {
+  void round(WeightId id, const Matrix& upper, Matrix offsets, std::span<const OutputBlock> outputs = {}) {
     if (!is_due(id)) return;
-    const auto found = curvatures_.find(id);
-    const std::span<const OutputBlock> outputs =
-        found == curvatures_.end() ? std::span<const OutputBlock>() : found->second.blocks;
     rounded_.weights[id] =
         round_with_feedback(original_.weights[id], formats_[id], upper, std::move(offsets), outputs, pool_);
   }
@@ -182,8 +282,8 @@ class LayerwiseRounding {
   const Graph& original_;
   Graph rounded_;
   const std::vector<WeightFormat>& formats_;
-  const Curvatures& curvatures_;
   std::span<const Window> windows_;
+  const Journal& journal_;
   ThreadPool& pool_;
   std::vector<Track> exact_;
   std::vector<Track> actual_;
@@ -191,9 +291,10 @@ class LayerwiseRounding {
 
 }  // namespace
 
-Graph round_layer_by_layer(const Graph& graph, const std::vector<WeightFormat>& formats, const Curvatures& curvatures,
-                           std::span<const Window> windows, ThreadPool& pool, Reporter& reporter) {
-  return LayerwiseRounding(graph, formats, curvatures, windows, pool).run(reporter);
+Graph round_layer_by_layer(const Graph& graph, const std::vector<WeightFormat>& formats,
+                           std::span<const Window> windows, const Journal& journal, ThreadPool& pool,
+                           Reporter& reporter) {
+  return LayerwiseRounding(graph, formats, windows, journal, pool).run(reporter);
 }
 
 }  // namespace hexlm

@@ -44,6 +44,7 @@ Weight round_to_nearest(const Weight& weight, WeightFormat format) {
     weight.read_row(row, values);
     round_row(values, row, matrix);
   }
+  weight.page_out();
   lift_dead_channels(matrix);
   return pack_weight(weight.name, matrix);
 }

@@ -2,6 +2,7 @@
 
 #include "quant/balance.hpp"
 #include "quant/layerwise.hpp"
+#include "quant/narrow.hpp"
 #include "quant/nearest.hpp"
 #include "quant/ranges.hpp"
 #include "quant/rotate.hpp"
@@ -10,10 +11,12 @@
 namespace hexlm {
 namespace {
 
-// The windows that each pass takes. Only rounding gains from all of them.
+// The windows that each pass takes. Only rounding to 4 bits gains from all of them.
 constexpr int kRoundingWindows = 48;
-constexpr int kCurvatureWindows = 12;
+constexpr int kInt8RoundingWindows = 16;
+constexpr int kCurvatureWindows = 10;
 constexpr int kBalanceWindows = 4;
+constexpr int kNarrowingWindows = 4;
 constexpr int kRangeWindows = 8;
 
 std::vector<Window> spread(const std::vector<Window>& windows, size_t count) {
@@ -25,10 +28,11 @@ std::vector<Window> spread(const std::vector<Window>& windows, size_t count) {
 
 /// The largest activations are those of a sequence's first token, and they depend on which it is. So the start of
 /// every window counts, though not all of the rest.
-std::vector<Window> range_windows(const std::vector<Window>& windows) {
+std::vector<Window> range_windows(const QuantizeJob& job) {
   constexpr size_t kStartRows = 8;
-  std::vector<Window> chosen = spread(windows, kRangeWindows);
-  for (const Window& window : windows) {
+  std::vector<Window> chosen = spread(job.windows, kRangeWindows);
+  chosen.insert(chosen.end(), job.openings.begin(), job.openings.end());
+  for (const Window& window : job.windows) {
     chosen.push_back(Window::of_text(std::span(window.tokens).first(std::min(kStartRows, window.tokens.size()))));
   }
   return chosen;
@@ -43,30 +47,40 @@ void lift_imported_channels(Graph& graph) {
   }
 }
 
-}  // namespace
-
-CalibrationSize calibration_size(const Graph& graph, Method method) {
-  return {method == Method::Gptq ? kRoundingWindows : kRangeWindows, std::min(512, graph.max_context)};
+bool uses_4_bits(const Recipe& recipe, const Graph& graph) {
+  return std::ranges::any_of(recipe.formats(graph), [](WeightFormat format) { return block_of(format) != 0; });
 }
 
-Graph quantize_graph(Graph graph, const Recipe& recipe, Method method, const std::vector<Window>& windows,
-                     const fs::path& scratch, ThreadPool& pool, Reporter& reporter) {
-  for (const Window& window : windows) {
-    for (const Token token : window.tokens) graph.check_token(token);
+}  // namespace
+
+CalibrationSize calibration_size(const Graph& graph, const Recipe& recipe, Method method) {
+  const int rounding = uses_4_bits(recipe, graph) ? kRoundingWindows : kInt8RoundingWindows;
+  return {method == Method::Gptq ? rounding : kRangeWindows, std::min(512, graph.max_context)};
+}
+
+Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& store, const Journal& journal,
+                     ThreadPool& pool, Reporter& reporter) {
+  const auto& [recipe, method, windows, openings] = job;
+  const std::vector<Window> for_ranges = range_windows(job);
+  for (const auto* group : {&windows, &openings}) {
+    for (const Window& window : *group) {
+      for (const Token token : window.tokens) graph.check_token(token);
+    }
   }
   if (method == Method::Nearest) {
     lift_imported_channels(graph);
     round_to_nearest(graph, recipe.formats(graph), pool, reporter);
   } else {
-    const WeightStore store(scratch);
     rotate(graph, store, pool, reporter);
     balance_mlps(graph, spread(windows, kBalanceWindows), store, pool, reporter);
-    const Curvatures curvatures = measure_curvatures(graph, spread(windows, kCurvatureWindows), pool, reporter);
-    std::vector<double> sensitivities(graph.weights.size());
-    for (const auto& [id, curvature] : curvatures) sensitivities[id] = curvature.sensitivity;
-    graph = round_layer_by_layer(graph, recipe.formats(graph, sensitivities), curvatures, windows, pool, reporter);
+    const std::vector<double> sensitivities =
+        uses_4_bits(recipe, graph)
+            ? measure_curvatures(graph, spread(windows, kCurvatureWindows), journal, pool, reporter)
+            : std::vector<double>();
+    graph = round_layer_by_layer(graph, recipe.formats(graph, sensitivities), windows, journal, pool, reporter);
   }
-  calibrate_ranges(graph, range_windows(windows), pool, reporter);
+  calibrate_ranges(graph, for_ranges, pool, reporter);
+  if (recipe.activation_kl > 0) narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, reporter);
   return graph;
 }
 

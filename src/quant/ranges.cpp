@@ -83,15 +83,12 @@ void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPo
     include_head(graph.nodes.front().range, embedding, 0);
   }
   Progress progress(reporter, "calibrating ranges", std::ssize(windows) * (graph.layers() + 2));
-  for (const Window& window : windows) {
-    Matrix stream;
-    for (int layer = -1; layer <= graph.layers(); ++layer) {
-      stream =
-          run_layer(graph, layer, stream, window, pool, [&](ValueId id, const Operands& inputs, const Matrix& output) {
-            observe_ranges(graph, graph.nodes[id], inputs, output, pool);
-          });
-      progress.advance();
-    }
+  std::vector<Matrix> streams;
+  for (int layer = -1; layer <= graph.layers(); ++layer) {
+    pass_layer(graph, layer, windows, streams, pool, progress,
+               [&](ValueId id, const Operands& inputs, const Matrix& output) {
+                 observe_ranges(graph, graph.nodes[id], inputs, output, pool);
+               });
   }
 }
 

@@ -13,7 +13,8 @@ namespace {
 
 const std::vector<Recipe>& built_in_recipes() {
   static const std::vector<Recipe> recipes = {{"w4a16", WeightFormat::Lpbq16, {}, 0.065},
-                                              {"w8a16", WeightFormat::Int8}};
+                                              {"w8a16", WeightFormat::Int8},
+                                              {.name = "w8a8", .weights = WeightFormat::Int8, .activation_kl = 0.02}};
   return recipes;
 }
 
@@ -28,6 +29,11 @@ std::string text_at(const OrderedJson& value, std::string_view key) {
   return value;
 }
 
+double amount_at(const OrderedJson& value, std::string_view key) {
+  if (!value.is_number() || value < 0) throw Error("\"{}\" is {}, but must be a number from 0", key, value.dump());
+  return value;
+}
+
 Recipe parse_recipe(const OrderedJson& json) {
   if (!json.is_object()) throw Error("a recipe must be a JSON object");
   const std::string base = json.contains("base") ? text_at(json["base"], "base") : "w4a16";
@@ -39,16 +45,20 @@ Recipe parse_recipe(const OrderedJson& json) {
     if (item.key() == "weights") {
       recipe.weights = weight_format_named(text_at(item.value(), item.key()));
     } else if (item.key() == "budget") {
-      if (!item.value().is_number() || item.value() < 0)
-        throw Error("\"budget\" is {}, but must be a number from 0", item.value().dump());
-      recipe.budget = item.value();
+      recipe.budget = amount_at(item.value(), item.key());
+    } else if (item.key() == "activation_kl") {
+      recipe.activation_kl = amount_at(item.value(), item.key());
+    } else if (item.key() == "keep_16_bits") {
+      if (!item.value().is_array()) throw Error("\"keep_16_bits\" must be a list of patterns");
+      for (const OrderedJson& pattern : item.value()) recipe.keep_16_bits.push_back(text_at(pattern, item.key()));
     } else if (item.key() == "overrides") {
       if (!item.value().is_object()) throw Error("\"overrides\" must be an object of patterns and formats");
       for (const auto& entry : item.value().items()) {
         recipe.overrides.push_back({entry.key(), weight_format_named(text_at(entry.value(), entry.key()))});
       }
     } else if (item.key() != "base") {
-      throw Error("a recipe has no key \"{}\"; it has base, weights, overrides and budget", item.key());
+      throw Error("a recipe has no key \"{}\"; it has base, weights, overrides, budget, activation_kl and keep_16_bits",
+                  item.key());
     }
   }
   return recipe;
@@ -108,10 +118,12 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
   for (const Weight& weight : graph.weights) {
     if (weight.rows > 1) matrices.push_back(weight.name);
   }
-  for (const Override& entry : overrides) {
-    if (std::ranges::none_of(matrices, [&](const std::string& matrix) { return matches(entry.pattern, matrix); })) {
-      throw Error("the recipe's override \"{}\" matches no matrix; the nearest names are {}", entry.pattern,
-                  format_list(nearest_names(entry.pattern, matrices, 3)));
+  std::vector<std::string> patterns = keep_16_bits;
+  for (const Override& entry : overrides) patterns.push_back(entry.pattern);
+  for (const std::string& pattern : patterns) {
+    if (std::ranges::none_of(matrices, [&](const std::string& matrix) { return matches(pattern, matrix); })) {
+      throw Error("the recipe's pattern \"{}\" matches no matrix; the nearest names are {}", pattern,
+                  format_list(nearest_names(pattern, matrices, 3)));
     }
   }
   std::vector<WeightId> free;
@@ -127,6 +139,11 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
   }
   if (!sensitivities.empty()) spend_budget(budget, graph, free, sensitivities, chosen);
   return chosen;
+}
+
+bool Recipe::allows_8_bit_activations(const Weight& weight) const {
+  return weight.format == WeightFormat::Int8 &&
+         std::ranges::none_of(keep_16_bits, [&](const std::string& pattern) { return matches(pattern, weight.name); });
 }
 
 }  // namespace hexlm

@@ -19,7 +19,11 @@ struct Recipe {
   std::vector<Override> overrides;  // the last that matches counts
   double budget = 0;                // how much the 4-bit weights may grow, as a share, by turning some into int8
 
-  /// "w4a16", "w8a16", or the path of a JSON file.
+  /// The KL divergence that 8-bit activations on the NPU may add. With 0, all have 16 bits.
+  double activation_kl = 0;
+  std::vector<std::string> keep_16_bits;  // patterns of weights whose linears never get 8
+
+  /// "w4a16", "w8a16", "w8a8", or the path of a JSON file.
   static Recipe named(const std::string& name_or_path);
 
   /// For each weight of the graph. Unless overridden, the embedding table, the head and the routers are int8: they are
@@ -27,6 +31,8 @@ struct Recipe {
   ///
   /// With a sensitivity for each weight, the budget goes to those that gain most for their bytes.
   std::vector<WeightFormat> formats(const Graph& graph, std::span<const double> sensitivities = {}) const;
+
+  bool allows_8_bit_activations(const Weight& weight) const;
 };
 
 }  // namespace hexlm

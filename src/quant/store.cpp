@@ -1,5 +1,7 @@
 #include "quant/store.hpp"
 
+#include <unistd.h>
+
 #include <fstream>
 
 #include "base/error.hpp"
@@ -11,15 +13,16 @@ void WeightStore::replace(Weight& weight, const Matrix& values) const {
     weight = float_weight(weight.name, values);
     return;
   }
-  const fs::path path = folder_ / "rewritten-weight";
+  const fs::path path = folder_ / fmt::format("hexlm-weight-{}", ::getpid());
   std::ofstream file(path, std::ios::binary);
   file.write(reinterpret_cast<const char*>(values.values.data()),
              std::ssize(values.values) * std::streamsize{sizeof(float)});
   file.close();
   if (!file) {
-    throw Error("cannot write {}", path.string())
-        .with_hint("quantizing needs 4 bytes of free disk for each parameter.");
+    fs::remove(path);
+    throw Error("cannot write {}", path.string()).with_hint("this needs 4 bytes of free disk for each parameter.");
   }
+  weight.format = WeightFormat::Float;
   weight.data = {DType::F32, {values.rows, values.columns}, map_file(path)};
   fs::remove(path);
 }

@@ -1,6 +1,19 @@
 #include "quant/walk.hpp"
 
+#include <set>
+
 namespace hexlm {
+
+int effective_rows(std::span<const Window> windows) {
+  constexpr int kMostRepeats = 8;  // on average; prose of calibration's length has about 5
+  std::set<Token> distinct;
+  int rows = 0;
+  for (const Window& window : windows) {
+    distinct.insert(window.tokens.begin(), window.tokens.end());
+    rows += window.rows();
+  }
+  return std::min(rows, kMostRepeats * static_cast<int>(distinct.size()));
+}
 
 Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Window& window, ThreadPool& pool,
                  const NodeObserver& observer) {
@@ -14,6 +27,17 @@ Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Wind
     if (observer) observer(id, inputs, values[id - first]);
   }
   return std::move(values.back());
+}
+
+void pass_layer(const Graph& graph, int layer, std::span<const Window> windows, std::vector<Matrix>& streams,
+                ThreadPool& pool, Progress& progress, const NodeObserver& observer) {
+  streams.resize(windows.size());
+  for (size_t i = 0; i < windows.size(); ++i) {
+    streams[i] = run_layer(graph, layer, streams[i], windows[i], pool, observer);
+    if (layer == graph.layers()) streams[i] = {};
+    progress.advance();
+  }
+  graph.page_out(layer);
 }
 
 }  // namespace hexlm

@@ -1,1 +1,1 @@
-hexlm_layer(toolchain USES models quant verify)
+hexlm_layer(toolchain USES models verify)

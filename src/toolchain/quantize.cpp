@@ -1,9 +1,11 @@
 #include "toolchain/quantize.hpp"
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 #include "cpu/cpu.hpp"
+#include "graph/print.hpp"
 #include "models/import.hpp"
-#include "quant/nearest.hpp"
+#include "quant/narrow.hpp"
 #include "verify/passages.hpp"
 
 namespace hexlm {
@@ -22,6 +24,19 @@ bool is_incoherent(const Model& model, const TextCodec& codec, bool allowed, Rep
       .with_kind(ErrorKind::Unverified);
 }
 
+/// Of all that the result depends on.
+std::string fingerprint(const Graph& graph, const QuantizeJob& job) {
+  TensorMap inputs;
+  for (const Weight& weight : graph.weights) inputs[weight.name] = weight.data;
+  for (const auto* group : {&job.windows, &job.openings}) {
+    for (const Window& window : *group)
+      inputs[std::to_string(inputs.size())] = Tensor::copy_of(DType::I32, {window.rows()}, window.tokens);
+  }
+  const std::string all = fmt::format("{} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
+                                      job.recipe.name, static_cast<int>(job.method));
+  return hash_bytes(std::as_bytes(std::span(all)));
+}
+
 }  // namespace
 
 Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& draft, ThreadPool& pool,
@@ -37,15 +52,15 @@ Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& 
     throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
         .with_kind(ErrorKind::Usage);
   }
-  const CalibrationSize size = calibration_size(graph, method);
-  std::vector<Window> windows;
-  if (!options.calibration.empty()) windows = read_calibration(options.calibration, codec, size);
+  const CalibrationSize size = calibration_size(graph, recipe, method);
+  QuantizeJob job = {.recipe = recipe, .method = method, .openings = opening_windows(codec, size.rows)};
+  if (!options.calibration.empty()) job.windows = read_calibration(options.calibration, codec, size);
 
-  const std::unique_ptr<Model> original = make_cpu_model(graph, pool, {.float_activations = true});
+  const std::unique_ptr<Model> original = make_cpu_model(graph, pool, {.float_activations = true, .pages_out = true});
   provenance = source.provenance();
   provenance.recipe = is_float ? recipe.name : "as imported; the rest " + recipe.name;
   provenance.method = method == Method::Gptq ? "gptq" : "nearest";
-  provenance.calibration = windows.empty() ? "the model's own text" : options.calibration.filename().string();
+  provenance.calibration = job.windows.empty() ? "the model's own text" : options.calibration.filename().string();
   provenance.incoherent = is_incoherent(*original, codec, options.allow_incoherent, reporter);
   if (!is_float)
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
@@ -53,12 +68,14 @@ Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& 
     reference = Recording::make(*original, reference_script(codec, graph.max_context), reporter);
     reference->write(draft.file(kReferenceFile));
   }
-  if (windows.empty()) {
-    Graph author = graph;
-    round_to_nearest(author, Recipe::named("w8a16").formats(author), pool, reporter);
-    windows = sample_calibration(author, codec, size, pool, reporter);
+  const Journal journal(draft.journal_folder(), fingerprint(graph, job), reporter);
+  if (job.windows.empty()) job.windows = sample_calibration(graph, codec, size, journal, pool, reporter);
+  graph = quantize_graph(std::move(graph), job, WeightStore(draft.folder()), journal, pool, reporter);
+  if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {
+    reporter.note("these keep 16-bit activations:\n" + join(summarize_nodes(graph, wide), "\n"));
+  } else if (recipe.activation_kl > 0) {
+    reporter.note("all activations keep 16 bits: no linear has int8 weights and stays within activation_kl");
   }
-  graph = quantize_graph(std::move(graph), recipe, method, windows, draft.folder(), pool, reporter);
 
   write_graph(graph, draft.folder());
   codec.save(draft.folder());

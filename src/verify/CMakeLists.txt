@@ -1,1 +1,1 @@
-hexlm_layer(verify USES engine compiler)
+hexlm_layer(verify USES quant compiler)

@@ -63,6 +63,16 @@ def test_each_dense_family_compiles_and_runs(name, tmp_path):
     assert_npu_follows_the_emulator(tmp_path / "out")
 
 
+@pytest.mark.parametrize("name", ["llama", "qwen2"])
+def test_8_bit_activations_compile_and_are_reported(name, tmp_path):
+    assert compile_to(tmp_path / "out", "--recipe", "w8a8", model=MODELS / name)["verified"]
+    kept = result("inspect", tmp_path / "out")["kept_at_16_bits"]
+    assert "lm_head" in kept
+    assert "model.layers.1.mlp.gate_proj" not in kept
+    graph = json.loads((tmp_path / "out/npu/SM8650/graphs.json").read_text())[0]
+    assert 8 in [graph["tensors"][node["output"]]["encoding"][0] for node in graph["nodes"] if node["op"] == "conv"]
+
+
 def test_a_package_gains_a_build_for_each_soc(package):
     for soc in ("8 Gen 1", "SM8550", "8 Elite", "SM8850"):
         assert result("compile", package, "--soc", soc, *TINY_BUILD)["verified"]

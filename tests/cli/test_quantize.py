@@ -1,7 +1,10 @@
 import json
+import signal
+import subprocess
+import time
 
 import pytest
-from harness import MODELS, refusal, result
+from harness import MODELS, PROGRAM, hexlm, refusal, result
 
 LLAMA = MODELS / "llama"
 CHATS = [
@@ -50,3 +53,32 @@ def test_eval_finds_the_base_that_an_adapter_was_given(copy_of, tmp_path):
     quantize(tmp_path / "out", "--recipe", "w8a16", "--base", base.save(), model=MODELS / "llama-lora")
     (tmp_path / "text").write_text("The quick brown fox jumps over the lazy dog. " * 12)
     assert result("eval", tmp_path / "out", "--text", tmp_path / "text", "--window", 64)["kl"] < 0.02
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_run_resumes(tmp_path, how):
+    quantize(tmp_path / "whole")
+    out = tmp_path / "out"
+    words = ["quantize", LLAMA, "-o", out, "--allow-incoherent"]
+    with subprocess.Popen([PROGRAM, *words], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not list(out.glob(".hexlm-resume/*/text.safetensors")):
+            time.sleep(0.001)
+        process.send_signal(how)
+    assert not (out / "manifest.json").exists()
+    assert "resuming" in hexlm(*words).stderr
+    assert hashes(out) == hashes(tmp_path / "whole")
+    assert not list(out.glob(".*"))
+
+
+def test_eval_names_the_tensors_that_the_error_comes_from(tmp_path):
+    (tmp_path / "recipe.json").write_text('{"base": "w8a16", "overrides": {"layers.1.mlp.down_proj": "lpbq16"}}')
+    quantize(tmp_path / "out", "--recipe", tmp_path / "recipe.json")
+    (tmp_path / "chats.jsonl").write_text("".join(json.dumps(chat) + "\n" for chat in CHATS))
+    worst = result("eval", tmp_path / "out", "--chat", tmp_path / "chats.jsonl", "--tensors")["tensors"][0]
+    assert (worst["name"], worst["format"]) == ("model.layers.1.mlp.down_proj.weight", "lpbq16")
+
+
+def test_a_config_alone_gives_the_shapes_of_a_checkpoint(copy_of):
+    model = copy_of("phi3")
+    shapes = result("inspect", model.path / "config.json")["shapes"]
+    assert shapes == {name: shape for name, (_, shape, _) in model.tensors.items()}

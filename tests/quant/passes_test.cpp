@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "quant/algebra.hpp"
 #include "quant/balance.hpp"
 #include "quant/gptq.hpp"
@@ -17,10 +15,6 @@ Matrix noise(int rows, int columns, uint32_t seed) {
   return matrix;
 }
 
-double inner(const Matrix& a, const Matrix& b) {
-  return std::inner_product(a.values.begin(), a.values.end(), b.values.begin(), 0.0);
-}
-
 class PassTest : public ::testing::TestWithParam<const char*> {
  protected:
   Graph graph = tiny_model(GetParam());
@@ -36,10 +30,26 @@ TEST_P(PassTest, RotatingAndBalancingChangeTheWeightsButNotTheLogits) {
   rotate(graph, store, shared_pool(), Reporter::silent());
   balance_mlps(graph, {&window, 1}, store, shared_pool(), Reporter::silent());
   graph.check_structure();
-  EXPECT_LT(inner(table, graph.weights[graph.embedding_table()].to_matrix()), inner(table, table) / 2);
+  EXPECT_LT(inner_product(table, graph.weights[graph.embedding_table()].to_matrix()), inner_product(table, table) / 2);
   EXPECT_EQ(graph.nodes.back().as<Linear>()->weight == graph.embedding_table(), tied);
   EXPECT_THAT(evaluate_plainly(graph, window).values,
               ::testing::Pointwise(::testing::FloatNear(1e-3), expected.values));
+}
+
+TEST_P(PassTest, TheBalanceOfAQuantizedModelCanBeFoundAgain) {
+  const TempDir folder;
+  const WeightStore store(folder.path());
+  Graph balanced = graph;
+  balance_mlps(balanced, {&window, 1}, store, shared_pool(), Reporter::silent());
+  Graph rounded = balanced;
+  round_to_nearest(rounded, Recipe::named("w4a16").formats(rounded), shared_pool(), Reporter::silent());
+  balance_like(graph, rounded, store, shared_pool(), Reporter::silent());
+  for (size_t id = 0; id < graph.weights.size(); ++id) {
+    const Matrix expected = balanced.weights[id].to_matrix();
+    Matrix error = graph.weights[id].to_matrix();
+    add_scaled(error, expected, -1);
+    EXPECT_LE(inner_product(error, error), 1e-3 * inner_product(expected, expected)) << graph.weights[id].name;
+  }
 }
 
 TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
@@ -56,10 +66,10 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
         add_scaled(moved, direction, distance);
         Operands changed = inputs;
         changed[i] = &moved;
-        return inner(evaluate_plainly(graph, node, changed, window), of_output);
+        return inner_product(evaluate_plainly(graph, node, changed, window), of_output);
       };
-      EXPECT_NEAR(inner(gradients[i], direction), (loss_at(kNudge) - loss_at(-kNudge)) / (2 * kNudge),
-                  0.02 * std::sqrt(inner(gradients[i], gradients[i])))
+      EXPECT_NEAR(inner_product(gradients[i], direction), (loss_at(kNudge) - loss_at(-kNudge)) / (2 * kNudge),
+                  0.02 * std::sqrt(inner_product(gradients[i], gradients[i])))
           << node.name;
     }
   };
@@ -111,7 +121,7 @@ TEST(Gptq, BeatsNearestRoundingOnInputsOfLowRank) {
     Matrix error = rounded.to_matrix();
     add_scaled(error, weights, -1);
     const Matrix outputs = product(error, transposed(inputs), nullptr);
-    return inner(outputs, outputs);
+    return inner_product(outputs, outputs);
   };
   Matrix gram(150, 150);
   add_gram(gram, rows_of(inputs), shared_pool());

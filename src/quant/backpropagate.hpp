@@ -1,0 +1,41 @@
+#pragma once
+
+#include <functional>
+
+#include "base/progress.hpp"
+#include "cpu/evaluate.hpp"
+
+namespace hexlm {
+
+/// What a node computed for one window, and the gradients of the loss around it.
+struct NodeGradients {
+  ValueId id;
+  size_t window;
+  const Operands& inputs;
+  const Matrix& output;
+  const Matrix& of_output;
+  std::span<const Matrix> of_inputs;  // the part that goes through this node
+};
+
+struct BackwardPass {
+  std::string label;
+
+  /// Defines the loss, by its gradient at the input of the head's last linear.
+  std::function<Matrix(size_t window, const Matrix& head_input, const Matrix& logits)> start;
+
+  /// For each node before that linear, from last to first.
+  std::function<void(const NodeGradients&)> visit;
+
+  /// When all windows have been through the layer. Optional.
+  std::function<void(int layer)> finish_layer;
+};
+
+/// Goes forward and then backward, a layer at a time. Only the residual streams are kept in between.
+void backpropagate(const Graph& graph, std::span<const Window> windows, const BackwardPass& pass, ThreadPool& pool,
+                   Reporter& reporter);
+
+/// A start for the loss of tokens that the model draws itself. The squares of such gradients are the Fisher
+/// information: a small error e in a value costs a KL divergence of (e * gradient)^2 / 2.
+decltype(BackwardPass::start) drawn_tokens_loss(const Graph& graph, ThreadPool& pool);
+
+}  // namespace hexlm

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+
+#include "base/progress.hpp"
+#include "formats/safetensors.hpp"
+
+namespace hexlm {
+
+/// The results of a run so far, on disk, as named groups of tensors. That keeps them out of memory, and lets a run
+/// that was killed go on.
+class Journal {
+ public:
+  /// Takes over what the folder holds if that is whole and was made from inputs with this fingerprint. Else it starts
+  /// afresh, and says so.
+  Journal(const fs::path& folder, const std::string& fingerprint, Reporter& reporter);
+
+  bool has(const std::string& entry) const;
+
+  /// The tensors are mapped.
+  TensorMap read(const std::string& entry) const;
+
+  /// Replaces the entry, whole or not at all.
+  void write(const std::string& entry, TensorMap tensors) const;
+
+  /// How much work a kill may undo, where saving all of it would take too long.
+  double seconds_at_risk = 30;
+
+ private:
+  fs::path path_of(const std::string& entry) const { return folder_ / (entry + ".safetensors"); }
+
+  fs::path folder_;
+};
+
+/// Changes with every name, shape and byte.
+std::string hash_tensors(const TensorMap& tensors);
+
+}  // namespace hexlm
