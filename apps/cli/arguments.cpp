@@ -76,6 +76,10 @@ class Grammar {
     app.add_option("--soc", a_.open.load.soc, "Whose build the emulator or the simulator runs; by default the first");
     add_count(app, "--chunk,--ar_len", a_.open.load.cpu.chunk, 1,
               "Rows that the CPU runs at once; results do not depend on it");
+    app.add_option("--kv-bits", a_.open.load.cpu.kv_bits,
+                   "Of the CPU's KV cache: 8 halves it, and costs a little accuracy")
+        ->check(CLI::IsMember({8, 16}))
+        ->capture_default_str();
     qnn(app);
   }
 
@@ -101,6 +105,8 @@ class Grammar {
         ->check(CLI::Range(0, kMostTokens).description(""))
         ->type_name("N");
     app.add_flag("--ignore-eos", a_.generate.ignore_eos, "Go on past the model's stop tokens");
+    app.add_flag("!--no-speculation", a_.generate.speculate,
+                 "Do not guess tokens from the text so far; the answer is the same either way");
     app.add_option("--stop", a_.generate.stop_strings, "Stop before this text; may be repeated")
         ->allow_extra_args(false);
     add_count(app, "--context", a_.context, 1, "Tokens of prompt and answer; by default the model's own, up to 32768");
@@ -180,7 +186,7 @@ class Grammar {
     add_count(app, "-n", a_.decode_tokens, 0, "Tokens to decode; 128 by default");
     add_count(app, "--depth", a_.depth, 0, "Tokens of context before either");
     add_count(app, "--repeats", a_.repeats, 1, "The median of this many counts; 3 by default");
-    app.add_flag("--profile", a_.profile, "Show the CPU's time by kind of op");
+    app.add_flag("--profile", a_.profile, "Show the CPU's time by kind of op, against this machine's ceilings");
     backend(app);
   }
 

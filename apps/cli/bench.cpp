@@ -2,6 +2,7 @@
 #include <random>
 
 #include "cli/commands.hpp"
+#include "cpu/ceilings.hpp"
 #include "cpu/products.hpp"
 
 namespace hexlm::cli {
@@ -51,16 +52,24 @@ class Timer {
   std::unique_ptr<Sequence> sequence_;
 };
 
-void describe_profile(const CpuProfile& profile, Json& json, std::string& text) {
+/// An op's ceiling is the time that its bytes or its arithmetic alone would take, whichever is longer.
+void describe_profile(const CpuProfile& profile, const Ceilings& ceilings, Json& json, std::string& text) {
   double total = 0;
   for (const CpuProfile::Entry& entry : profile.entries()) total += entry.seconds;
-  for (const CpuProfile::Entry& entry : profile.entries()) {
-    if (entry.calls == 0) continue;
-    json[std::string(entry.name)] = {
-        {"seconds", entry.seconds}, {"bytes", entry.bytes}, {"multiply_adds", entry.multiply_adds}};
-    text += fmt::format("  {:12} {:5.1f}%  {:6.1f} GB/s  {:6.1f} G multiply-adds/s\n", entry.name,
-                        100 * entry.seconds / total, entry.bytes / entry.seconds / 1e9,
-                        entry.multiply_adds / entry.seconds / 1e9);
+  for (const auto& [name, calls, seconds, bytes, multiply_adds, in_floats] : profile.entries()) {
+    if (calls == 0) continue;
+    Json& item = json[std::string(name)] = {{"seconds", seconds}, {"bytes", bytes}, {"multiply_adds", multiply_adds}};
+    text += fmt::format("  {:12} {:5.1f}%", name, 100 * seconds / total);
+    if (bytes > 0) {
+      const double reading = bytes / ceilings.bytes;
+      const double computing =
+          in_floats / ceilings.float_multiply_adds + (multiply_adds - in_floats) / ceilings.integer_multiply_adds;
+      item["share_of_ceiling"] = std::max(reading, computing) / seconds;
+      text += fmt::format("  {:6.1f} GB/s  {:6.1f} G multiply-adds/s  {:3.0f}% of the {} ceiling",
+                          bytes / seconds / 1e9, multiply_adds / seconds / 1e9,
+                          100 * std::max(reading, computing) / seconds, reading > computing ? "memory" : "arithmetic");
+    }
+    text += "\n";
   }
 }
 
@@ -81,13 +90,21 @@ void bench_command(const Arguments& arguments, Console& console) {
                {"depth", arguments.depth}};
   std::string text = fmt::format("{}, {}, {} threads, after {} tokens\n", model->backend(), instruction_set(),
                                  pool.size(), arguments.depth);
+  const Ceilings ceilings = arguments.profile ? measure_ceilings(pool) : Ceilings();
+  if (arguments.profile) {
+    json["ceilings"] = {{"bytes", ceilings.bytes},
+                        {"integer_multiply_adds", ceilings.integer_multiply_adds},
+                        {"float_multiply_adds", ceilings.float_multiply_adds}};
+    text += fmt::format("ceilings: {:.1f} GB/s; {:.0f} G multiply-adds/s in int8, {:.0f} G in float\n",
+                        ceilings.bytes / 1e9, ceilings.integer_multiply_adds / 1e9, ceilings.float_multiply_adds / 1e9);
+  }
   const auto measure = [&](const std::string& phase, int count, int at_once) {
     profile = {};
     const double speed = timer.speed(phase, count, at_once);
     json[phase + "_tps"] = count == 0 ? Json() : Json(speed);
     if (count == 0) return;
     text += fmt::format("{:7} {:5} tokens  {:8.1f} a second\n", phase, count, speed);
-    if (arguments.profile) describe_profile(profile, json["profile"][phase], text);
+    if (arguments.profile) describe_profile(profile, ceilings, json["profile"][phase], text);
   };
   measure("prefill", arguments.prompt_tokens, arguments.prompt_tokens);
   measure("decode", arguments.decode_tokens, 1);

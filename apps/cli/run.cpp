@@ -55,6 +55,8 @@ void end_answer(const Arguments& arguments, Console& console, const Model& model
                      {"text", answer.text},
                      {"finish_reason", name_of(answer.finish_reason)},
                      {"backend", model.backend()},
+                     {"guessed", answer.guessed},
+                     {"guessed_right", answer.guessed_right},
                      {"prefill_seconds", answer.prefill_seconds},
                      {"decode_seconds", answer.decode_seconds}};
   print_result(arguments, console, json, answer.text.ends_with('\n') ? "" : "\n");

@@ -56,6 +56,9 @@ class Sequence {
   /// If it is cancelled or fails, the sequence keeps the chunks that were done.
   std::span<const float> forward(const Batch& batch, Reporter& reporter = Reporter::silent());
 
+  /// How many more rows can come in one batch, and get the logits that they would get one by one.
+  int steady_rows() const;
+
   /// Forgets the rows from `rows` on.
   void truncate(int rows);
 
@@ -63,7 +66,7 @@ class Sequence {
   void import_cache(const KvSnapshot& snapshot);
 
  protected:
-  Sequence(const Graph& graph, int context) : graph_(graph), context_(context) {}
+  Sequence(const Graph& graph, int context) : graph_(graph), context_(context) { tokens_.reserve(context); }
 
   /// How many of `waiting` rows the next chunk takes, after `past` rows: at least one.
   virtual int chunk_rows(int past, int waiting) const = 0;

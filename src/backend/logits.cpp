@@ -30,16 +30,13 @@ Token best_token(std::span<const float> logits) {
   return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
 }
 
-Tokens best_tokens(std::span<const float> logits, int count) {
-  Tokens tokens(logits.size());
+void best_tokens(std::span<const float> logits, int count, Tokens& tokens) {
+  tokens.resize(logits.size());
   std::iota(tokens.begin(), tokens.end(), 0);
   const auto better = [&](Token a, Token b) { return logits[a] > logits[b] || (logits[a] == logits[b] && a < b); };
-  if (count >= std::ssize(tokens)) {
-    std::sort(tokens.begin(), tokens.end(), better);
-    return tokens;
-  }
+  if (count >= std::ssize(tokens)) return std::sort(tokens.begin(), tokens.end(), better);
   std::partial_sort(tokens.begin(), tokens.begin() + count, tokens.end(), better);
-  return {tokens.begin(), tokens.begin() + count};
+  tokens.resize(count);
 }
 
 double divergence(std::span<const float> reference, std::span<const float> other) {

@@ -13,8 +13,9 @@ float log_normalizer(std::span<const float> logits);
 /// The first of the most likely tokens.
 Token best_token(std::span<const float> logits);
 
-/// The `count` most likely tokens, best first; among equals, the lowest id first.
-Tokens best_tokens(std::span<const float> logits, int count);
+/// The `count` most likely tokens, best first; among equals, the lowest id first. They go into `tokens`, whose memory
+/// serves again.
+void best_tokens(std::span<const float> logits, int count, Tokens& tokens);
 
 /// KL(reference || other), in nats.
 double divergence(std::span<const float> reference, std::span<const float> other);

@@ -29,7 +29,8 @@ std::span<const float> Sequence::forward(const Batch& batch, Reporter& reporter)
                               });
   if (keys_are_stale) {
     if (!only_text_) throw Error("a sequence with embeddings cannot cross LongRoPE's threshold; start it again");
-    const Tokens earlier = std::exchange(tokens_, {});
+    const Tokens earlier = tokens_;
+    tokens_.clear();
     append({.tokens = earlier, .logit_rows = 0}, final_length, reporter);
   }
   logits_.resize(static_cast<size_t>(batch.logit_rows) * graph_.vocabulary());
@@ -64,6 +65,14 @@ void Sequence::append(const Batch& batch, int final_length, Reporter& reporter) 
     done += rows;
     if (progress) progress->advance(rows);
   }
+}
+
+int Sequence::steady_rows() const {
+  int end = context_;
+  for (const RopeSpec& rope : graph_.ropes) {
+    if (rope.long_after > length()) end = std::min(end, rope.long_after);
+  }
+  return end - length();
 }
 
 void Sequence::truncate(int rows) {

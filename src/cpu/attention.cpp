@@ -197,6 +197,7 @@ Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<co
   for (int row = 0; row < queries.rows; ++row) {
     work.multiply_adds += int64_t{2} * job.seen_from(row).size() * queries.columns;
   }
+  work.in_floats = work.multiply_adds;
   return work;
 }
 

@@ -19,6 +19,7 @@ struct CpuProfile {
     double seconds = 0;
     int64_t bytes = 0;  // of the weights, or for attention of the KV cache, counted once a call
     int64_t multiply_adds = 0;
+    int64_t in_floats = 0;  // of those
   };
 
   Entry linear{"linear"};
@@ -33,6 +34,7 @@ struct CpuProfile {
 struct CpuOptions {
   int chunk = 0;                   // rows that run at once; 0 lets the backend choose. Results do not depend on it.
   bool float_activations = false;  // keeps activations and the KV cache in f32, to show the weights' error alone
+  int kv_bits = 16;                // or 8, with a scale for each row of each head
   bool pages_out = false;          // holds only a layer of mapped weights at a time, which is slow in decode
   CpuProfile* profile = nullptr;   // optional; must outlive the model
 };

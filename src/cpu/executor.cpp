@@ -90,6 +90,7 @@ class Executor {
     entry.seconds += watch.seconds();
     entry.bytes += work.bytes;
     entry.multiply_adds += work.multiply_adds;
+    entry.in_floats += work.in_floats;
   }
 
   Work run_rows(const Stage& stage) {
@@ -235,12 +236,16 @@ Setup make_setup(Graph graph, const Machine& machine, const CpuOptions& options)
     for (const WeightId id : weights_of(node.op)) check_weight_data(graph.weights[id]);
   }
   if (options.chunk < 0) throw Error("a chunk cannot have {} rows", options.chunk);
+  if (options.kv_bits != 8 && options.kv_bits != 16)
+    throw Error("a KV cache has 8 or 16 bits, not {}", options.kv_bits);
   const bool quantize = !options.float_activations && std::ranges::any_of(graph.weights, is_quantized);
   Plan plan = make_plan(graph, quantize);
   return {.graph = std::move(graph),
           .machine = machine,
           .plan = std::move(plan),
-          .cache_storage = quantize ? Storage::F16 : Storage::F32,
+          .cache_storage = options.kv_bits == 8 ? Storage::I8
+                           : quantize           ? Storage::F16
+                                                : Storage::F32,
           .chunk = options.chunk > 0 ? options.chunk : kBlockRows,
           .pages_out = options.pages_out,
           .profile = options.profile};

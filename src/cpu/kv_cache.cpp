@@ -1,8 +1,29 @@
 #include "cpu/kv_cache.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 namespace hexlm::cpu {
+namespace {
+
+/// Returns the scale, which is not finite if any value is not.
+float to_bytes(std::span<const float> values, int8_t* out, size_t stride) {
+  constexpr float kDropsFraction = 0x1.8p23F;
+  uint32_t magnitude = 0;
+  for (const float value : values) magnitude = std::max(magnitude, std::bit_cast<uint32_t>(std::abs(value)));
+  const float scale = std::bit_cast<float>(magnitude) / 127;
+  for (size_t i = 0; i < values.size(); ++i)
+    out[i * stride] =
+        static_cast<int8_t>(std::isnormal(scale) ? values[i] / scale + kDropsFraction - kDropsFraction : 0);
+  return scale;
+}
+
+float real_value(float stored, const float* /*scale*/) { return stored; }
+float real_value(Half stored, const float* /*scale*/) { return to_float(stored); }
+float real_value(int8_t stored, const float* scale) { return static_cast<float>(stored) * *scale; }
+
+}  // namespace
 
 KvCache::KvCache(const Attention& op, int context, Storage storage)
     : heads_(op.kv_heads),
@@ -16,7 +37,9 @@ template <class T>
 KvCache::Slot<T> KvCache::slot(int head, int row) const {
   T* keys = reinterpret_cast<T*>(segment_at(head, row / kSegmentRows));
   const int place = row % kSegmentRows;
-  return {keys + place / kKeyTile * kKeyTile * width_ + place % kKeyTile, keys + (kSegmentRows + place) * width_};
+  float* scales = sizeof(T) == 1 ? reinterpret_cast<float*>(keys + 2 * kSegmentRows * width_) + place : nullptr;
+  return {keys + place / kKeyTile * kKeyTile * width_ + place % kKeyTile, keys + (kSegmentRows + place) * width_,
+          scales, sizeof(T) == 1 ? scales + kSegmentRows : nullptr};
 }
 
 void KvCache::write_row(const FloatKernels& kernels, int head, int row, const float* key, const float* value) {
@@ -24,6 +47,12 @@ void KvCache::write_row(const FloatKernels& kernels, int head, int row, const fl
     const Slot<float> target = slot<float>(head, row);
     for (int i = 0; i < head_dim_; ++i) target.key[i * kKeyTile] = key[i];
     std::copy_n(value, head_dim_, target.value);
+    return;
+  }
+  if (storage_ == Storage::I8) {
+    const Slot<int8_t> target = slot<int8_t>(head, row);
+    *target.key_scale = to_bytes({key, size_t(head_dim_)}, target.key, kKeyTile);
+    *target.value_scale = to_bytes({value, size_t(head_dim_)}, target.value, 1);
     return;
   }
   // The value's place holds the key until that has been spread out.
@@ -54,11 +83,13 @@ KvRows KvCache::read(int rows) const {
     for (int row = 0; row < rows; ++row) {
       const auto copy = [&](auto source) {
         for (int i = 0; i < head_dim_; ++i) {
-          out.keys.row(row)[head * head_dim_ + i] = to_float(source.key[i * kKeyTile]);
-          out.values.row(row)[head * head_dim_ + i] = to_float(source.value[i]);
+          out.keys.row(row)[head * head_dim_ + i] = real_value(source.key[i * kKeyTile], source.key_scale);
+          out.values.row(row)[head * head_dim_ + i] = real_value(source.value[i], source.value_scale);
         }
       };
-      storage_ == Storage::F16 ? copy(slot<Half>(head, row)) : copy(slot<float>(head, row));
+      if (storage_ == Storage::I8) copy(slot<int8_t>(head, row));
+      if (storage_ == Storage::F16) copy(slot<Half>(head, row));
+      if (storage_ == Storage::F32) copy(slot<float>(head, row));
     }
   }
   return out;

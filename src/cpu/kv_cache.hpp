@@ -9,14 +9,17 @@ namespace hexlm::cpu {
 /// One attention node's keys and values, in the segments that the kernels read. Pages are touched only as rows come.
 class KvCache {
  public:
-  /// `storage` is F16 or F32.
+  /// `storage` is F32, F16 or I8.
   KvCache(const Attention& op, int context, Storage storage);
 
   /// The padded width of a head.
   static int width_for(const Attention& op) { return round_up(op.head_dim, kWidthStep); }
 
   Storage storage() const { return storage_; }
-  size_t row_bytes() const { return 2 * width_ * (storage_ == Storage::F16 ? sizeof(Half) : sizeof(float)); }
+  size_t row_bytes() const {
+    if (storage_ == Storage::I8) return 2 * (width_ + sizeof(float));
+    return 2 * width_ * (storage_ == Storage::F16 ? sizeof(Half) : sizeof(float));
+  }
   const std::byte* segment(int head, int index) const { return segment_at(head, index); }
 
   /// Replaces the rows from `first` on. Both inputs are [rows, kv_heads * head_dim].
@@ -29,6 +32,8 @@ class KvCache {
   struct Slot {
     T* key;  // its elements are kKeyTile apart
     T* value;
+    float* key_scale;  // these two only of int8
+    float* value_scale;
   };
 
   std::byte* segment_at(int head, int index) const {

@@ -50,7 +50,9 @@ Work project(const Machine& machine, const Activations& x, std::span<const Proje
   for (const Projection& projection : projections) {
     const Weight& weight = *projection.weight;
     all_channels += round_up(weight.rows, kChannelStep);
-    work += {static_cast<int64_t>(weight.data.data.size()), int64_t{x.floats.rows} * weight.rows * weight.columns};
+    const int64_t multiply_adds = int64_t{x.floats.rows} * weight.rows * weight.columns;
+    work += {static_cast<int64_t>(weight.data.data.size()), multiply_adds,
+             is_quantized(weight) && x.groups != nullptr ? 0 : multiply_adds};
   }
   for_each_block(&machine.pool, x.floats.rows, all_channels, [&](Interval rows, Interval share) {
     int start = 0;

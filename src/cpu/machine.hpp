@@ -17,10 +17,12 @@ struct Machine {
 struct Work {
   int64_t bytes = 0;
   int64_t multiply_adds = 0;
+  int64_t in_floats = 0;  // of those
 
   Work& operator+=(const Work& more) {
     bytes += more.bytes;
     multiply_adds += more.multiply_adds;
+    in_floats += more.in_floats;
     return *this;
   }
 };

@@ -4,6 +4,7 @@
 
 #include "backend/logits.hpp"
 #include "base/error.hpp"
+#include "engine/guess.hpp"
 
 namespace hexlm {
 namespace {
@@ -14,6 +15,59 @@ int keep_common_prefix(Sequence& sequence, const Tokens& prompt) {
   sequence.truncate(static_cast<int>(differs.in2 - sequence.tokens().begin()));
   return sequence.length();
 }
+
+/// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are
+/// used only if the caller then picks that very token, so nothing that it sees depends on the guesses.
+class Stepper {
+ public:
+  Stepper(Sequence& sequence, const Tokens& prompt, int most_tokens, bool speculates)
+      : sequence_(sequence),
+        text_(prompt),
+        end_(static_cast<int>(prompt.size()) + most_tokens),
+        speculates_(speculates) {
+    text_.reserve(end_);
+  }
+
+  const Tokens& text() const { return text_; }
+  int guessed() const { return guessed_; }
+  int guessed_right() const { return guessed_right_; }
+
+  /// The logits for the token behind the text.
+  std::span<const float> logits(Reporter& reporter) {
+    if (waiting_.empty()) run(reporter);
+    return waiting_.first(row_size_);
+  }
+
+  void append(Token token) {
+    const bool was_guessed = waiting_.size() > row_size_ && sequence_.tokens()[text_.size()] == token;
+    waiting_ = was_guessed ? waiting_.subspan(row_size_) : std::span<const float>();
+    guessed_right_ += was_guessed ? 1 : 0;
+    if (!was_guessed) sequence_.truncate(static_cast<int>(text_.size()));
+    text_.push_back(token);
+  }
+
+ private:
+  void run(Reporter& reporter) {
+    const int known = static_cast<int>(text_.size());
+    std::span<const Token> guesses;
+    if (speculates_ && sequence_.length() == known - 1) guesses = guess_continuation(text_);
+    const int count = std::min({static_cast<int>(guesses.size()), end_ - known - 1, sequence_.steady_rows() - 1});
+    for (const Token token : guesses.first(count)) text_.push_back(token);
+    waiting_ = sequence_.forward({std::span(text_).subspan(sequence_.length()), 1 + count}, reporter);
+    row_size_ = waiting_.size() / (1 + count);
+    text_.resize(known);
+    guessed_ += count;
+  }
+
+  Sequence& sequence_;
+  Tokens text_;  // never outgrows its capacity, so guesses may point into it
+  int end_;
+  bool speculates_;
+  std::span<const float> waiting_;  // rows of logits
+  size_t row_size_ = 0;
+  int guessed_ = 0;
+  int guessed_right_ = 0;
+};
 
 }  // namespace
 
@@ -42,13 +96,16 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& pr
 
   const int room = sequence.context() - static_cast<int>(prompt.size()) + 1;  // the last token is never run
   const int limit = std::min(room, options.max_tokens.value_or(room));
+  result.tokens.reserve(limit);
+  result.logprobs.reserve(limit);
+  Stepper stepper(sequence, prompt, limit, options.speculate);
   const Stopwatch watch;
   try {
-    for (std::span input = std::span(prompt).subspan(result.reused); std::ssize(result.tokens) < limit;) {
-      const std::span logits = sequence.forward({.tokens = input}, reporter);
+    while (std::ssize(result.tokens) < limit) {
+      const std::span logits = stepper.logits(reporter);
       if (result.tokens.empty()) result.prefill_seconds = watch.seconds();
       const float shift = log_normalizer(logits);
-      const Token token = sampler.pick(logits, sequence.tokens());
+      const Token token = sampler.pick(logits, stepper.text());
       result.tokens.push_back(token);
       result.logprobs.push_back(logits[token] - shift);
       const bool is_eos = !options.ignore_eos && std::ranges::count(codec.stop_tokens(), token) > 0;
@@ -57,13 +114,15 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& pr
         result.finish_reason = FinishReason::Stop;
         break;
       }
-      input = std::span(result.tokens).last(1);
+      stepper.append(token);
     }
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Cancelled) throw;
     result.finish_reason = FinishReason::Cancelled;
   }
   result.decode_seconds = watch.seconds() - result.prefill_seconds;
+  result.guessed = stepper.guessed();
+  result.guessed_right = stepper.guessed_right();
   emit(stream.finish());
   if (result.finish_reason == FinishReason::Length && options.max_tokens.value_or(room + 1) > room) {
     reporter.note(fmt::format("the answer ends here because the context of {} tokens is full", sequence.context()));

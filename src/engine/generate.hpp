@@ -15,6 +15,7 @@ struct GenerateOptions {
   bool ignore_eos = false;
   std::vector<std::string> stop_strings;
   SamplingOptions sampling;
+  bool speculate = true;  // checks guessed tokens beside each real one, which changes only the speed
   TextStart text_start = TextStart::Fresh;
 };
 
@@ -29,6 +30,8 @@ struct Generation {
   std::string text;
   FinishReason finish_reason = FinishReason::Length;
   int reused = 0;  // the prompt's tokens that were in the KV cache
+  int guessed = 0;
+  int guessed_right = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
 };

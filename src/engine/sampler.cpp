@@ -40,12 +40,12 @@ Token Sampler::pick(std::span<const float> logits, std::span<const Token> histor
   const std::span scores = penalize(logits, history);
   if (options_.temperature == 0) return best_token(scores);
 
-  const Tokens candidates = best_tokens(scores, options_.top_k == 0 ? static_cast<int>(scores.size()) : options_.top_k);
+  best_tokens(scores, options_.top_k == 0 ? static_cast<int>(scores.size()) : options_.top_k, candidates_);
   running_weight_.clear();
   double total = 0;
   size_t above_min_p = 0;
-  for (const Token token : candidates) {
-    const double weight = std::exp((double{scores[token]} - scores[candidates[0]]) / options_.temperature);
+  for (const Token token : candidates_) {
+    const double weight = std::exp((double{scores[token]} - scores[candidates_[0]]) / options_.temperature);
     above_min_p += weight >= options_.min_p ? 1 : 0;
     running_weight_.push_back(total += weight);
   }
@@ -55,7 +55,7 @@ Token Sampler::pick(std::span<const float> logits, std::span<const Token> histor
   const size_t last = std::min(first_to_reach(options_.top_p * total), std::max<size_t>(above_min_p, 1) - 1);
   // The standard library's distributions differ among platforms.
   const double uniform = static_cast<double>(generator_() >> 11) * 0x1p-53;
-  return candidates[std::min(last, first_to_reach(uniform * running_weight_[last]))];
+  return candidates_[std::min(last, first_to_reach(uniform * running_weight_[last]))];
 }
 
 }  // namespace hexlm

@@ -34,6 +34,7 @@ class Sampler {
   SamplingOptions options_;
   std::mt19937_64 generator_;
   std::vector<float> penalized_;
+  Tokens candidates_;
   std::vector<double> running_weight_;
 };
 

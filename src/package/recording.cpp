@@ -69,7 +69,9 @@ Recording Recording::make(const Model& model, Script script, Reporter& reporter)
   Recording recording{std::move(script), std::min(kKept, model.graph().vocabulary())};
   play(model, recording.script, reporter, [&](int /*row*/, std::span<const float> logits) {
     const float shift = log_normalizer(logits);
-    for (const Token token : best_tokens(logits, recording.kept)) {
+    Tokens best;
+    best_tokens(logits, recording.kept, best);
+    for (const Token token : best) {
       recording.tokens.push_back(token);
       recording.logprobs.push_back(logits[token] - shift);
     }

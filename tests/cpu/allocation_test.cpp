@@ -29,9 +29,8 @@ TEST(CpuDecode, AllocatesNothingPerToken) {
   ThreadPool pool(2);
   const auto model = make_cpu_model(tiny_graph(kEveryWay), pool);
   const auto sequence = model->start(300);
-  const Tokens tokens = tiny_tokens(cpu::kSegmentRows + 10);
-  sequence->forward({.tokens = tokens});  // so that the sequence's list of tokens has grown
-  sequence->truncate(cpu::kSegmentRows - 10);
+  const Tokens tokens = tiny_tokens(cpu::kSegmentRows - 10);
+  sequence->forward({.tokens = tokens});
 
   const int before = allocations;
   for (int i = 0; i < 20; ++i) sequence->forward({.tokens = std::span(tokens).subspan(i, 1)});

@@ -62,6 +62,23 @@ TEST(CpuAttention, EqualsThePlainDefinitionOnEveryInstructionSet) {
   }
 }
 
+TEST(CpuAttention, AnInt8CacheGivesThePlainResultOfWhatItHolds) {
+  const AttentionCase test = {{.heads = 4, .kv_heads = 2, .head_dim = 18, .scale = 0.3F}, kSegmentRows + 9};
+  ThreadPool pool(1);
+  cpu::KvCache cache(test.op, test.rows, Storage::I8);
+  cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
+  const KvRows kept = cache.read(test.rows);
+  EXPECT_TRUE(close_to(kept.keys.values, test.keys.values, 1.0F / 254));
+  EXPECT_TRUE(close_to(kept.values.values, test.values.values, 1.0F / 254));
+
+  constexpr int kFirst = kSegmentRows - 3;
+  const std::vector<float> found =
+      same_on_every_isa([&](const cpu::Kernels& kernels) { return test.run(kernels, Storage::I8, kFirst, 12, 1); });
+  const Matrix expected = evaluate_plainly({}, {.op = test.op}, {&test.queries, &kept.keys, &kept.values}, {});
+  EXPECT_TRUE(close_to(found, std::span(expected.values).last(found.size()), 1e-5F));
+  EXPECT_TRUE(same_bits(test.run(cpu::default_kernels(), Storage::I8, kFirst, 1, 3), found));
+}
+
 TEST(CpuAttention, SegmentsJoinAlikeWhateverTheChunksThreadsAndInstructionSet) {
   constexpr int kFirst = 2 * kSegmentRows - 4;
   for (const int window : {0, 3, kSegmentRows - 1, kSegmentRows + 70}) {

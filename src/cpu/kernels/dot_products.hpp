@@ -83,6 +83,12 @@ struct DotProducts : V {
     }
   }
 
+  static constexpr int kPeakProducts = 4 * V::kLanes;
+  HEXLM_INLINE static Ints peak_step(Ints sums) {
+    static constexpr int8_t kInputs[kSmallBlock] = {1, 2, 3, 4};
+    return V::add_products(sums, bits_as<Words>(sums), V::load_inputs(kInputs), 0);
+  }
+
  protected:
   HEXLM_INLINE static Ints expanded_offset(const InputGroup& x) {
     return V::kUnsignedWeights ? splat<Ints>(x.byte_offset) : Ints{};

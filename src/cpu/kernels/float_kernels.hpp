@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/elementwise.hpp"
 #include "cpu/kernels/float_product.hpp"
+#include "cpu/kernels/peaks.hpp"
 #include "cpu/kernels/segment_attention.hpp"
 
 namespace hexlm::cpu {
@@ -17,7 +18,9 @@ constexpr FloatKernels float_kernels() {
           .rms_norm = Elementwise<V>::rms_norm,
           .layer_norm = Elementwise<V>::layer_norm,
           .rotate = Elementwise<V>::rotate,
-          .to_halves = Elementwise<V>::to_halves};
+          .to_halves = Elementwise<V>::to_halves,
+          .spin = spin_floats<V>,
+          .read = read_through<V>};
 }
 
 }  // namespace

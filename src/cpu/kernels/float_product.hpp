@@ -57,6 +57,7 @@ class FloatMultiplier {
       case Storage::F32: return transpose_rows<float>(p, patch, panel);
       case Storage::F16: return transpose_rows<Half>(p, patch, panel);
       case Storage::BF16: return transpose_rows<BFloat>(p, patch, panel);
+      case Storage::I8: __builtin_unreachable();  // only a KV cache is kept so
       case Storage::Tiles: return with_block(p.block, [&](auto block) { dequantize<block()>(p, patch, panel); });
     }
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/kernels/group_lines.hpp"
+#include "cpu/kernels/peaks.hpp"
 #include "cpu/kernels/quantizer.hpp"
 
 // The loops around a quantized product. `Isa` adds to the vector traits the exact sums over one group of inputs:
@@ -152,7 +153,8 @@ constexpr IntegerKernels integer_kernels() {
   return {.quantize = Quantizer<Isa>::quantize,
           .group_integers = Quantizer<Isa>::group_integers,
           .multiply = TileMultiplier<Isa, float>::multiply,
-          .multiply_exactly = TileMultiplier<Isa, int32_t>::multiply};
+          .multiply_exactly = TileMultiplier<Isa, int32_t>::multiply,
+          .spin = spin_integers<Isa>};
 }
 
 }  // namespace

@@ -48,9 +48,12 @@ struct IntegerKernels {
 
   /// Leaves out the scales of the inputs and of the channels.
   void (*multiply_exactly)(const TileProduct<int32_t>& product);
+
+  /// Multiplies and adds at the core's peak rate, and returns how often.
+  int64_t (*spin)(int rounds);
 };
 
-enum class Storage { F32, F16, BF16, Tiles };
+enum class Storage { F32, F16, BF16, I8, Tiles };
 
 /// out = x * transpose(weights), in floats.
 struct FloatProduct {
@@ -72,6 +75,7 @@ struct FloatProduct {
 ///
 ///     keys      [kSegmentRows / kKeyTile][width][kKeyTile]: transposed, so that a vector lane belongs to one row
 ///     values    [kSegmentRows][width]
+///     scales    only of int8: [2][kSegmentRows] floats, for the keys and then for the values
 inline constexpr int kKeyTile = 64;       // 16 KB of f16 at a width of 128, which stays in the L1 cache
 inline constexpr int kSegmentRows = 256;  // long enough that joining the segments costs about 1%
 inline constexpr int kWidthStep = 16;     // heads are padded to whole vectors
@@ -95,7 +99,7 @@ struct SegmentAttention {
   int count;
   int width;
   const std::byte* segment;
-  Storage storage;   // F16 or F32
+  Storage storage;   // F32, F16 or I8
   float* scores;     // scratch: [count][kSegmentRows]
   Softmax* softmax;  // out: [count]
   float* sums;       // out: [count][width], of exp(score - top) * value
@@ -112,6 +116,10 @@ struct FloatKernels {
   void (*layer_norm)(const float* x, const float* gain, const float* bias, float epsilon, int count, float* out);
   void (*rotate)(const float* x, const float* cos, const float* sin, int pairs, float* out);
   void (*to_halves)(const float* x, int count, Half* out);
+
+  // For the ceilings.
+  int64_t (*spin)(int rounds);
+  void (*read)(const std::byte* data, size_t size);
 };
 
 struct Kernels {

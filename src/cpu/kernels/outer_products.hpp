@@ -57,8 +57,8 @@ struct OuterProducts {
     constexpr int kColumns = kVectors * V::kLanes;
     constexpr int kFewest = kVectors == 1 ? 1 : kColumns;  // only a single vector may be ragged
     for (; column + kFewest <= columns; column += kColumns) {
-      // Only f16 is worth prefetching: f32 is a panel that was just written, or a cache that serves as a reference.
-      if constexpr (std::is_same_v<T, Half> && kVectors == vectors_for(kRows)) {
+      // f32 is not worth prefetching: it is a panel that was just written, or a cache that serves as a reference.
+      if constexpr (!std::is_same_v<T, float> && kVectors == vectors_for(kRows)) {
         if (upcoming != nullptr) {
           run_tile<kRows, kVectors, true>(column);
           continue;

@@ -13,6 +13,7 @@ class SegmentAttender {
  public:
   static void attend(const SegmentAttention& job) {
     if (job.storage == Storage::F16) return attend_to(job, reinterpret_cast<const Half*>(job.segment));
+    if (job.storage == Storage::I8) return attend_to(job, reinterpret_cast<const int8_t*>(job.segment));
     attend_to(job, reinterpret_cast<const float*>(job.segment));
   }
 
@@ -44,7 +45,11 @@ class SegmentAttender {
           .run(job.count);
     }
     for (int query = 0; query < job.count; ++query) {
-      job.softmax[query] = exponentiate(job.scores + query * kSegmentRows, {first, padded_end}, job.visible[query]);
+      float* scores = job.scores + query * kSegmentRows;
+      const auto* scales = reinterpret_cast<const float*>(values + kSegmentRows * width);
+      if constexpr (sizeof(T) == 1) scale(scores, scales, {first, padded_end});
+      job.softmax[query] = exponentiate(scores, {first, padded_end}, job.visible[query]);
+      if constexpr (sizeof(T) == 1) scale(scores, scales + kSegmentRows, {first, padded_end});
     }
     // This stops at the last row that is seen: what lies beyond is stale, and might not be finite.
     for (int row = first; row < any.end; row += kKeyTile) {
@@ -60,6 +65,11 @@ class SegmentAttender {
                           .upcoming = values + (row + kKeyTile) * width}
           .run(job.count);
     }
+  }
+
+  static void scale(float* scores, const float* scales, Visible rows) {
+    for (int row = rows.first; row < rows.end; row += V::kLanes)
+      store(scores + row, load<Floats>(scores + row) * load<Floats>(scales + row));
   }
 
   /// Replaces the `computed` scores with their shares.

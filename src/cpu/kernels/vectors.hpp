@@ -17,7 +17,7 @@
 //     Floats, Ints, Words, Shorts, Bytes    a register of float, int32_t, uint32_t, uint16_t and uint8_t
 //     kLanes, kRegisters                    the floats in a register, and how many registers there are
 //     fma(a, b, c)                          a * b + c, rounded once
-//     widen(const Half*), widen(const BFloat*), narrow(Floats, Half*)
+//     widen(const Half*), widen(const BFloat*), widen(const int8_t*), narrow(Floats, Half*)
 //     sum_block(const int8_t*)              the sum of kSmallBlock values
 //     narrow(const Ints (&)[4])             to Bytes, in order; the values fit int8
 namespace hexlm::cpu {

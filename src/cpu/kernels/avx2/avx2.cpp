@@ -102,6 +102,11 @@ struct Avx2 : Avx2Vectors {
     }
   }
 
+  static constexpr int kPeakProducts = 4 * kLanes;
+  HEXLM_INLINE static Ints peak_step(Ints sums) {
+    return bits_as<Ints>(bits_as<Shorts>(sums) + products(bits_as<Words>(sums), bits_as<Words>(sums)));
+  }
+
  private:
   HEXLM_INLINE static Words inputs(const InputGroup& x, int run, int step) {
     return splat<Words>(load<uint32_t>(x.values + 4 * (run * kSteps + step)));

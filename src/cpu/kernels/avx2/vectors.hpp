@@ -29,6 +29,10 @@ struct Avx2Vectors {
     return bits_as<Floats>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(source)), 16));
   }
 
+  HEXLM_INLINE static Floats widen(const int8_t* source) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(source))));
+  }
+
   HEXLM_INLINE static void narrow(Floats values, Half* target) {
     store(target, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
   }

@@ -39,6 +39,10 @@ struct Avx512Vectors {
     return bits_as<Floats>(bits_as<Words>(_mm512_maskz_cvtepu16_epi32(kAll, load<__m256i>(source))) << 16);
   }
 
+  HEXLM_INLINE static Floats widen(const int8_t* source) {
+    return __builtin_convertvector(bits_as<Ints>(_mm512_maskz_cvtepi8_epi32(kAll, load<__m128i>(source))), Floats);
+  }
+
   HEXLM_INLINE static void narrow(Floats values, Half* target) {
     store(target, _mm512_maskz_cvtps_ph(kAll, values, _MM_FROUND_TO_NEAREST_INT));
   }

@@ -60,6 +60,11 @@ struct I8mm : DotProducts<DotprodVectors> {
     }
   }
 
+  static constexpr int kPeakProducts = 2 * 2 * 8;
+  HEXLM_INLINE static Ints peak_step(Ints sums) {
+    return vmmlaq_s32(sums, bits_as<int8x16_t>(sums), bits_as<int8x16_t>(sums));
+  }
+
  private:
   /// The first or the second half of each, side by side.
   template <class Vector>

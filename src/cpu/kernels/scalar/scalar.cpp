@@ -24,6 +24,10 @@ struct ScalarVectors {
     return Floats{to_float(source[0]), to_float(source[1]), to_float(source[2]), to_float(source[3])};
   }
 
+  static Floats widen(const int8_t* source) {
+    return __builtin_convertvector((Ints{source[0], source[1], source[2], source[3]}), Floats);
+  }
+
   static void narrow(Floats values, Half* target) {
     for (int lane = 0; lane < kLanes; ++lane) target[lane] = to_half(values[lane]);
   }
@@ -78,6 +82,9 @@ struct Scalar : ScalarVectors {
     }
     std::memcpy(sums, lanes, sizeof lanes);
   }
+
+  static constexpr int kPeakProducts = kLanes;
+  static Ints peak_step(Ints sums) { return bits_as<Ints>(bits_as<Words>(sums) * bits_as<Words>(sums) + 1); }
 
  private:
   template <int kBlock>
