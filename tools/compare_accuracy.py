@@ -63,7 +63,7 @@ def main() -> None:
 
     measuring = (bench.llama("imatrix"), "-t", bench.threads, "-c", 512, "--chunks", 48, "--no-ppl")
     importance = bench.made(
-        f"{checkpoint.name}-imatrix.gguf",
+        f"{checkpoint.name}-{args.calibration.stem}-imatrix.gguf",
         *measuring,
         "-m",
         bench.float_gguf(checkpoint),

@@ -41,7 +41,9 @@ class Bench:
         parser.add_argument("--llama-build", type=Path, help="built with -DGGML_NATIVE=ON; by default SOURCE/build")
         parser.add_argument("--converter-python", default="python3", help="one with torch and transformers")
         parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
-        parser.add_argument("--work", type=Path, default=Path("build-bench"), help="remove it after a change to hexlm")
+        parser.add_argument(
+            "--work", type=Path, default=Path("build-bench"), help="remove it when hexlm or a text changes"
+        )
         parser.add_argument("--threads", type=int, default=2)
 
     @classmethod

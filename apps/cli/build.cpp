@@ -77,6 +77,7 @@ void quantize_command(const Arguments& arguments, Console& console) {
   if (model.reference) {
     const double kl = model.reference->compare(*make_cpu_model(model.graph, pool), console).kl;
     json["kl"] = kl;
+    note_unmeasured_activations(model.graph, console);
     quality = fmt::format(", KL {:.4f} from the float model on built-in text", kl);
   }
   draft.commit(model.provenance, console);

@@ -64,6 +64,9 @@ void eval_command(const Arguments& arguments, Console& console);
 void bench_command(const Arguments& arguments, Console& console);
 void inspect_command(const Arguments& arguments, Console& console);
 
+/// For a KL divergence that was measured on the CPU.
+void note_unmeasured_activations(const Graph& graph, Console& console);
+
 /// The JSON on one line with --json, and else the text.
 inline void print_result(const Arguments& arguments, Console& console, const Json& json, std::string_view text) {
   console.print(arguments.json ? format_json(json, -1) + "\n" : std::string(text));

@@ -2,11 +2,20 @@
 
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
-#include "quant/records.hpp"
+#include "formats/records.hpp"
+#include "quant/narrow.hpp"
 #include "verify/blame.hpp"
 
 namespace hexlm::cli {
 namespace {
+
+/// A folder's weights may have been trained on since, so the package's record of their answers decides.
+void require_source_of(const Package& package, const Model& model, Console& console) {
+  constexpr double kSameModel = 1e-4;
+  const std::optional<Recording> recorded = package.reference();
+  if (!recorded || recorded->compare(model, console).kl <= kSameModel) return;
+  throw Error("the float model does not answer as the one that {} was made from", package.folder().string());
+}
 
 /// The float model to compare with, or null if a package's source is not to be had.
 std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested, ThreadPool& pool, Console& console) {
@@ -18,7 +27,9 @@ std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested
   if (arguments.reference.empty() && tested.package() == nullptr) return open_float(tested);
   if (!arguments.reference.empty()) {
     Source given({.model = arguments.reference}, console);
-    return open_float(given);
+    std::unique_ptr<Model> model = open_float(given);
+    if (arguments.by_tensor && tested.package() != nullptr) require_source_of(*tested.package(), *model, console);
+    return model;
   }
   const Provenance& origin = tested.package()->manifest().source;
   try {
@@ -28,25 +39,35 @@ std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested
          .base = origin.base,
          .config = origin.config},
         console);
-    return open_float(source);
+    std::unique_ptr<Model> model = open_float(source);
+    require_source_of(*tested.package(), *model, console);
+    return model;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     console.note(fmt::format(
-        "there is no KL divergence without --reference, since the package's source does not open: {}", error.what()));
+        "there is no KL divergence without --reference, since the package's source cannot serve: {}", error.what()));
     return nullptr;
   }
 }
 
-std::vector<Exercise> read_exercises(const Arguments& arguments, const TextCodec& codec) {
+std::vector<Exercise> read_exercises(const Arguments& arguments, const TextCodec& codec, int context) {
   if (arguments.chat_file.empty()) {
+    if (arguments.window_rows > context) {
+      throw Error("a window has {} tokens, but the context holds {}", arguments.window_rows, context)
+          .with_hint("use a smaller --window.");
+    }
     return text_exercises(codec, read_text(arguments.text_file), arguments.window_rows, arguments.windows);
   }
   std::vector<Exercise> exercises;
   int number = 0;
   for (const std::string& record : split_records(read_text(arguments.chat_file), arguments.chat_file)) {
     const std::string place = fmt::format("{}: record {}", arguments.chat_file, ++number);
-    std::ranges::move(chat_exercises(codec, parse_messages(record, place), parse_tools(record, place)),
-                      std::back_inserter(exercises));
+    for (Exercise& turn : chat_exercises(codec, parse_messages(record, place), parse_tools(record, place))) {
+      if (std::ssize(turn.tokens) > context)
+        throw Error("{} has {} tokens, but the context holds {}", place, turn.tokens.size(), context);
+      exercises.push_back(std::move(turn));
+    }
+    if (arguments.windows > 0 && std::ssize(exercises) >= arguments.windows) break;
   }
   if (exercises.empty()) throw Error("{} holds no conversation with a turn of the assistant", arguments.chat_file);
   if (arguments.windows > 0) exercises.resize(std::min<size_t>(exercises.size(), arguments.windows));
@@ -72,31 +93,32 @@ void describe_attribution(const Attribution& attribution, Json& json, std::strin
   }
   if (attribution.tensors.size() > kShownTensors)
     text += fmt::format("\n  {:8.5f}  {} more, which --json lists", rest, attribution.tensors.size() - kShownTensors);
-  text +=
-      fmt::format("\n  {:8.5f}  of no single tensor: errors that amplify one another, or change an expert", untraced);
+  text += fmt::format(
+      "\n  {:8.5f}  not traced: errors that amplify one another, and all that pass through experts or routers",
+      untraced);
 }
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
 
+void note_unmeasured_activations(const Graph& graph, Console& console) {
+  if (kept_at_16_bits(graph).empty()) return;
+  console.note("this KL is the CPU's, without the NPU's 8-bit activations; `hexlm eval --backend emulator` has them");
+}
+
 void eval_command(const Arguments& arguments, Console& console) {
   if (arguments.text_file.empty() && arguments.chat_file.empty())
     throw Error("--text or --chat is required").with_kind(ErrorKind::Usage);
   Source source(arguments.source, console);
-  const std::vector<Exercise> exercises = read_exercises(arguments, source.codec());
+  ThreadPool pool(arguments.threads);
+  const std::unique_ptr<Model> model = open_model(source, arguments.open, pool, console);
+  const std::vector<Exercise> exercises = read_exercises(arguments, source.codec(), model->max_context());
   if (std::ssize(exercises) < arguments.windows) {
     console.note(
         fmt::format("the text has only {} of the {} windows that were asked for", exercises.size(), arguments.windows));
   }
-  ThreadPool pool(arguments.threads);
-  const std::unique_ptr<Model> model = open_model(source, arguments.open, pool, console);
-  for (const Exercise& exercise : exercises) {
-    if (std::ssize(exercise.tokens) <= model->max_context()) continue;
-    throw Error("a window has {} tokens, but the context holds {}", exercise.tokens.size(), model->max_context())
-        .with_hint("{}",
-                   arguments.chat_file.empty() ? "use a smaller --window." : "leave out the longest conversations.");
-  }
+  if (model->backend() == "cpu") note_unmeasured_activations(model->graph(), console);
   const bool is_own_reference = arguments.open.weights == WeightsChoice::Float && arguments.reference.empty();
   const std::unique_ptr<Model> reference =
       is_own_reference ? nullptr : open_reference(arguments, source, pool, console);
@@ -119,7 +141,7 @@ void eval_command(const Arguments& arguments, Console& console) {
     // The NPU's model holds no weights of its own.
     const Graph quantized = source.package() != nullptr ? source.package()->graph() : model->graph();
     describe_attribution(attribute_divergence(quantized, reference->graph(), traced,
-                                              WeightStore(fs::temp_directory_path()), pool, console),
+                                              WeightStore(environment("TMPDIR").value_or("/tmp")), pool, console),
                          json, text);
   }
   print_result(arguments, console, json, text + "\n");

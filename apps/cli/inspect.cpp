@@ -70,8 +70,8 @@ Graph describe_package(const Package& package, Description& out) {
   describe_graph(graph, out);
   std::vector<ValueId> in_int8;
   for (ValueId id = 0; id < graph.size(); ++id) {
-    const auto* linear = graph.nodes[id].as<Linear>();
-    if (linear != nullptr && graph.weights[linear->weight].format == WeightFormat::Int8) in_int8.push_back(id);
+    const auto is_int8 = [&](WeightId weight) { return graph.weights[weight].format == WeightFormat::Int8; };
+    if (std::ranges::any_of(weights_of(graph.nodes[id].op), is_int8)) in_int8.push_back(id);
   }
   out.add_nodes("int8_weights", graph, in_int8);
   out.add_nodes("kept_at_16_bits", graph, kept_at_16_bits(graph));

@@ -147,9 +147,15 @@ LowerOptions LowerOptions::settled(const Graph& graph) const {
 
 void check_can_lower(const Graph& graph) {
   for (const Node& node : graph.nodes) {
-    if (node.as<Experts>() == nullptr) continue;
-    throw Error("{} has routed experts, which hexlm runs only on the CPU", node.name)
-        .with_hint("`hexlm quantize` writes a package for the CPU.");
+    if (node.as<Experts>() != nullptr) {
+      throw Error("{} has routed experts, which hexlm runs only on the CPU", node.name)
+          .with_hint("`hexlm quantize` writes a package for the CPU.");
+    }
+    const auto* linear = node.as<Linear>();
+    if (linear != nullptr && graph.weights[linear->weight].format == WeightFormat::Float) {
+      throw Error("{} is float, but the NPU takes int8 and LPBQ weights", graph.weights[linear->weight].name)
+          .with_hint("quantize with a recipe that leaves no matrix in float.");
+    }
   }
 }
 
@@ -157,11 +163,6 @@ Lowered lower(const Graph& graph, const LowerOptions& options) {
   check_can_lower(graph);
   for (const Node& node : graph.nodes) {
     if (node.range.empty()) throw Error("{} has no calibrated range, which the NPU needs", node.name);
-    const auto* linear = node.as<Linear>();
-    if (linear != nullptr && graph.weights[linear->weight].format == WeightFormat::Float) {
-      throw Error("{} is float, but the NPU takes int8 and LPBQ weights", graph.weights[linear->weight].name)
-          .with_hint("quantize with a recipe that leaves no matrix in float.");
-    }
   }
   return ProgramWriter(graph, options.settled(graph)).run();
 }

@@ -24,7 +24,8 @@ struct Lowered {
   std::vector<StaticGraph> graphs;
 };
 
-/// Throws if the graph has an op that cannot go to the NPU. It needs no weights, and so can come before any work.
+/// Throws if the graph has an op or a format that cannot go to the NPU. It needs no data, and so can come before any
+/// work.
 void check_can_lower(const Graph& graph);
 
 /// Turns a quantized and calibrated graph into a prefill and a decode graph for each shard, and one for the head.

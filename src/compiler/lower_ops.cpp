@@ -51,8 +51,8 @@ class OpLowering {
     return {sum};
   }
 
-  /// 8-bit tensors are outputs. Two devices that are right round a few of their values apart, and unless the check
-  /// starts anew from each, that grows as large as a fault.
+  /// Each 8-bit tensor is made an output, so that the layer check starts anew from it. Otherwise a few values that the
+  /// simulator and the emulator round differently would grow, through the next ops, as large as a fault.
   Parts operator()(const Linear& op) {
     const Weight& weight = graph_.weights[op.weight];
     const bool narrow = op.activation_bits == 8;

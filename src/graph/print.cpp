@@ -55,7 +55,7 @@ std::vector<std::string> summarize_nodes(const Graph& graph, const std::vector<V
       runs.push_back(first == last ? std::to_string(numbers[first])
                                    : fmt::format("{}-{}", numbers[first], numbers[last]));
     }
-    lines.push_back(fmt::format("{}{{{}}}{}", around.first, join(runs, ", "), around.second));
+    lines.push_back(around.first + (numbers.size() == 1 ? runs[0] : "{" + join(runs, ", ") + "}") + around.second);
   }
   return lines;
 }

@@ -13,7 +13,6 @@ namespace hexlm {
 namespace {
 
 constexpr const char* kStagingFolder = ".hexlm-partial";
-constexpr const char* kJournalFolder = ".hexlm-resume";
 
 // Between two manifests this file says that the folder is ours. No cancellation is checked then: only a kill leaves it.
 constexpr const char* kCommitMark = ".hexlm-committing";
@@ -82,11 +81,14 @@ Draft::Draft(fs::path destination) : destination_(std::move(destination)), stagi
 Draft::~Draft() {
   std::error_code ignored;
   fs::remove_all(staging_, ignored);
-  if (std::uncaught_exceptions() == 0) fs::remove_all(journal_folder(), ignored);
+  if (has_journal_ && std::uncaught_exceptions() == 0) fs::remove_all(destination_ / kJournalFolder, ignored);
   if (created_) fs::remove(destination_, ignored);  // only if it is empty
 }
 
-fs::path Draft::journal_folder() const { return destination_ / kJournalFolder; }
+fs::path Draft::claim_journal_folder() {
+  has_journal_ = true;
+  return destination_ / kJournalFolder;
+}
 
 fs::path Draft::file(const std::string& name) const {
   fs::create_directories((staging_ / name).parent_path());

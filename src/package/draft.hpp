@@ -26,8 +26,8 @@ class Draft {
   /// The same for one file, whose folders it creates.
   fs::path file(const std::string& name) const;
 
-  /// A place for unfinished work. It outlives a run that is killed or ends in an error, and no other.
-  fs::path journal_folder() const;
+  /// A place for unfinished work. It goes with the draft that claimed it, unless that is killed or ends in an error.
+  fs::path claim_journal_folder();
 
   /// Moves the files into place, the manifest last. Of the package that was there, it keeps what was not written
   /// anew, unless that is of a replaced or damaged build, or belongs to a graph or weights that have changed.
@@ -37,6 +37,7 @@ class Draft {
   fs::path destination_;
   fs::path staging_;
   bool created_ = false;
+  bool has_journal_ = false;
   Descriptor lock_;
   std::optional<Manifest> before_;
 };

@@ -15,6 +15,9 @@ inline constexpr const char* kEmbeddingsFile = "embeddings.safetensors";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
 inline constexpr const char* kReferenceFile = "reference.safetensors";
 
+// What an unfinished run leaves in its folder.
+inline constexpr const char* kJournalFolder = ".hexlm-resume";
+
 // The files of each folder npu/<SoC>/.
 inline constexpr const char* kProgramFile = "program.json";
 inline constexpr const char* kStaticGraphsFile = "graphs.json";

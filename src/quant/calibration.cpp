@@ -1,15 +1,17 @@
 #include "quant/calibration.hpp"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/sampler.hpp"
+#include "formats/records.hpp"
 #include "quant/nearest.hpp"
 #include "quant/recipe.hpp"
-#include "quant/records.hpp"
 #include "quant/seeds.hpp"
+#include "quant/walk.hpp"
 
 namespace hexlm {
 namespace {
@@ -25,8 +27,8 @@ size_t character_start(std::string_view text, size_t offset) {
   return std::min(offset, text.size());
 }
 
-Window cut_to(const Tokens& tokens, int rows) {
-  return Window::of_text(std::span(tokens).first(std::min<size_t>(rows, tokens.size())));
+Window cut_to(std::span<const Token> tokens, int rows) {
+  return Window::of_text(tokens.first(std::min<size_t>(rows, tokens.size())));
 }
 
 std::vector<Window> windows_of_text(std::string_view text, const TextCodec& codec, CalibrationSize size) {
@@ -51,18 +53,25 @@ Tokens encode_record(const std::string& record, const std::string& place, const 
                            {.add_generation_prompt = false, .tools_json = parse_tools(record, place)});
 }
 
-/// Short records share a window, as they did in training.
+/// Short records share a window, as they did in training, and long ones fill several. They are read in long strides, so
+/// that all parts of a large file count.
 std::vector<Window> windows_of_records(const std::vector<std::string>& records, const TextCodec& codec,
                                        CalibrationSize size) {
+  constexpr int kChoice = 4;  // times the windows that are wanted, so that one long record does not take them all
+  size_t stride = records.size() * 5 / 8;
+  while (std::gcd(stride, records.size()) != 1) ++stride;
   std::vector<Window> windows;
   Tokens tokens;
-  for (size_t number = 1; number <= records.size() && std::ssize(windows) < size.windows; ++number) {
-    const Tokens more = encode_record(records[number - 1], fmt::format("record {}", number), codec);
+  for (size_t i = 0; i < records.size() && std::ssize(windows) < kChoice * size.windows; ++i) {
+    const size_t index = i * stride % records.size();
+    const Tokens more = encode_record(records[index], fmt::format("record {}", index + 1), codec);
     tokens.insert(tokens.end(), more.begin(), more.end());
-    if (std::ssize(tokens) >= size.rows || number == records.size())
-      windows.push_back(cut_to(std::exchange(tokens, {}), size.rows));
+    if (std::ssize(tokens) < size.rows && i + 1 < records.size()) continue;
+    for (size_t first = 0; first == 0 || first + size.rows / 2 <= tokens.size(); first += size.rows)
+      windows.push_back(cut_to(std::span(tokens).subspan(first), size.rows));
+    tokens.clear();
   }
-  return windows;
+  return spread(windows, size.windows);
 }
 
 Tokens encode_seed(const Seed& seed, const TextCodec& codec) {
@@ -125,8 +134,18 @@ Tokens write_side_by_side(const Graph& graph, const TextCodec& codec, int first,
 
 }  // namespace
 
-std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size) {
+std::vector<Window> spread(const std::vector<Window>& windows, size_t count) {
+  if (windows.size() <= count) return windows;
+  std::vector<Window> some;
+  for (size_t i = 0; i < count; ++i) some.push_back(windows[i * windows.size() / count]);
+  return some;
+}
+
+std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size,
+                                     Reporter& reporter) {
   const std::string text = read_text(path);
+  if (text.find('\0') != std::string::npos)
+    throw Error("{} has zero bytes, so it is no text", path.string()).with_hint("save it as UTF-8.");
   std::vector<Window> windows;
   const std::vector<std::string> records = split_records(text, path);
   try {
@@ -140,6 +159,12 @@ std::vector<Window> read_calibration(const fs::path& path, const TextCodec& code
   if (tokens < kLeastTokens) {
     throw Error("{} gives {} tokens, but calibration needs at least {}", path.string(), tokens, kLeastTokens)
         .with_hint("leave out --calibration, and the model writes its own text.");
+  }
+  if (const int worth = effective_rows(windows); worth < size.windows * size.rows / 8) {
+    reporter.note(
+        fmt::format("{} is short or repeats itself: it is worth {} tokens, where {} are wanted. The result will "
+                    "be less accurate than without --calibration",
+                    path.filename().string(), worth, size.windows * size.rows));
   }
   return windows;
 }

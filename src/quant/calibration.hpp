@@ -13,9 +13,13 @@ struct CalibrationSize {
   int rows = 0;
 };
 
+/// At most `count` of them, evenly spaced.
+std::vector<Window> spread(const std::vector<Window>& windows, size_t count);
+
 /// Windows spread evenly over a text file, or the conversations and texts of a JSON or JSONL file. Throws if it holds
 /// too little.
-std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size);
+std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size,
+                                     Reporter& reporter);
 
 /// Text that the model writes itself, with int8 weights, in chat form and plain, in several languages and code. Always
 /// the same.

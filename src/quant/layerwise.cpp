@@ -123,8 +123,13 @@ class LayerwiseRounding {
         continue;
       }
       run_up_to(id, progress);
-      if (node.as<Linear>() != nullptr) round_linears(id, progress);
-      if (node.as<Experts>() != nullptr) round_experts(node, progress);
+      if (node.as<Experts>() != nullptr) {
+        round_experts(node, progress);
+      } else if (const std::optional<ValueId> stream = stream_beside(id)) {
+        round_writer(node, *stream, progress);
+      } else {
+        round_readers(node.inputs[0], progress);
+      }
     }
   }
 
@@ -187,45 +192,58 @@ class LayerwiseRounding {
     return other < id ? std::optional(other) : std::nullopt;
   }
 
-  /// All the linears that read what this one reads.
-  void round_linears(ValueId first, Progress& progress) {
-    const ValueId input = original_.nodes[first].inputs[0];
-    const int width = original_.nodes[input].width;
-    const std::optional<ValueId> stream = stream_beside(first);
-    // A difference needs so few digits that a rough copy of the weight will do.
-    const WeightId own = original_.nodes[first].as<Linear>()->weight;
-    const Weight rough = stream ? round_to_nearest(original_.weights[own], formats_[own]) : Weight();
+  struct Fit {
+    Matrix upper;    // the transposed Cholesky factor of the inputs' Gram matrix
+    Matrix offsets;  // [what is missing, inputs], in the units of that factor
+  };
 
-    // What the quantized model lacks, against its inputs: in the stream after this linear, or else in those inputs.
+  /// Fits what the quantized model lacks in each window to the inputs that it has there.
+  Fit fit(ValueId input, int missing_width, const std::function<Matrix(size_t window)>& missing, Progress& progress) {
+    const int width = original_.nodes[input].width;
     Matrix gram(width, width);
-    std::vector<Matrix> lacks(2, Matrix(stream ? rough.rows : width, width));  // in alternate windows
-    for (size_t i = 0; i < windows_.size(); ++i) {
-      Matrix missing = exact_[i][input];
-      add_scaled(missing, actual_[i][input], -1);
-      if (stream) {
-        missing = multiply_quantized(missing, rough, nullptr, pool_);
-        add_scaled(missing, exact_[i][*stream]);
-        add_scaled(missing, actual_[i][*stream], -1);
-      }
+    std::vector<Matrix> halves(2, Matrix(missing_width, width));  // of alternate windows
+    for (size_t i = 0; i < windows_.size(); ++i, progress.advance(0)) {
       const Matrix channels = transposed(actual_[i][input]);
       add_gram(gram, rows_of(channels), pool_);
-      multiply_floats(rows_of(transposed(missing)), rows_of(channels), writable_rows_of(lacks[i % 2]), &pool_, true);
-      progress.advance(0);
+      multiply_floats(rows_of(transposed(missing(i))), rows_of(channels), writable_rows_of(halves[i % 2]), &pool_,
+                      true);
     }
     distrust_correlations(gram, effective_rows(windows_));
-    Matrix factor = damped_cholesky(gram, kInputDamping, pool_);
-    gram = {};
-    for (Matrix& half : lacks) solve_transposed(half, factor, pool_);
-    Matrix lack = agreed_sum(std::move(lacks[0]), lacks[1]);
-    lacks.clear();
-    if (!stream) lack = transposed(lack);
-    factor = transposed(factor);
+    const Matrix lower = damped_cholesky(std::exchange(gram, {}), kInputDamping, pool_);
+    for (Matrix& half : halves) solve_transposed(half, lower, pool_);
+    return {transposed(lower), agreed_sum(std::move(halves[0]), halves[1])};
+  }
 
+  Matrix error_in(ValueId value, size_t window) const {
+    Matrix difference = exact_[window][value];
+    add_scaled(difference, actual_[window][value], -1);
+    return difference;
+  }
+
+  /// A linear that adds to the residual stream makes up for the stream's error too.
+  void round_writer(const Node& node, ValueId stream, Progress& progress) {
+    const WeightId id = node.as<Linear>()->weight;
+    const Weight rough = round_to_nearest(original_.weights[id], formats_[id]);  // an error needs few digits
+    const auto missing = [&](size_t window) {
+      Matrix sum = multiply_quantized(error_in(node.inputs[0], window), rough, nullptr, pool_);
+      add_scaled(sum, exact_[window][stream]);
+      add_scaled(sum, actual_[window][stream], -1);
+      return sum;
+    };
+    auto [upper, offsets] = fit(node.inputs[0], node.width, missing, progress);
+    round(id, upper, std::move(offsets), read_output_blocks(journal_, node.layer, id));
+  }
+
+  /// Other linears make up for the error of their input, so those that share one share a fit.
+  void round_readers(ValueId input, Progress& progress) {
+    const auto missing = [&](size_t window) { return error_in(input, window); };
+    Fit shared = fit(input, original_.nodes[input].width, missing, progress);
+    shared.offsets = transposed(shared.offsets);
     for (const ValueId id : original_.readers(input)) {
       const auto* linear = original_.nodes[id].as<Linear>();
       if (linear == nullptr || !is_due(linear->weight)) continue;
-      round(linear->weight, factor,
-            stream ? lack : product(original_.weights[linear->weight].to_matrix(), lack, &pool_),
+      round(linear->weight, shared.upper,
+            product(original_.weights[linear->weight].to_matrix(), shared.offsets, &pool_),
             read_output_blocks(journal_, original_.nodes[id].layer, linear->weight));
     }
   }

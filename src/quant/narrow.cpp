@@ -50,7 +50,8 @@ std::vector<ValueId> kept_at_16_bits(const Graph& graph) {
   bool any_narrow = false;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const auto* linear = graph.nodes[id].as<Linear>();
-    if (linear != nullptr && linear->activation_bits == 16) wide.push_back(id);
+    if (linear != nullptr ? linear->activation_bits == 16 : graph.nodes[id].as<Experts>() != nullptr)
+      wide.push_back(id);
     any_narrow = any_narrow || (linear != nullptr && linear->activation_bits == 8);
   }
   return any_narrow ? wide : std::vector<ValueId>();

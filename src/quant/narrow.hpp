@@ -11,7 +11,7 @@ namespace hexlm {
 void narrow_activations(Graph& graph, const Recipe& recipe, std::span<const Window> windows, ThreadPool& pool,
                         Reporter& reporter);
 
-/// The linears that have 16-bit activations, if any has 8.
+/// The linears and experts that have 16-bit activations, if any has 8.
 std::vector<ValueId> kept_at_16_bits(const Graph& graph);
 
 }  // namespace hexlm

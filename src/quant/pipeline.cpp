@@ -19,13 +19,6 @@ constexpr int kBalanceWindows = 4;
 constexpr int kNarrowingWindows = 4;
 constexpr int kRangeWindows = 8;
 
-std::vector<Window> spread(const std::vector<Window>& windows, size_t count) {
-  if (windows.size() <= count) return windows;
-  std::vector<Window> some;
-  for (size_t i = 0; i < count; ++i) some.push_back(windows[i * windows.size() / count]);
-  return some;
-}
-
 /// The largest activations are those of a sequence's first token, and they depend on which it is. So the start of
 /// every window counts, though not all of the rest.
 std::vector<Window> range_windows(const QuantizeJob& job) {

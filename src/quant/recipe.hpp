@@ -14,7 +14,7 @@ struct Recipe {
     WeightFormat format;
   };
 
-  std::string name;
+  std::string name;  // of a file, its JSON: so equal names mean equal recipes
   WeightFormat weights = WeightFormat::Lpbq16;
   std::vector<Override> overrides;  // the last that matches counts
   double budget = 0;                // how much the 4-bit weights may grow, as a share, by turning some into int8

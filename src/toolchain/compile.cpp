@@ -164,6 +164,14 @@ class Build {
   Recording probes_;
 };
 
+/// The graph without data, in the formats that the recipe asks for.
+Graph outline_of(const Config& config, const QuantizeOptions& options) {
+  Graph graph = describe_model(config).graph;
+  const std::vector<WeightFormat> formats = Recipe::named(options.recipe).formats(graph);
+  for (size_t id = 0; id < formats.size(); ++id) graph.weights[id].format = formats[id];
+  return graph;
+}
+
 /// A package's contents, which are copied into the draft if that is for another folder.
 Quantized take_package(const Package& package, const Draft& draft, Reporter& reporter) {
   const bool copies = !fs::equivalent(package.folder(), draft.destination());
@@ -205,7 +213,7 @@ Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, 
   // Whatever can be refused is, before the long work.
   qnn::check_libraries_load(target, reporter);
   const Graph outline = package != nullptr ? package->graph(WeightsWanted::EmbeddingsOnly)
-                                           : describe_model(source.checkpoint().config()).graph;
+                                           : outline_of(source.checkpoint().config(), options.quantize);
   check_can_lower(outline);
   options.lower.settled(outline);
 

@@ -39,8 +39,7 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job) {
 
 }  // namespace
 
-Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& draft, ThreadPool& pool,
-                   Reporter& reporter) {
+Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter) {
   const Recipe recipe = Recipe::named(options.recipe);
   Quantized result{import_model(source.checkpoint(), reporter), source.codec()};
   auto& [graph, codec, reference, provenance] = result;
@@ -54,7 +53,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& 
   }
   const CalibrationSize size = calibration_size(graph, recipe, method);
   QuantizeJob job = {.recipe = recipe, .method = method, .openings = opening_windows(codec, size.rows)};
-  if (!options.calibration.empty()) job.windows = read_calibration(options.calibration, codec, size);
+  if (!options.calibration.empty()) job.windows = read_calibration(options.calibration, codec, size, reporter);
 
   const std::unique_ptr<Model> original = make_cpu_model(graph, pool, {.float_activations = true, .pages_out = true});
   provenance = source.provenance();
@@ -68,7 +67,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& 
     reference = Recording::make(*original, reference_script(codec, graph.max_context), reporter);
     reference->write(draft.file(kReferenceFile));
   }
-  const Journal journal(draft.journal_folder(), fingerprint(graph, job), reporter);
+  const Journal journal(draft.claim_journal_folder(), fingerprint(graph, job), reporter);
   if (job.windows.empty()) job.windows = sample_calibration(graph, codec, size, journal, pool, reporter);
   graph = quantize_graph(std::move(graph), job, WeightStore(draft.folder()), journal, pool, reporter);
   if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {

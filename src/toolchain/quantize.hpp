@@ -23,7 +23,6 @@ struct Quantized {
 };
 
 /// Writes a package's files into the draft, and leaves committing it to the caller.
-Quantized quantize(Source& source, const QuantizeOptions& options, const Draft& draft, ThreadPool& pool,
-                   Reporter& reporter);
+Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter);
 
 }  // namespace hexlm

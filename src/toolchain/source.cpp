@@ -46,6 +46,10 @@ Source::Source(SourceOptions options, Reporter& reporter) : options_(std::move(o
     if (!is_mllm_) refuse_file(path);
   }
   if (Package::is_at(path) || fs::exists(path / kEmbeddingsFile, ignored)) package_.emplace(path);
+  if (!package_ && fs::exists(path / kJournalFolder, ignored)) {
+    throw Error("{} is a package that was never finished", options_.model)
+        .with_hint("run the command that began it again, and it goes on from there.");
+  }
   if (package_ && !options_.base.empty()) {
     throw Error("--base goes only with a LoRA adapter, but {} is a package", options_.model)
         .with_kind(ErrorKind::Usage);

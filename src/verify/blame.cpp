@@ -58,7 +58,9 @@ class Attributor {
                                .finish_layer = [&](int layer) { original_.page_out(layer); }};
     backpropagate(quantized_, windows_, pass, pool_, reporter);
     Attribution result{kl_};
-    for (const auto& entry : blames_) result.tensors.push_back(entry.second);
+    for (const auto& entry : blames_) {
+      if (entry.second.kl != 0) result.tensors.push_back(entry.second);  // no gradient reaches a router
+    }
     std::ranges::stable_sort(result.tensors, std::greater<>(), &Blame::kl);
     return result;
   }

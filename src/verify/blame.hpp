@@ -8,7 +8,7 @@ namespace hexlm {
 
 /// One tensor's part of a KL divergence. It is negative where the tensor makes up for others' errors.
 struct Blame {
-  std::string tensor;  // routed experts count as one
+  std::string tensor;  // routed experts count as one, with the format of the first
   WeightFormat format;
   int64_t bytes = 0;
   double kl = 0;

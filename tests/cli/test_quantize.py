@@ -4,7 +4,7 @@ import subprocess
 import time
 
 import pytest
-from harness import MODELS, PROGRAM, hexlm, refusal, result
+from harness import MODELS, PROGRAM, ROOT, hexlm, refusal, result
 
 LLAMA = MODELS / "llama"
 CHATS = [
@@ -41,7 +41,15 @@ def test_conversations_are_known_by_their_content(tmp_path):
     assert hashes(tmp_path / "a") == hashes(tmp_path / "b")
 
 
-@pytest.mark.parametrize(("text", "words"), [("", "gives 0 tokens"), ('{"text": "a"}\n{"text": ', "record 2")])
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "gives 0 tokens"),
+        ('{"text": "a"}\n{"text": ', "record 2"),
+        ('# mine\n{"text": "a"}', "record 1"),
+        ("a\0" * 99, "no text"),
+    ],
+)
 def test_calibration_that_cannot_serve_is_refused(tmp_path, text, words):
     (tmp_path / "c.jsonl").write_text(text)
     assert words in refusal("quantize", LLAMA, "-o", tmp_path / "out", "--calibration", tmp_path / "c.jsonl")
@@ -65,6 +73,7 @@ def test_a_killed_run_resumes(tmp_path, how):
             time.sleep(0.001)
         process.send_signal(how)
     assert not (out / "manifest.json").exists()
+    assert "never finished" in refusal("inspect", out)
     assert "resuming" in hexlm(*words).stderr
     assert hashes(out) == hashes(tmp_path / "whole")
     assert not list(out.glob(".*"))
@@ -82,3 +91,29 @@ def test_a_config_alone_gives_the_shapes_of_a_checkpoint(copy_of):
     model = copy_of("phi3")
     shapes = result("inspect", model.path / "config.json")["shapes"]
     assert shapes == {name: shape for name, (_, shape, _) in model.tensors.items()}
+
+
+def test_one_long_record_serves_as_well_as_its_plain_text(tmp_path):
+    text = (ROOT / "LICENSE").read_text()
+    (tmp_path / "plain.txt").write_text("[1]\n" + text)
+    (tmp_path / "record.jsonl").write_text(json.dumps({"text": text}))
+    plain, record = (
+        quantize(tmp_path / "out", "--calibration", tmp_path / name)["kl"] for name in ("plain.txt", "record.jsonl")
+    )
+    assert record < 1.25 * plain
+
+
+def test_calibration_that_repeats_itself_gets_a_note(tmp_path):
+    (tmp_path / "text").write_text("a b " * 5000)
+    words = ("quantize", LLAMA, "-o", tmp_path / "out", "--allow-incoherent", "--calibration", tmp_path / "text")
+    assert "repeats itself" in hexlm(*words).stderr
+
+
+def test_eval_does_not_compare_with_a_source_that_has_changed(copy_of, tmp_path):
+    source = copy_of("llama")
+    quantize(tmp_path / "out", "--method", "nearest", model=source.save())
+    source.config["rope_parameters"]["rope_theta"] = 10
+    source.save()
+    done = hexlm("eval", tmp_path / "out", "--text", ROOT / "LICENSE", "--window", 64, "--chunks", 1, "--json")
+    assert json.loads(done.stdout)["kl"] is None
+    assert "does not answer as" in done.stderr
