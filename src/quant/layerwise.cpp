@@ -181,11 +181,12 @@ class LayerwiseRounding {
     return last + 1;
   }
 
-  /// The residual stream that the linear's output is added to, if it is alone in reading its input.
+  /// The residual stream that the linear's output is added to, if no other linear reads its input.
   std::optional<ValueId> stream_beside(ValueId id) const {
     const std::vector<ValueId> readers = original_.readers(id);
+    const auto is_linear = [&](ValueId reader) { return original_.nodes[reader].as<Linear>() != nullptr; };
     if (readers.size() != 1 || original_.nodes[readers[0]].as<Add>() == nullptr ||
-        original_.readers(original_.nodes[id].inputs[0]).size() != 1) {
+        std::ranges::count_if(original_.readers(original_.nodes[id].inputs[0]), is_linear) != 1) {
       return std::nullopt;
     }
     const ValueId other = std::ranges::min(original_.nodes[readers[0]].inputs);

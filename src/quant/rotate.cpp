@@ -48,6 +48,9 @@ class RotationPlan {
   Graph& graph() { return graph_; }
   const std::map<WeightId, Change>& changes() const { return changes_; }
 
+  /// The linear that was put before a tied head.
+  std::optional<ValueId> gain_node() const { return gain_node_; }
+
  private:
   [[noreturn]] static void refuse(const Node& node) {
     throw Error("a rotation cannot pass {} ({})", node.name, name_of(node.op));
@@ -62,8 +65,8 @@ class RotationPlan {
     const std::string name = graph_.nodes[head.inputs[0]].name + ".rotated_gain";
     const auto weight = static_cast<WeightId>(graph_.weights.size());
     graph_.weights.push_back(float_weight(name + ".weight", identity));
-    graph_.insert_after(head.inputs[0],
-                        {.name = name, .op = Linear{weight}, .inputs = head.inputs, .layer = head.layer});
+    gain_node_ = graph_.insert_after(head.inputs[0],
+                                     {.name = name, .op = Linear{weight}, .inputs = head.inputs, .layer = head.layer});
     changes_[weight].outputs = true;
   }
 
@@ -137,6 +140,7 @@ class RotationPlan {
 
   Graph graph_;
   std::map<WeightId, Change> changes_;
+  std::optional<ValueId> gain_node_;
 };
 
 void rotate_rows(Matrix& matrix, int size, ThreadPool& pool) {
@@ -156,6 +160,28 @@ Matrix changed(Matrix matrix, const Change& change, ThreadPool& pool) {
   return transposed(matrix);
 }
 
+/// A rotated gain is nearly a multiple of the identity, whose diagonal would set a step far too coarse for the rest.
+/// So the norm before it takes that multiple, and its output goes around the matrix.
+void bypass_diagonal(Graph& graph, ValueId id, const WeightStore& store) {
+  const Node node = graph.nodes[id];
+  Weight& weight = graph.weights[node.as<Linear>()->weight];
+  Matrix matrix = weight.to_matrix();
+  float mean = 0;
+  for (int i = 0; i < matrix.rows; ++i) mean += matrix.row(i)[i] / static_cast<float>(matrix.rows);
+  const std::vector<WeightId> of_norm = weights_of(graph.nodes[node.inputs[0]].op);
+  if (!std::isnormal(mean) || of_norm.empty()) return;
+  for (float& value : matrix.values) value /= mean;
+  for (int i = 0; i < matrix.rows; ++i) matrix.row(i)[i] -= 1;
+  store.replace(weight, matrix);
+  for (const WeightId vector : of_norm) {
+    Matrix values = graph.weights[vector].to_matrix();
+    for (float& value : values.values) value *= mean;
+    store.replace(graph.weights[vector], values);
+  }
+  graph.insert_after(id,
+                     {.name = node.name + ".sum", .op = Add{}, .inputs = {node.inputs[0], id}, .layer = node.layer});
+}
+
 }  // namespace
 
 void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& reporter) {
@@ -173,6 +199,7 @@ void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& 
     progress.advance();
   }
   graph = std::move(plan->graph());
+  if (const std::optional<ValueId> id = plan->gain_node()) bypass_diagonal(graph, *id, store);
 }
 
 }  // namespace hexlm

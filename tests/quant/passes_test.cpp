@@ -79,6 +79,20 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
                          ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3", "phimoe"));
 
+TEST(Rotate, ATiedHeadsGainLosesLittleInInt8) {
+  const TempDir folder;
+  Graph graph = tiny_model("qwen3");
+  ASSERT_EQ(graph.head_weight(), graph.embedding_table());
+  rotate(graph, WeightStore(folder.path()), shared_pool(), Reporter::silent());
+  const Window window = Window::of_text(random_tokens(6, 1));
+  const Matrix expected = evaluate_plainly(graph, window);
+  graph.weights.back() = round_to_nearest(graph.weights.back(), WeightFormat::Int8);
+  Matrix error = evaluate_plainly(graph, window);
+  add_scaled(error, expected, -1);
+  EXPECT_GT(inner_product(error, error), 0);
+  EXPECT_LT(inner_product(error, error), 0.005 * 0.005 * inner_product(expected, expected));
+}
+
 TEST(Balance, TurnsDownAChannelThatOnlyTheFirstTokenExcites) {
   const TempDir folder;
   Graph graph = tiny_model("llama");
