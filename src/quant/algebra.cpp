@@ -82,12 +82,14 @@ double inner_product(const Matrix& a, const Matrix& b) {
 }
 
 void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool) {
-  constexpr int kStrip = 64;
-  pool.for_each(ceil_div(x.rows, kStrip), [&](int task, int /*thread*/) {
-    const int first = task * kStrip;
-    const int width = std::min(kStrip, x.rows - first);
-    multiply_floats({x.row(first), x.rows - first, x.columns, x.stride}, {x.row(first), width, x.columns, x.stride},
-                    block_of(sum, first, x.rows - first, first, width), nullptr, true);
+  // Taller bands are faster, and compute more above the diagonal. The widest go first.
+  const int band = std::clamp(round_up(x.rows / 8, 24), 24, 240);
+  const int bands = ceil_div(x.rows, band);
+  pool.for_each(bands, [&](int task, int /*thread*/) {
+    const int first = (bands - 1 - task) * band;
+    const int rows = std::min(band, x.rows - first);
+    multiply_floats({x.row(first), rows, x.columns, x.stride}, {x.data, first + rows, x.columns, x.stride},
+                    block_of(sum, first, rows, 0, first + rows), nullptr, true);
   });
 }
 

@@ -115,6 +115,16 @@ class Author {
   Tokens tokens_;
 };
 
+/// Writing needs all layers at once. A large model bears plain 4-bit rounding well enough, which halves time and
+/// memory.
+Graph roughly_quantized(Graph graph, ThreadPool& pool, Reporter& reporter) {
+  constexpr int64_t kLargeModel = 1'000'000'000;
+  int64_t parameters = 0;
+  for (const Weight& weight : graph.weights) parameters += int64_t{weight.rows} * weight.columns;
+  round_to_nearest(graph, Recipe::named(parameters > kLargeModel ? "w4a16" : "w8a16").formats(graph), pool, reporter);
+  return graph;
+}
+
 /// The tokens of `count` windows, end to end.
 Tokens write_side_by_side(const Graph& graph, const TextCodec& codec, int first, int count, int rows, ThreadPool& pool,
                           Progress& progress) {
@@ -175,8 +185,7 @@ std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& code
   const std::string entry = "text";
   Tokens text = journal.has(entry) ? values_of<Token>(journal.read(entry).at(entry)) : Tokens();
   if (int done = static_cast<int>(text.size()) / size.rows; done < size.windows) {
-    Graph author = graph;
-    round_to_nearest(author, Recipe::named("w8a16").formats(author), pool, reporter);
+    const Graph author = roughly_quantized(graph, pool, reporter);
     Progress progress(reporter, "writing calibration text", int64_t{size.windows} * (size.rows - 1),
                       ProgressUnit::Steps, int64_t{done} * (size.rows - 1));
     for (; done < size.windows; done += kSideBySide) {

@@ -21,7 +21,7 @@ std::vector<Window> spread(const std::vector<Window>& windows, size_t count);
 std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size,
                                      Reporter& reporter);
 
-/// Text that the model writes itself, with int8 weights, in chat form and plain, in several languages and code. Always
+/// Text that the model writes itself, roughly quantized, in chat form and plain, in several languages and code. Always
 /// the same.
 std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& codec, CalibrationSize size,
                                        const Journal& journal, ThreadPool& pool, Reporter& reporter);

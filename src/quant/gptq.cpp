@@ -72,11 +72,14 @@ struct PanelRow {
 
 class FeedbackRounding {
  public:
-  FeedbackRounding(const Weight& weight, WeightFormat format, const Matrix& upper, Matrix offsets)
+  FeedbackRounding(const Weight& weight, WeightFormat format, const Matrix& upper, Matrix offsets,
+                   std::span<const OutputBlock> outputs)
       : weight_(weight),
         upper_(upper),
-        left_(std::move(offsets)),
+        offsets_(std::move(offsets)),
+        outputs_(outputs),
         result_(start_rounding(weight, format, kFeedbackHeadroom)) {
+    for (const OutputBlock& block : outputs) left_.emplace_back(weight.columns, block.lower.rows);
     for (int first = 0; first < upper.rows; first += kSweepPanel) {
       const int width = std::min(kSweepPanel, upper.rows - first);
       Matrix& lower = panels_.emplace_back(width, width);
@@ -89,7 +92,7 @@ class FeedbackRounding {
   /// A row to round. If it has a block, it stands there at `place`, and the rows from `done` on are rounded already.
   struct Member {
     int row;
-    const OutputBlock* block = nullptr;
+    int block = -1;
     int place = 0;
     int done = 0;
   };
@@ -101,11 +104,11 @@ class FeedbackRounding {
     Matrix errors(count, weight_.columns);
     for (int i = 0; i < count; ++i) {
       weight_.read_row(members[i].row, weights.row(i));
-      std::ranges::copy(left_.row(members[i].row), sums.row(i).begin());
-      add_earlier_rows(members[i], sums.row(i));
-      // What others left is not this row's own error.
-      std::ranges::transform(left_.row(members[i].row), sums.row(i), left_.row(members[i].row).begin(), std::minus<>());
     }
+    add_earlier_rows(members, sums);
+    const Matrix inherited = sums;
+    for (int i = 0; i < count; ++i)
+      std::ranges::transform(sums.row(i), offsets_.row(members[i].row), sums.row(i).begin(), std::plus<>());
     for (int panel = static_cast<int>(panels_.size()) - 1; panel >= 0; --panel) {
       const int first = panel * kSweepPanel;
       const int width = panels_[panel].rows;
@@ -120,8 +123,10 @@ class FeedbackRounding {
                      &result_.values[row * weight_.columns + first]});
       }
     }
-    for (int i = 0; i < count; ++i) {
-      std::ranges::transform(left_.row(members[i].row), sums.row(i), left_.row(members[i].row).begin(), std::plus<>());
+    // What others left is not a row's own error.
+    for (int column = 0; column < weight_.columns && !outputs_.empty(); ++column) {
+      for (int i = 0; i < count; ++i)
+        left_[members[i].block].row(column)[members[i].place] = sums.row(i)[column] - inherited.row(i)[column];
     }
   }
 
@@ -131,13 +136,18 @@ class FeedbackRounding {
   }
 
  private:
-  void add_earlier_rows(const Member& member, std::span<float> sums) const {
-    if (member.block == nullptr) return;
-    const auto& [rows, lower] = *member.block;
-    for (int other = member.done; other < lower.rows; ++other) {
-      const float factor = lower.row(other)[member.place] / lower.row(member.place)[member.place];
-      const float* left = left_.row(rows[other]).data();
-      for (size_t i = 0; i < sums.size(); ++i) sums[i] += factor * left[i];
+  void add_earlier_rows(std::span<const Member> members, Matrix& sums) const {
+    for (int first = 0, end = 0; first < sums.rows && !outputs_.empty(); first = end) {
+      const auto [row, block, place, done] = members[first];
+      while (end < sums.rows && members[end].block == block) ++end;
+      const Matrix& lower = outputs_[block].lower;
+      Matrix factors(end - first, lower.rows - done);
+      for (int i = 0; i < factors.rows; ++i) {
+        for (int j = 0; j < factors.columns; ++j)
+          factors.row(i)[j] = lower.row(done + j)[place + i] / lower.row(place + i)[place + i];
+      }
+      multiply_floats(rows_of(factors), view_of(left_[block], 0, sums.columns, done, factors.columns),
+                      block_of(sums, first, factors.rows, 0, sums.columns), nullptr);
     }
   }
 
@@ -157,7 +167,9 @@ class FeedbackRounding {
   const Weight& weight_;
   const Matrix& upper_;
   std::vector<Matrix> panels_;
-  Matrix left_;  // the offsets; for a row that is done, (W - Q) * L + offsets
+  Matrix offsets_;
+  std::span<const OutputBlock> outputs_;
+  std::vector<Matrix> left_;  // for each block, [inputs, places]: of the rows that are done, (W - Q) * L + offsets
   IntegerMatrix result_;
 };
 
@@ -165,7 +177,7 @@ class FeedbackRounding {
 
 Weight round_with_feedback(const Weight& weight, WeightFormat format, const Matrix& upper, Matrix offsets,
                            std::span<const OutputBlock> outputs, ThreadPool& pool) {
-  FeedbackRounding rounding(weight, format, upper, std::move(offsets));
+  FeedbackRounding rounding(weight, format, upper, std::move(offsets), outputs);
   const auto round_wave = [&](std::span<const FeedbackRounding::Member> wave) {
     constexpr size_t kMostRows = 96;  // of a task, which passes over all of `upper` for them
     const size_t each = std::clamp<size_t>(ceil_div(wave.size(), pool.size()), 1, kMostRows);
@@ -176,10 +188,11 @@ Weight round_with_feedback(const Weight& weight, WeightFormat format, const Matr
   std::vector<FeedbackRounding::Member> wave;
   for (int row = 0; outputs.empty() && row < weight.rows; ++row) wave.push_back({row});
   for (int index = kWaves; index > 0; --index, wave.clear()) {
-    for (const OutputBlock& block : outputs) {
+    for (int number = 0; number < std::ssize(outputs); ++number) {
+      const OutputBlock& block = outputs[number];
       const int end = block.lower.rows * index / kWaves;
       for (int place = block.lower.rows * (index - 1) / kWaves; place < end; ++place) {
-        wave.push_back({block.rows[place], &block, place, end});
+        wave.push_back({block.rows[place], number, place, end});
       }
     }
     if (!wave.empty()) round_wave(wave);

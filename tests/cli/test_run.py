@@ -113,3 +113,15 @@ def test_bench_reports_both_phases():
     assert figures["prefill_tps"] > 0
     assert figures["decode_tps"] > 0
     assert figures["profile"]["prefill"]["linear"]["multiply_adds"] > 0
+
+
+def test_an_8_bit_cache_changes_the_logprobs_only_a_little():
+    wide, narrow = (continuation(MODELS / "qwen3", "A river begins as rain.", 1, "--kv-bits", bits) for bits in (16, 8))
+    assert narrow["logprobs"] != wide["logprobs"]
+    assert narrow["logprobs"] == pytest.approx(wide["logprobs"], abs=0.1)
+
+
+def test_the_profile_holds_each_op_against_a_ceiling():
+    report = result("bench", MODELS / "llama", "--prompt-tokens", 8, "-n", 2, "--profile")
+    assert sorted(report["ceilings"]) == ["bytes", "float_multiply_adds", "integer_multiply_adds"]
+    assert report["profile"]["decode"]["attention"]["share_of_ceiling"] > 0

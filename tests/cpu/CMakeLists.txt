@@ -2,7 +2,6 @@ hexlm_test(cpu hexlm_cpu)
 
 # Sanitizers add symbols of their own, and make the simulated kernels slow to compile.
 if(HEXLM_SANITIZE)
-  target_compile_definitions(cpu_test PRIVATE HEXLM_SANITIZE)
   return()
 endif()
 

@@ -1,26 +1,8 @@
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
 #include "cpu/cpu.hpp"
 #include "graphs.hpp"
+#include "support/allocations.hpp"
 
-// A sanitizer has an operator new of its own.
 #ifndef HEXLM_SANITIZE
-
-namespace {
-std::atomic<int> allocations = 0;
-}
-
-void* operator new(size_t size) {
-  ++allocations;
-  void* memory = std::malloc(std::max<size_t>(size, 1));
-  if (memory == nullptr) throw std::bad_alloc();
-  return memory;
-}
-
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
 
 namespace hexlm::test {
 namespace {

@@ -147,6 +147,24 @@ TEST(Gptq, BeatsNearestRoundingOnInputsOfLowRank) {
   }
 }
 
+TEST(Gptq, RowsMakeUpForOneAnotherWhereTheLossCouplesThem) {
+  const Matrix loss = noise(48, 6, 1);  // only 6 mixtures of the outputs matter
+  const Weight weight = float_weight("w", noise(48, 64, 2));
+  Matrix gram(48, 48);
+  add_gram(gram, rows_of(loss), shared_pool());
+  OutputBlock block = {{}, damped_cholesky(gram, 0.05, shared_pool())};
+  for (int row = 0; row < 48; ++row) block.rows.push_back(row);
+  const Matrix identity = damped_cholesky(Matrix(64, 64), 0.01, shared_pool());
+  const auto loss_with = [&](std::span<const OutputBlock> outputs) {
+    Matrix error =
+        round_with_feedback(weight, WeightFormat::Lpbq16, identity, Matrix(48, 64), outputs, shared_pool()).to_matrix();
+    add_scaled(error, weight.to_matrix(), -1);
+    const Matrix felt = product(transposed(error), transposed(loss), nullptr);
+    return inner_product(felt, felt);
+  };
+  EXPECT_LT(loss_with({&block, 1}), loss_with({}) / 2);
+}
+
 TEST(Gptq, InputsThatAreAllZeroStillHaveAFactor) {
   EXPECT_THAT(damped_cholesky(Matrix(2, 2), 0.01, shared_pool()).values, ElementsAre(1, 0, 0, 1));
 }

@@ -15,7 +15,8 @@ class FloatMultiplier {
 
   static constexpr int kDepth = 2 * kGroup;  // the same everywhere, as it decides how sums round
   static constexpr int kWidth = greater(32, Products::vectors_for(Products::kTileRows) * V::kLanes);
-  static constexpr int kBandChannels = 256;  // their outputs stay in the L2 cache from one panel's depth to the next
+  static constexpr int kBandChannels = 1024;  // so many share one copy of the inputs
+  static constexpr int kBandRows = 256;
   using Panel = float[kDepth][kWidth];
 
   /// The weights that a panel holds.
@@ -28,30 +29,39 @@ class FloatMultiplier {
 
  public:
   static void multiply(const FloatProduct& p) {
+    for (int row = 0; row < p.rows; row += kBandRows) multiply_band(p, row, lesser(kBandRows, p.rows - row));
+  }
+
+ private:
+  static void multiply_band(const FloatProduct& p, int first_row, int rows) {
     alignas(kAlignment) Panel panel;
+    // Rows that are a power of two apart would evict one another from the L2 cache, so they are copied together.
+    alignas(kAlignment) float inputs[kBandRows][kDepth];
     // With few rows the weights are all the traffic, and are best read along their rows.
-    const int band = p.rows <= Products::kTileRows ? kWidth : kBandChannels;
+    const int band = rows <= Products::kTileRows ? kWidth : kBandChannels;
     for (int first = 0; first < p.channels; first += band) {
       for (int input = 0; input < p.depth; input += kDepth) {
+        const int depth = lesser(kDepth, p.depth - input);
+        for (int row = 0; row < rows; ++row)
+          std::memcpy(inputs[row], p.x + (first_row + row) * p.x_stride + input, depth * sizeof(float));
         for (int channel = first; channel < lesser(first + band, p.channels); channel += kWidth) {
-          const Patch patch = {channel, lesser(kWidth, p.channels - channel), input, lesser(kDepth, p.depth - input)};
+          const Patch patch = {channel, lesser(kWidth, p.channels - channel), input, depth};
           fill(p, patch, panel);
-          Products{.a = p.x + input,
-                   .a_stride = p.x_stride,
+          Products{.a = inputs[0],
+                   .a_stride = kDepth,
                    .b = panel[0],
                    .b_stride = kWidth,
-                   .c = p.out + channel,
+                   .c = p.out + first_row * p.out_stride + channel,
                    .c_stride = p.out_stride,
-                   .depth = patch.inputs,
+                   .depth = depth,
                    .columns = patch.channels,
                    .accumulate = p.accumulate || input > 0}
-              .run(p.rows);
+              .run(rows);
         }
       }
     }
   }
 
- private:
   static void fill(const FloatProduct& p, const Patch& patch, Panel& panel) {
     switch (p.storage) {
       case Storage::F32: return transpose_rows<float>(p, patch, panel);

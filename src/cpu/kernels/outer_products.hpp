@@ -76,6 +76,12 @@ struct OuterProducts {
     constexpr int kColumns = kVectors * V::kLanes;
     Floats sums[kRows][kVectors] = {};
     const T* line = b + column;
+    // Each row of c may lie on a page of its own, and has the whole loop's time to arrive.
+    HEXLM_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      __builtin_prefetch(c + row * c_stride + column, 1);
+      __builtin_prefetch(c + row * c_stride + column + kColumns - 1, 1);
+    }
     // A core reads faster from several pages at once than from one, so the steps prefetch from up to four in turn.
     constexpr size_t kPage = 4096 / sizeof(T);
     const int page_bits = depth * b_stride >= 4 * kPage ? 2 : depth * b_stride >= 2 * kPage ? 1 : 0;

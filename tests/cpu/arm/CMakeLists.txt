@@ -56,3 +56,11 @@ test_on(max i8mm)
 set(lesser --gtest_filter=Dispatch.*:QuantizedProduct.*:CpuModel.Quantized*)
 test_on(cortex-a76 dotprod ${lesser})
 test_on(cortex-a53 neon ${lesser})
+
+# The limits are a tenth above what GCC 12 makes, and so catch a tile that spills or a loop that is not unrolled.
+function(count_loop name)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/check-inner-loop ${CMAKE_OBJDUMP} $<TARGET_FILE:hexlm_cpu> ${ARGN})
+endfunction()
+count_loop(dotprod_prefill_loop "Dotprod.*, float>::pass_rows<4" sdot 256 455)
+count_loop(dotprod_decode_loop "Dotprod.*, float>::stream<16" sdot 64 390)
+count_loop(i8mm_prefill_loop "I8mm, float>::pass_rows<4" smmla 128 465)
