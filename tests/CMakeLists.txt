@@ -2,8 +2,10 @@ file(GLOB support CONFIGURE_DEPENDS support/*.cpp)
 add_library(hexlm_test_support STATIC ${support})
 target_link_libraries(hexlm_test_support PUBLIC hexlm_base dep::gtest)
 target_include_directories(hexlm_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_compile_definitions(hexlm_test_support PUBLIC HEXLM_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                           $<$<BOOL:${HEXLM_SANITIZE}>:HEXLM_SANITIZE>)
+target_compile_definitions(hexlm_test_support PUBLIC HEXLM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(HEXLM_SANITIZE)
+  target_compile_definitions(hexlm_test_support PUBLIC HEXLM_SANITIZE)
+endif()
 
 # hexlm_test(<name> <library>...) makes one test program of the sources in the current folder.
 function(hexlm_test name)
