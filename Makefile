@@ -54,9 +54,10 @@ accuracy: all
 	python3 tools/compare_accuracy.py $(CHECKPOINT) --llama-source $(LLAMA) --calibration $(CALIBRATION) --text $(TEXT) \
 	  --others $(OTHERS)
 
-# make bench GGUF=model-q4_0.gguf LLAMA_BENCH=path/to/llama-bench
+# CONFIGS are the shapes to time, and CHECKPOINT lends them its tokenizer.
 bench: all
-	python3 tools/compare_speed.py $(MODEL) $(GGUF) --llama-bench $(LLAMA_BENCH)
+	@tools/setup python
+	.deps/venv/bin/python tools/compare_speed.py $(CONFIGS) --tokenizer $(CHECKPOINT) --llama-source $(LLAMA)
 
 fuzz:
 	@tools/setup build clang

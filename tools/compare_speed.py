@@ -1,45 +1,106 @@
 #!/usr/bin/env python3
-"""Times hexlm's 4-bit weights and llama.cpp in turns, and prints the ratios with their spread."""
+"""Prints the table in docs/performance.md: hexlm and llama.cpp in turns, on random weights in real shapes."""
 
 import argparse
-import json
+import os
 import statistics
-import subprocess
+import sys
+from collections import defaultdict
 from pathlib import Path
-from typing import Any
+
+from peer import Bench, markdown_table, run_json
+from random_checkpoint import write_checkpoint
+
+PEER_FORMATS = ("Q4_0", "Q4_K_M", "IQ4_XS")
+PREFILL_TOKENS = 512
+DECODE_TOKENS = 64
+PHASES = ("prefill", "decode")
+
+# The formats and their shares are those of any calibration, and this one takes the least time.
+CALIBRATION = " ".join(f"Line {number} of a short text for random weights." for number in range(12))
 
 
-def run_json(*words: object) -> Any:
-    return json.loads(subprocess.run([str(word) for word in words], capture_output=True, check=True).stdout)
+def time_ours(bench: Bench, package: Path, depth: int) -> dict[str, float]:
+    sizes = ("--prompt-tokens", PREFILL_TOKENS, "-n", DECODE_TOKENS, "--depth", depth, "--repeats", 1)
+    result = bench.ours("bench", package, *sizes)
+    return {phase: result[f"{phase}_tps"] for phase in PHASES}
+
+
+def time_peer(bench: Bench, gguf: Path, depth: int, phases: set[str]) -> dict[str, float]:
+    prefill, decode = PREFILL_TOKENS * ("prefill" in phases), DECODE_TOKENS * ("decode" in phases)
+    sizes = ("-p", prefill, "-n", decode, "-d", depth, "-r", 1)
+    tests = run_json(bench.llama("bench"), "-m", gguf, "-t", bench.threads, *sizes, "-o", "json")
+    return {"prefill" if test["n_prompt"] else "decode": test["avg_ts"] for test in tests}
+
+
+def compare(bench: Bench, checkpoint: Path, depth: int, rounds: int) -> list[list[str]]:
+    """The first round finds llama.cpp's best format for each phase, and the others time only that."""
+    calibration = bench.work / "calibration.txt"
+    calibration.write_text(CALIBRATION)
+    package = bench.package(f"{checkpoint.name}-w4a16", checkpoint, "--calibration", calibration, "--allow-incoherent")
+    files = {kind: bench.gguf(checkpoint, kind) for kind in PEER_FORMATS}
+    contenders = {kind: set(PHASES) for kind in PEER_FORMATS}
+    speeds: dict[tuple[str, str], list[float]] = defaultdict(list)
+    for _ in range(rounds):
+        for phase, speed in time_ours(bench, package, depth).items():
+            speeds["hexlm", phase].append(speed)
+        for kind, phases in contenders.items():
+            for phase, speed in time_peer(bench, files[kind], depth, phases).items():
+                speeds[kind, phase].append(speed)
+        best = {phase: max((speeds[kind, phase][0], kind) for kind in PEER_FORMATS)[1] for phase in PHASES}
+        contenders = {kind: {phase for phase in PHASES if best[phase] == kind} for kind in best.values()}
+    print(f"{checkpoint.name} after {depth}: {dict(speeds)}", file=sys.stderr)
+
+    rows = []
+    for phase in PHASES:
+        ours, theirs = speeds["hexlm", phase], speeds[best[phase], phase]
+        ratios = [mine / peer for mine, peer in zip(ours, theirs, strict=True)]
+        rows.append(
+            [
+                checkpoint.name,
+                f"{phase} after {depth:,}" if depth else phase,
+                f"{statistics.median(ours):.1f}",
+                f"{statistics.median(theirs):.1f} ({best[phase]})",
+                f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            ]
+        )
+    return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", help="a hub id or a checkpoint folder")
-    parser.add_argument("gguf", type=Path, help="the same model, quantized by llama.cpp")
-    parser.add_argument("--llama-bench", type=Path, required=True, help="from a build with -DGGML_NATIVE=ON")
-    parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("configs", type=Path, nargs="+", help="the config.json of each shape, under its model's name")
+    parser.add_argument(
+        "--tokenizer", type=Path, required=True, help="the folder of one that llama.cpp's converter knows"
+    )
+    parser.add_argument("--depth", type=int, default=4096, help="the first shape is also timed after so many tokens")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--isa", help="holds hexlm to this instruction set; build llama.cpp to match")
+    Bench.add_options(parser)
     args = parser.parse_args()
+    bench = Bench.from_options(args)
+    if args.isa:
+        os.environ["HEXLM_ISA"] = args.isa
 
-    speeds: dict[str, list[tuple[float, float]]] = {"prefill": [], "decode": []}
-    for _ in range(args.rounds):
-        ours = run_json(args.hexlm, "bench", args.model, "--weights", "w4", "--threads", args.threads, "--json")
-        theirs = run_json(
-            args.llama_bench, "-m", args.gguf, "-t", args.threads, "-p", 512, "-n", 128, "-r", 3, "-o", "json"
-        )
-        for test in theirs:
-            phase = "prefill" if test["n_prompt"] else "decode"
-            speeds[phase].append((ours[f"{phase}_tps"], statistics.median(test["samples_ts"])))
+    checkpoints = [bench.work / config.stem for config in args.configs]
+    for config, checkpoint in zip(args.configs, checkpoints, strict=True):
+        if not checkpoint.exists():
+            write_checkpoint(config, args.tokenizer, checkpoint, bench.hexlm)
+    rows = [["Shape", "Phase", "hexlm", "llama.cpp", "Ratio (lowest to highest)"]]
+    for checkpoint in checkpoints:
+        rows += compare(bench, checkpoint, 0, args.rounds)
+    if args.depth:
+        rows += compare(bench, checkpoints[0], args.depth, args.rounds)
 
-    for phase, pairs in speeds.items():
-        ratios = [mine / peer for mine, peer in pairs]
-        mine, peer = (statistics.median(side) for side in zip(*pairs, strict=True))
-        print(
-            f"{phase:8} hexlm {mine:7.1f}  llama.cpp {peer:7.1f} tokens a second; "
-            f"ratio {statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+    machine = bench.ours(
+        "bench", bench.work / f"{checkpoints[0].name}-w4a16", "--prompt-tokens", 0, "-n", 0, "--profile"
+    )
+    ceilings = {name: rate / 1e9 for name, rate in machine["ceilings"].items()}
+    print(markdown_table(rows))
+    print(
+        f"\n{bench.threads} threads with {machine['instruction_set']} can read {ceilings['bytes']:.0f} GB a second, and "
+        f"do {ceilings['integer_multiply_adds']:.0f} G multiply-adds in int8, or {ceilings['float_multiply_adds']:.0f} G in float."
+    )
 
 
 if __name__ == "__main__":
