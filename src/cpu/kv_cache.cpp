@@ -9,13 +9,11 @@ namespace {
 
 /// Returns the scale, which is not finite if any value is not.
 float to_bytes(std::span<const float> values, int8_t* out, size_t stride) {
-  constexpr float kDropsFraction = 0x1.8p23F;
   uint32_t magnitude = 0;
   for (const float value : values) magnitude = std::max(magnitude, std::bit_cast<uint32_t>(std::abs(value)));
   const float scale = std::bit_cast<float>(magnitude) / 127;
   for (size_t i = 0; i < values.size(); ++i)
-    out[i * stride] =
-        static_cast<int8_t>(std::isnormal(scale) ? values[i] / scale + kDropsFraction - kDropsFraction : 0);
+    out[i * stride] = static_cast<int8_t>(std::isnormal(scale) ? std::lrint(values[i] / scale) : 0);
   return scale;
 }
 
