@@ -21,7 +21,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   attempt([&] {
     const Graph graph = parse_graph(first, "graph");
     format_graph(graph);
-    attempt([&] { parse_build(second, "program", graph).program.schedule_for(0, 1); });
+    attempt([&] { parse_build(second, "program", graph).program.schedule_for(0, 1, INT32_MAX); });
     attempt([&] { format_document(parse_static_graphs(second, "graphs", graph)); });
   });
   return 0;

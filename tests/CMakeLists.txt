@@ -17,7 +17,7 @@ function(hexlm_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-foreach(layer base formats text cpu)
+foreach(layer base formats text cpu stand_in)
   add_subdirectory(${layer})
 endforeach()
 

@@ -29,6 +29,7 @@ class Grammar {
   Grammar(CLI::App& app, Arguments& arguments) : app_(app), a_(arguments) {
     run(command("run", "Answer a prompt, or chat", run_command));
     quantize(command("quantize", "Write a package of quantized weights", quantize_command), true);
+    plan(command("plan", "Predict a build's binaries and memory, from config.json alone", plan_command));
     compile(command("compile", "Quantize, compile for an NPU, and verify", compile_command));
     verify(command("verify", "Check a package's hashes and replay its probes", verify_command));
     eval(command("eval", "Measure perplexity, and divergence from the float model", eval_command));
@@ -71,8 +72,9 @@ class Grammar {
                               {{"float", WeightsChoice::Float}, {"w8", WeightsChoice::W8}, {"w4", WeightsChoice::W4}},
                               "For a checkpoint: the reference, near lossless (default), or plain 4-bit rounding");
     add_choice<BackendChoice>(app, "--backend", a_.open.load.backend,
-                              {{"auto", Auto}, {"cpu", Cpu}, {"emulator", Emulator}, {"npu", Npu}},
-                              "On a PC, auto (default) is cpu, and npu is Qualcomm's simulator");
+                              {{"auto", Auto}, {"cpu", Cpu}, {"emulator", Emulator}, {"npu", Npu}, {"hybrid", Hybrid}},
+                              "hybrid reads prompts on npu and generates on cpu. On a PC, auto (default) is cpu, and "
+                              "npu is Qualcomm's simulator");
     app.add_option("--soc", a_.open.load.soc, "Whose build the emulator or the simulator runs; by default the first");
     add_count(app, "--chunk,--ar_len", a_.open.load.cpu.chunk, 1,
               "Rows that the CPU runs at once; results do not depend on it");
@@ -128,38 +130,91 @@ class Grammar {
 
   void tokenize(CLI::App& app) { prompt(app, "The text; special tokens in it count as such"); }
 
+  std::function<void(const std::string&)> mark_quantize_option() {
+    return [&a = a_](const std::string& /*value*/) { a.has_quantize_options = true; };
+  }
+
+  void recipe(CLI::App& app) {
+    QuantizeOptions& options = a_.compile.quantize;
+    app.add_option("--recipe", options.recipe, "w4a16, w8a16, w8a8, or a JSON file")
+        ->capture_default_str()
+        ->each(mark_quantize_option());
+    add_choice<Method>(app, "--method", options.method, {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}},
+                       "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate")
+        ->each(mark_quantize_option());
+  }
+
   void quantize(CLI::App& app, bool needs_output) {
     QuantizeOptions& options = a_.compile.quantize;
-    const auto mark = [&a = a_](const std::string& /*value*/) { a.has_quantize_options = true; };
     app.add_option("-o,--output", a_.compile.output, "The package's folder")->required(needs_output)->type_name("PKG");
     app.add_option("--calibration", options.calibration,
                    "Text, or JSONL conversations; by default the model writes its own")
-        ->each(mark)
+        ->each(mark_quantize_option())
         ->type_name("FILE");
-    app.add_option("--recipe", options.recipe, "w4a16, w8a16, w8a8, or a JSON file")->capture_default_str()->each(mark);
-    add_choice<Method>(app, "--method", options.method, {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}},
-                       "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate")
-        ->each(mark);
+    recipe(app);
     app.add_flag("--allow-incoherent", options.allow_incoherent,
                  "Admit a model that talks nonsense in float, such as a random one");
   }
 
+  void layout(CLI::App& app) {
+    using enum AttentionForm;
+    LayoutOptions& options = a_.compile.layout;
+    app.add_option("--soc", a_.compile.soc, "Such as SM8650 or \"8 Gen 3\"");
+    app.add_option("--aot_config", a_.aot_config, "Take the SoC from mllm's settings file")->type_name("FILE");
+    add_count(app, "--context", options.context, 1, "Tokens of prompt and answer; 4096 by default");
+    add_count(app, "--chunk,--ar_len", options.chunk, 1, "Rows of the prefill graphs; by default up to 128");
+    const std::string group = "Layout";
+    app.add_option_function<std::vector<int>>(
+           "--shorter-contexts",
+           [&options](std::vector<int> lengths) {
+             std::erase(lengths, 0);
+             options.shorter_contexts = std::move(lengths);
+           },
+           "Lengths that get faster graphs of their own; 256,1024 by default, 0 for none")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("N,N")
+        ->group(group);
+    app.add_option_function<int>(
+           "--draft", [&options](int rows) { options.draft = rows; },
+           "Rows of the graphs that check guessed tokens; 8 by default, 0 for none")
+        ->type_name("N")
+        ->group(group);
+    add_choice<AttentionForm>(
+        app, "--attention", options.attention, {{"heads", Heads}, {"groups", Groups}, {"whole", Whole}},
+        "Query heads in one product: one, those of a KV head, or all; by default the faster of the first two")
+        ->group(group);
+    const auto size = [&](const std::string& name, int64_t& bytes, const std::string& help) {
+      app.add_option(name, bytes, help)
+          ->transform(CLI::AsSizeValue(true).description(""))
+          ->check(CLI::PositiveNumber.description(""))
+          ->type_name("SIZE")
+          ->group(group);
+    };
+    size("--shard-bytes", options.shard_bytes, "The most in one context binary; 1500MB by default");
+    size("--compiler-memory", options.compiler_bytes,
+         "What Qualcomm's compiler may take for one binary; 8GB by default");
+    app.add_flag("!--no-weight-sharing", options.share_weights,
+                 "Twice the size and fewer graphs, but a PC can load the binaries")
+        ->group(group);
+    qnn(app);
+  }
+
+  void plan(CLI::App& app) {
+    layout(app);
+    recipe(app);
+    app.add_flag("--estimate", a_.plan_estimates,
+                 "For a package: also have Qualcomm's compiler estimate cycles and traffic");
+  }
+
   void compile(CLI::App& app) {
     CompileOptions& options = a_.compile;
-    app.add_option("--soc", options.soc, "Such as SM8650 or \"8 Gen 3\"");
+    layout(app);
     quantize(app, false);
-    add_count(app, "--context", options.lower.context, 1, "Tokens of prompt and answer; 1024 by default");
-    add_count(app, "--chunk,--ar_len", options.lower.chunk, 1, "Rows of the prefill graph; 128 by default");
     app.add_option("--max-kl", options.max_kl, "The most divergence from the float model that passes")
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
-    app.add_option("--shard-bytes", options.lower.shard_bytes, "The most weights in one context binary")
-        ->capture_default_str()
-        ->check(CLI::PositiveNumber.description(""));
-    app.add_flag("!--no-weight-sharing", options.share_weights, "Twice the size, but a PC can load the binaries");
-    app.add_flag("!--no-estimate", options.estimate_cycles, "Skip the second compilation that estimates cycles");
-    app.add_option("--aot_config", a_.aot_config, "Take the SoC from mllm's settings file")->type_name("FILE");
-    qnn(app);
+    app.add_flag("!--no-estimate", options.estimates, "Skip the compilations that try layouts and estimate cycles");
   }
 
   void verify(CLI::App& app) {
@@ -186,7 +241,8 @@ class Grammar {
     add_count(app, "-n", a_.decode_tokens, 0, "Tokens to decode; 128 by default");
     add_count(app, "--depth", a_.depth, 0, "Tokens of context before either");
     add_count(app, "--repeats", a_.repeats, 1, "The median of this many counts; 3 by default");
-    app.add_flag("--profile", a_.profile, "Show the CPU's time by kind of op, against this machine's ceilings");
+    app.add_flag("--profile", a_.profile,
+                 "Show the CPU's time by kind of op against this machine's ceilings, or QNN's own events");
     backend(app);
   }
 

@@ -30,6 +30,7 @@ class Timer {
   double speed(const std::string& label, int count, int at_once) {
     if (count == 0) return 0;
     std::vector<double> speeds;
+    const Burst clocks = sequence_->burst();
     Progress progress(console_, label, arguments_.repeats);
     while (std::ssize(speeds) < arguments_.repeats) {
       sequence_->truncate(arguments_.depth);
@@ -73,6 +74,16 @@ void describe_profile(const CpuProfile& profile, const Ceilings& ceilings, Json&
   }
 }
 
+void describe_events(const NpuProfile& profile, Json& json, std::string& text) {
+  for (const auto& [graphs, sums] : profile) {
+    json[graphs] = sums;
+    text += fmt::format("  {}, summed over {} launches\n", graphs, sums.at("launches"));
+    for (const auto& [label, sum] : sums) {
+      if (label != "launches") text += fmt::format("    {:12}  {}\n", sum, label);
+    }
+  }
+}
+
 }  // namespace
 
 void bench_command(const Arguments& arguments, Console& console) {
@@ -80,7 +91,11 @@ void bench_command(const Arguments& arguments, Console& console) {
   ThreadPool pool(arguments.threads);
   CpuProfile profile;
   OpenOptions options = arguments.open;
-  if (arguments.profile) options.load.cpu.profile = &profile;
+  NpuProfile events;
+  if (arguments.profile) {
+    options.load.cpu.profile = &profile;
+    options.load.npu_profile = &events;
+  }
   const std::unique_ptr<Model> model = open_model(source, options, pool, console);
   Timer timer(*model, arguments, console);
 
@@ -90,8 +105,10 @@ void bench_command(const Arguments& arguments, Console& console) {
                {"depth", arguments.depth}};
   std::string text = fmt::format("{}, {}, {} threads, after {} tokens\n", model->backend(), instruction_set(),
                                  pool.size(), arguments.depth);
-  const Ceilings ceilings = arguments.profile ? measure_ceilings(pool) : Ceilings();
-  if (arguments.profile) {
+  if (options.load.needs_qnn() && npu_is_simulated()) console.note("these are the simulator's times, and no phone's");
+  const bool profiles_cpu = arguments.profile && (model->backend() == "cpu" || model->backend() == "hybrid");
+  const Ceilings ceilings = profiles_cpu ? measure_ceilings(pool) : Ceilings();
+  if (profiles_cpu) {
     json["ceilings"] = {{"bytes", ceilings.bytes},
                         {"integer_multiply_adds", ceilings.integer_multiply_adds},
                         {"float_multiply_adds", ceilings.float_multiply_adds}};
@@ -100,11 +117,13 @@ void bench_command(const Arguments& arguments, Console& console) {
   }
   const auto measure = [&](const std::string& phase, int count, int at_once) {
     profile = {};
+    events.clear();
     const double speed = timer.speed(phase, count, at_once);
     json[phase + "_tps"] = count == 0 ? Json() : Json(speed);
     if (count == 0) return;
     text += fmt::format("{:7} {:5} tokens  {:8.1f} a second\n", phase, count, speed);
-    if (arguments.profile) describe_profile(profile, ceilings, json["profile"][phase], text);
+    if (profiles_cpu) describe_profile(profile, ceilings, json["profile"][phase], text);
+    if (!events.empty()) describe_events(events, json["profile"][phase], text);
   };
   measure("prefill", arguments.prompt_tokens, arguments.prompt_tokens);
   measure("decode", arguments.decode_tokens, 1);

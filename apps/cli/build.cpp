@@ -4,7 +4,6 @@
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "graph/print.hpp"
-#include "npu/qnn/locate.hpp"
 #include "quant/narrow.hpp"
 #include "verify/probes.hpp"
 
@@ -18,7 +17,6 @@ uint64_t package_bytes(const fs::path& folder) {
   return bytes;
 }
 
-/// From --soc, or from the settings file of mllm's compiler.
 std::string target_soc(const Arguments& arguments, Console& console) {
   if (arguments.aot_config.empty()) {
     if (!arguments.compile.soc.empty()) return arguments.compile.soc;
@@ -53,16 +51,31 @@ std::string describe_build(const Report& report, const fs::path& folder) {
   text += fmt::format("  simulator against emulator:  {:.2f}% in the worst layer (limit {}%)\n",
                       100 * report.worst_layer_error(), 100 * kMostLayerError);
   text += fmt::format("  context binaries:            {}, {}\n", report.binaries.size(), format_bytes(bytes));
-  const Estimate& estimate = report.estimate;
-  if (!estimate.cycles_soc.empty()) {
-    text += fmt::format("  estimated cycles a token:    {} prefill, {} decode (for {}; no phone's speed)\n",
-                        estimate.prefill_cycles_per_token, estimate.decode_cycles_per_token, estimate.cycles_soc);
-  }
+  text += describe_cycles(report.estimate);
   return text +
          fmt::format("  report:                      {}\n", (folder / build_file(report.soc, "report.html")).string());
 }
 
 }  // namespace
+
+CompileOptions compile_options(const Arguments& arguments, const Package* package, Console& console) {
+  CompileOptions options = arguments.compile;
+  options.soc = target_soc(arguments, console);
+  if (package != nullptr && arguments.has_quantize_options) {
+    throw Error("{} is already quantized, so --recipe, --method and --calibration cannot apply", arguments.source.model)
+        .with_hint("name its checkpoint instead: {}", package->manifest().source.model)
+        .with_kind(ErrorKind::Usage);
+  }
+  return options;
+}
+
+std::string describe_cycles(const Estimate& estimate) {
+  if (estimate.cycles_soc.empty()) return "";
+  return fmt::format(
+      "  estimated cycles a token:    {} in a prompt of {}, {} to decode after {} (for {}; no phone's speed)\n",
+      estimate.prompt.cycles / estimate.prompt_tokens, estimate.prompt_tokens, estimate.decode.cycles, estimate.depth,
+      estimate.cycles_soc);
+}
 
 void quantize_command(const Arguments& arguments, Console& console) {
   Source source(arguments.source, console);
@@ -87,14 +100,8 @@ void quantize_command(const Arguments& arguments, Console& console) {
 }
 
 void compile_command(const Arguments& arguments, Console& console) {
-  CompileOptions options = arguments.compile;
-  options.soc = target_soc(arguments, console);
   Source source(arguments.source, console);
-  if (source.package() != nullptr && arguments.has_quantize_options) {
-    throw Error("{} is already quantized, so --recipe, --method and --calibration cannot apply", arguments.source.model)
-        .with_hint("compile its checkpoint instead: {}", source.package()->manifest().source.model)
-        .with_kind(ErrorKind::Usage);
-  }
+  const CompileOptions options = compile_options(arguments, source.package(), console);
   ThreadPool pool(arguments.threads);
   const Report report = compile(source, options, pool, console);
   const fs::path folder = options.output.empty() ? fs::path(arguments.source.model) : options.output;
@@ -109,7 +116,7 @@ void verify_command(const Arguments& arguments, Console& console) {
   const Package package(arguments.source.model);
   LoadOptions options = arguments.open.load;
   options.backend = BackendChoice::Npu;
-  const bool only_one = !options.soc.empty() || (!qnn::kHostCompiles && !package.socs().empty());
+  const bool only_one = !options.soc.empty() || (!npu_is_simulated() && !package.socs().empty());
   const std::vector<const Soc*> socs = only_one ? std::vector{&choose_soc(package, options)} : package.socs();
   const int files = package.check_hashes(socs, console);
   ThreadPool pool(arguments.threads);

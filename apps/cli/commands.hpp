@@ -29,10 +29,11 @@ struct Arguments {
   ChatOptions chat;
   GenerateOptions generate;
 
-  // quantize, compile
+  // quantize, plan, compile
   CompileOptions compile;
   bool has_quantize_options = false;
   std::string aot_config;
+  bool plan_estimates = false;
 
   // eval
   std::string text_file;
@@ -58,11 +59,18 @@ std::optional<Arguments> parse_arguments(int count, const char* const* words, Co
 void run_command(const Arguments& arguments, Console& console);
 void tokenize_command(const Arguments& arguments, Console& console);
 void quantize_command(const Arguments& arguments, Console& console);
+void plan_command(const Arguments& arguments, Console& console);
 void compile_command(const Arguments& arguments, Console& console);
 void verify_command(const Arguments& arguments, Console& console);
 void eval_command(const Arguments& arguments, Console& console);
 void bench_command(const Arguments& arguments, Console& console);
 void inspect_command(const Arguments& arguments, Console& console);
+
+/// With the SoC from --soc, or from the settings file of mllm's compiler. A package takes no option of `quantize`.
+CompileOptions compile_options(const Arguments& arguments, const Package* package, Console& console);
+
+/// Lines on the cycles a token, if they were estimated.
+std::string describe_cycles(const Estimate& estimate);
 
 /// For a KL divergence that was measured on the CPU.
 void note_unmeasured_activations(const Graph& graph, Console& console);

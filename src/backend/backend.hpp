@@ -41,6 +41,9 @@ struct KvSnapshot {
   std::vector<KvRows> caches;
 };
 
+/// Keeps a device's clocks high for as long as it, or a copy, exists.
+using Burst = std::shared_ptr<void>;
+
 /// The rows run so far, and their KV cache. It must not outlive its Model, and serves one thread at a time.
 class Sequence {
  public:
@@ -62,6 +65,9 @@ class Sequence {
   /// Forgets the rows from `rows` on.
   void truncate(int rows);
 
+  /// To be held across calls of `forward` that follow closely on one another.
+  virtual Burst burst() const { return nullptr; }
+
   KvSnapshot export_cache() const;
   void import_cache(const KvSnapshot& snapshot);
 
@@ -74,11 +80,13 @@ class Sequence {
   /// Writes the chunk's keys and values from row `past` on, whatever was there, and [logit_rows, vocabulary] logits.
   virtual void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) = 0;
 
-  /// `cache` counts the attention nodes. Both concern the first rows.
-  virtual KvRows read_cache(int cache, int rows) const = 0;
-  virtual void write_cache(int cache, const KvRows& rows) = 0;
+  /// `cache` counts the attention nodes. Both concern the rows from `first` on.
+  virtual KvRows read_cache(int cache, int first, int rows) const = 0;
+  virtual void write_cache(int cache, int first, const KvRows& rows) = 0;
 
  private:
+  friend class HybridSequence;  // which passes chunks on to other sequences
+
   void check(const Batch& batch) const;
   void append(const Batch& batch, int final_length, Reporter& reporter);
 
@@ -98,7 +106,7 @@ class Model {
 
   virtual const Graph& graph() const = 0;
 
-  /// "cpu", "emulator" or "npu".
+  /// "cpu", "emulator", "npu" or "hybrid".
   virtual std::string_view backend() const = 0;
 
   virtual int max_context() const { return graph().max_context; }

@@ -40,6 +40,7 @@ std::span<const float> Sequence::forward(const Batch& batch, Reporter& reporter)
 }
 
 void Sequence::append(const Batch& batch, int final_length, Reporter& reporter) {
+  const Burst clocks = burst();
   final_length_ = final_length;
   positions_.assign(batch.positions.begin(), batch.positions.end());
   for (int row = length(); std::ssize(positions_) < batch.rows(); ++row) positions_.push_back({row, row, row});
@@ -83,7 +84,7 @@ void Sequence::truncate(int rows) {
 KvSnapshot Sequence::export_cache() const {
   KvSnapshot snapshot{tokens_, final_length_, {}};
   const int caches = static_cast<int>(graph_.attention_nodes().size());
-  for (int cache = 0; cache < caches; ++cache) snapshot.caches.push_back(read_cache(cache, length()));
+  for (int cache = 0; cache < caches; ++cache) snapshot.caches.push_back(read_cache(cache, 0, length()));
   return snapshot;
 }
 
@@ -97,7 +98,7 @@ void Sequence::import_cache(const KvSnapshot& snapshot) {
            cache.values.columns == width;
   };
   if (!std::ranges::equal(snapshot.caches, nodes, fits)) throw Error("this KV cache is of another model");
-  for (int cache = 0; cache < std::ssize(nodes); ++cache) write_cache(cache, snapshot.caches[cache]);
+  for (int cache = 0; cache < std::ssize(nodes); ++cache) write_cache(cache, 0, snapshot.caches[cache]);
   tokens_ = snapshot.tokens;
   final_length_ = snapshot.final_length;
 }

@@ -62,6 +62,7 @@ class Buffer {
  public:
   Buffer() = default;
   explicit Buffer(size_t size);
+  Buffer(std::shared_ptr<std::byte> data, size_t size) : data_(std::move(data)), size_(size) {}
   Buffer(Buffer&&) = default;
   Buffer& operator=(Buffer&&) = default;
 

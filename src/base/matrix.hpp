@@ -19,6 +19,12 @@ struct Matrix {
   std::span<const float> row(int index) const {
     return std::span(values).subspan(static_cast<size_t>(index) * columns, columns);
   }
+
+  /// Whole rows.
+  void append(std::span<const float> more) {
+    values.insert(values.end(), more.begin(), more.end());
+    rows += static_cast<int>(more.size()) / columns;
+  }
 };
 
 Matrix transposed(const Matrix& matrix);

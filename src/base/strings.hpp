@@ -19,6 +19,9 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 /// The items between commas; past `most` of them, "and N more".
 std::string format_list(const std::vector<std::string>& items, size_t most = SIZE_MAX);
 
+/// Lines of cells in columns, each as wide as its widest.
+std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view indent = "  ");
+
 /// The `count` candidates that are the fewest edits away from `name`, nearest first.
 std::vector<std::string> nearest_names(std::string_view name, const std::vector<std::string>& candidates, size_t count);
 

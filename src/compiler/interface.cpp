@@ -6,9 +6,17 @@
 
 namespace hexlm {
 
-Encoding score_encoding(const Attention& op, int head) {
+namespace {
+
+Range hull(std::span<const Range> ranges) {
+  return {std::ranges::min(ranges, {}, &Range::low).low, std::ranges::max(ranges, {}, &Range::high).high};
+}
+
+}  // namespace
+
+Encoding score_encoding(const Attention& op, int first_head, int count) {
   constexpr float kSilence = 24;  // e^-24 times 32,768 masked rows is a tenth of a probability's step
-  const Range& top = op.top_scores[head];
+  const Range top = hull(std::span(op.top_scores).subspan(first_head, count));
   const float margin = (kHeadroom - 1) * std::max(top.peak(), top.high - top.low);
   return Encoding::covering({(top.low - margin - kSilence) / op.scale, (top.high + margin) / op.scale});
 }
@@ -16,25 +24,41 @@ Encoding score_encoding(const Attention& op, int head) {
 GraphInterface::GraphInterface(const Graph& graph, ChunkShape shape) : graph_(graph), shape_(shape) {
   for (const ValueId id : graph.attention_nodes()) {
     const Attention& op = *graph.nodes[id].as<Attention>();
-    for (int head = 0; head < op.heads; ++head) {
-      const Range scores = score_encoding(op, head).range();
+    const int at_once = shape.heads_at_once(op);
+    for (int head = 0; head < op.heads; head += at_once) {
+      const Range scores = score_encoding(op, head, std::min(at_once, op.heads - head)).range();
       mask_depth_ = std::max(mask_depth_, scores.high - scores.low);
     }
   }
 }
 
-ProgramBuffer GraphInterface::stream(int layer) const {
-  const Node& last = graph_.nodes[graph_.layer(layer).end - 1];
-  return {layer < 0 ? "embeddings" : fmt::format("stream_{}", layer), shape_.rows, last.width,
-          activation_encoding(last.range)};
+ProgramBuffer GraphInterface::value(ValueId id) const {
+  const Node& node = graph_.nodes[id];
+  const bool ends_layer = graph_.layer(node.layer).end == id + 1;
+  return {id == 0      ? "embeddings"
+          : ends_layer ? fmt::format("stream_{}", node.layer)
+                       : fmt::format("value_{}", id),
+          shape_.rows, node.width, activation_encoding(node.range)};
 }
 
-ProgramBuffer GraphInterface::wanted_row() const {
-  return {"wanted_row", 1, graph_.hidden_size(), stream(graph_.layers() - 1).encoding};
+ProgramBuffer GraphInterface::wanted_rows() const {
+  return {"wanted_rows", shape_.rows, graph_.hidden_size(), stream(graph_.layers() - 1).encoding};
 }
 
 ProgramBuffer GraphInterface::logits() const {
-  return {"logits", 1, graph_.vocabulary(), activation_encoding(graph_.nodes.back().range)};
+  return {"logits", shape_.rows, graph_.vocabulary(), activation_encoding(graph_.nodes.back().range)};
+}
+
+ProgramBuffer GraphInterface::expert_input(ValueId experts) const {
+  ProgramBuffer buffer = value(graph_.nodes[experts].inputs[0]);
+  buffer.name = fmt::format("routed_{}", experts);
+  return buffer;
+}
+
+ProgramBuffer GraphInterface::expert_output(ValueId experts) const {
+  const Node& node = graph_.nodes[experts];
+  return {fmt::format("expert_{}", experts), shape_.rows, node.width,
+          activation_encoding(node.as<Experts>()->inner.back())};
 }
 
 ProgramBuffer GraphInterface::rope_table(std::string_view function, const Rope& op) const {
@@ -53,9 +77,11 @@ ProgramBuffer GraphInterface::cached(ValueId attention, KvSide side, int head) c
   const Node& node = graph_.nodes[attention];
   const Attention& op = *node.as<Attention>();
   const bool keys = side == KvSide::Keys;
+  const std::vector<Range>& heads = keys ? op.keys : op.values;
+  const Range range = shape_.attention == AttentionForm::Whole ? hull(heads) : heads[head];
   // The HTP multiplies only by symmetric 8-bit operands.
   return {fmt::format("{}_{}_{}", keys ? "keys" : "values", node.layer, head), shape_.past, op.head_dim,
-          Encoding::symmetric((keys ? op.keys : op.values)[head].peak(), 8)};
+          Encoding::symmetric(range.peak(), 8)};
 }
 
 ProgramBuffer GraphInterface::fresh(ValueId attention, KvSide side, int head) const {

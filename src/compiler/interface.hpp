@@ -2,17 +2,11 @@
 
 #include <string>
 
-#include "graph/graph.hpp"
+#include "compiler/layout.hpp"
 #include "npu/program.hpp"
 
 // The tensors that pass between the host and the static graphs. Both sides take name, shape and encoding from here.
 namespace hexlm {
-
-/// A chunk's rows, and the cached rows before them.
-struct ChunkShape {
-  int rows = 0;
-  int past = 0;
-};
 
 enum class KvSide { Keys, Values };
 
@@ -20,8 +14,11 @@ class GraphInterface {
  public:
   GraphInterface(const Graph& graph, ChunkShape shape);
 
-  ProgramBuffer stream(int layer) const;
-  ProgramBuffer wanted_row() const;
+  const ChunkShape& shape() const { return shape_; }
+
+  ProgramBuffer value(ValueId id) const;
+  ProgramBuffer stream(int layer) const { return value(graph_.layer(layer).end - 1); }
+  ProgramBuffer wanted_rows() const;
   ProgramBuffer logits() const;
   ProgramBuffer cos(const Rope& op) const { return rope_table("cos", op); }
   ProgramBuffer sin(const Rope& op) const { return rope_table("sin", op); }
@@ -31,6 +28,10 @@ class GraphInterface {
   ProgramBuffer cached(ValueId attention, KvSide side, int head) const;
   ProgramBuffer fresh(ValueId attention, KvSide side, int head) const;
 
+  /// The rows that are routed to one expert of the node, and what it makes of them.
+  ProgramBuffer expert_input(ValueId experts) const;
+  ProgramBuffer expert_output(ValueId experts) const;
+
  private:
   ProgramBuffer rope_table(std::string_view function, const Rope& op) const;
 
@@ -39,8 +40,8 @@ class GraphInterface {
   float mask_depth_ = 0;
 };
 
-/// The encoding of a head's scores before scaling. It reaches so far below every row's best score that a masked one,
-/// which lands on its lowest value, gets no weight.
-Encoding score_encoding(const Attention& op, int head);
+/// The encoding of the scores of `count` heads before scaling. It reaches so far below every row's best score that a
+/// masked one, which lands on its lowest value, gets no weight.
+Encoding score_encoding(const Attention& op, int first_head, int count);
 
 }  // namespace hexlm

@@ -1,49 +1,25 @@
 #include "compiler/lower.hpp"
 
+#include <map>
 #include <set>
 
 #include "base/error.hpp"
 #include "compiler/lower_ops.hpp"
-#include "compiler/rules.hpp"
 
 namespace hexlm {
 namespace {
 
-/// For each layer and then the head, the context binary that holds it.
-std::vector<int> assign_shards(const Graph& graph, int64_t shard_bytes) {
-  std::vector<int> shards;
-  int shard = 0;
-  int64_t filled = 0;
-  for (int layer = 0; layer <= graph.layers(); ++layer) {
-    int64_t bytes = 0;
-    for (auto [id, end] = graph.layer(layer); id < end; ++id) {
-      for (const WeightId weight : weights_of(graph.nodes[id].op)) bytes += graph.weights[weight].data.data.size();
-    }
-    if (filled > 0 && filled + bytes > shard_bytes) {
-      ++shard;
-      filled = 0;
-    }
-    filled += bytes;
-    shards.push_back(shard);
-  }
-  return shards;
-}
-
 class ProgramWriter {
  public:
-  ProgramWriter(const Graph& graph, const LowerOptions& options)
-      : graph_(graph), options_(options), shards_(assign_shards(graph, options.shard_bytes)) {}
+  ProgramWriter(const Graph& graph, const Plan& plan) : graph_(graph), plan_(plan) {}
 
   Lowered run() && {
-    program().context = options_.context;
-    program().binaries = shards_.back() + 1;
+    program().context = plan_.layout.context;
+    program().binaries = static_cast<int>(plan_.shards.size());
     declare_caches();
-    add_schedule("prefill", options_.chunk);
-    add_schedule("decode", 1);
-    const GraphInterface interface(graph_, {1, 0});
-    program().head = {TakeRow{buffer(interface.stream(graph_.layers() - 1)), buffer(interface.wanted_row())},
-                      launch("head", graph_.layers(), graph_.layers() + 1, interface),
-                      ReadLogits{buffer(interface.logits())}};
+    for (const ChunkShape& shape : plan_.layout.shapes) add_schedule(shape);
+    for (const int rows : plan_.layout.head_rows()) add_head(rows);
+    std::ranges::stable_sort(lowered_.graphs, {}, &StaticGraph::context);
     return std::move(lowered_);
   }
 
@@ -53,14 +29,14 @@ class ProgramWriter {
   /// The buffer of that name, made long enough.
   BufferId buffer(const ProgramBuffer& wanted) {
     std::vector<ProgramBuffer>& buffers = program().buffers;
-    auto found = std::ranges::find(buffers, wanted.name, &ProgramBuffer::name);
-    if (found == buffers.end()) found = buffers.insert(found, wanted);
-    found->rows = std::max(found->rows, wanted.rows);
-    return static_cast<BufferId>(found - buffers.begin());
+    const auto [known, is_new] = buffer_ids_.try_emplace(wanted.name, buffers.size());
+    if (is_new) buffers.push_back(wanted);
+    buffers[known->second].rows = std::max(buffers[known->second].rows, wanted.rows);
+    return known->second;
   }
 
   void declare_caches() {
-    const GraphInterface interface(graph_, {0, options_.context});
+    const GraphInterface interface(graph_, {1, program().context, plan_.layout.shapes.front().attention});
     for (const ValueId id : graph_.attention_nodes()) {
       CacheBuffers cache;
       for (int head = 0; head < graph_.nodes[id].as<Attention>()->kv_heads; ++head) {
@@ -71,10 +47,10 @@ class ProgramWriter {
     }
   }
 
-  Launch launch(const std::string& name, int first, int end, const GraphInterface& interface) {
-    StaticGraph& lowered = lowered_.graphs.emplace_back(StaticGraph{name, shards_[first]});
-    lower_layers(graph_, first, end, interface, lowered);
-    Launch step{name, lowered.context};
+  Launch launch(StaticGraph graph, int context) {
+    StaticGraph& lowered = lowered_.graphs.emplace_back(std::move(graph));
+    lowered.context = context;
+    Launch step{lowered.name, context};
     for (const StaticTensor& tensor : lowered.tensors) {
       if (tensor.role != Role::Input && tensor.role != Role::Output) continue;
       (tensor.role == Role::Input ? step.inputs : step.outputs)
@@ -96,14 +72,48 @@ class ProgramWriter {
     }
   }
 
-  void add_schedule(std::string_view name, int rows) {
-    Schedule schedule{rows, options_.context - rows};
-    const GraphInterface interface(graph_, {schedule.rows, schedule.past});
+  /// All shapes share an expert's graph.
+  MixExperts mix(ValueId id, const GraphInterface& interface, int context) {
+    const Node& node = graph_.nodes[id];
+    std::vector<Launch>& experts = expert_launches_[id];
+    const GraphInterface routed(graph_, {Plan::kExpertRows, 0});
+    for (int expert = static_cast<int>(experts.size()); expert < graph_.nodes[node.inputs[1]].width; ++expert) {
+      StaticGraph lowered{.name = fmt::format("expert_{}_{}", node.layer, expert),
+                          .vtcm_megabytes = Plan::kExpertVtcmMegabytes};
+      lower_expert(graph_, id, expert, routed, lowered);
+      experts.push_back(launch(std::move(lowered), context));
+    }
+    return {.node = id,
+            .x = buffer(interface.value(node.inputs[0])),
+            .logits = buffer(interface.value(node.inputs[1])),
+            .onto = buffer(interface.value(stream_before_experts(graph_, id))),
+            .to = buffer(interface.stream(node.layer)),
+            .experts = experts};
+  }
+
+  void add_head(int rows) {
+    const GraphInterface interface(graph_, {rows, 0});
+    StaticGraph head{fmt::format("head{}", rows)};
+    lower_layers(graph_, graph_.layers(), graph_.layers() + 1, interface, head);
+    program().heads.push_back(
+        {rows,
+         0,
+         {TakeRows{buffer(interface.stream(graph_.layers() - 1)), buffer(interface.wanted_rows())},
+          launch(std::move(head), program().binaries - 1), ReadLogits{buffer(interface.logits())}}});
+  }
+
+  void add_schedule(const ChunkShape& shape) {
+    Schedule schedule{shape.rows, shape.past};
+    const GraphInterface interface(graph_, shape);
     schedule.steps.emplace_back(WriteEmbeddings{buffer(interface.stream(-1))});
     write_tables(interface, schedule.steps);
-    for (int first = 0, end = 0; first < graph_.layers(); first = end) {
-      while (end < graph_.layers() && shards_[end] == shards_[first]) ++end;
-      schedule.steps.emplace_back(launch(fmt::format("{}{}", name, shards_[first]), first, end, interface));
+    for (int first = 0, context = 0; first < graph_.layers();) {
+      if (first == plan_.shards[context].end) ++context;
+      const int end = end_of_graph(graph_, plan_.shards[context], first);
+      schedule.steps.emplace_back(launch(lower_part(graph_, plan_, shape, first, end), context));
+      if (const auto experts = experts_in(graph_, end - 1))
+        schedule.steps.emplace_back(mix(*experts, interface, context));
+      first = end;
     }
     for (const ValueId id : graph_.attention_nodes()) {
       for (int head = 0; head < graph_.nodes[id].as<Attention>()->kv_heads; ++head) {
@@ -117,54 +127,25 @@ class ProgramWriter {
   }
 
   const Graph& graph_;
-  LowerOptions options_;
-  std::vector<int> shards_;
+  const Plan& plan_;
   Lowered lowered_;
+  std::map<std::string, BufferId> buffer_ids_;
+  std::map<ValueId, std::vector<Launch>> expert_launches_;
 };
 
 }  // namespace
 
-LowerOptions LowerOptions::settled(const Graph& graph) const {
-  constexpr int kLeastContext = 8;
-  constexpr int kLeastChunk = 2;
-  constexpr int kMaskElements = kMaxMaskBytes / sizeof(uint16_t);
-  LowerOptions result = *this;
-  if (context == 0) result.context = std::min(kDefaultContext, graph.max_context);
-  const int most_context = std::min(graph.max_context, kMaskElements / kLeastChunk);
-  if (result.context < kLeastContext || result.context > most_context) {
-    throw Error("a context of {} tokens was asked for, but this model's must be from {} to {}", result.context,
-                kLeastContext, most_context);
-  }
-  const int most_chunk = std::min(result.context / 2, kMaskElements / result.context);
-  if (chunk == 0) result.chunk = std::min(kDefaultChunk, most_chunk);
-  if (result.chunk < kLeastChunk || result.chunk > most_chunk) {
-    throw Error("a chunk of {} rows was asked for, but in a context of {} it must be from {} to {}", result.chunk,
-                result.context, kLeastChunk, most_chunk)
-        .with_hint("a chunk takes at most half the context, and its attention mask at most 1 MiB.");
-  }
-  return result;
+StaticGraph lower_part(const Graph& graph, const Plan& plan, const ChunkShape& shape, int first, int end) {
+  StaticGraph lowered{.name = fmt::format("{}{}_{}", plan.layout.kind_of(shape.rows), shape.length(), first)};
+  lower_layers(graph, first, end, GraphInterface(graph, shape), lowered);
+  return lowered;
 }
 
-void check_can_lower(const Graph& graph) {
-  for (const Node& node : graph.nodes) {
-    if (node.as<Experts>() != nullptr) {
-      throw Error("{} has routed experts, which hexlm runs only on the CPU", node.name)
-          .with_hint("`hexlm quantize` writes a package for the CPU.");
-    }
-    const auto* linear = node.as<Linear>();
-    if (linear != nullptr && graph.weights[linear->weight].format == WeightFormat::Float) {
-      throw Error("{} is float, but the NPU takes int8 and LPBQ weights", graph.weights[linear->weight].name)
-          .with_hint("quantize with a recipe that leaves no matrix in float.");
-    }
-  }
-}
-
-Lowered lower(const Graph& graph, const LowerOptions& options) {
-  check_can_lower(graph);
+Lowered lower(const Graph& graph, const Plan& plan) {
   for (const Node& node : graph.nodes) {
     if (node.range.empty()) throw Error("{} has no calibrated range, which the NPU needs", node.name);
   }
-  return ProgramWriter(graph, options.settled(graph)).run();
+  return ProgramWriter(graph, plan).run();
 }
 
 }  // namespace hexlm

@@ -4,14 +4,12 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "compiler/rules.hpp"
-#include "compiler/writer.hpp"
+#include "compiler/limits.hpp"
+#include "compiler/lower_attention.hpp"
+#include "graph/routing.hpp"
 
 namespace hexlm {
 namespace {
-
-/// A value lives in one tensor, or in one for each head: the HTP schedules attention best head by head.
-using Parts = std::vector<TensorId>;
 
 /// A bias in the only unit that the HTP reads it in. Empty if it does not fit 32 bits.
 std::vector<int32_t> integer_bias(const Weight& weight, std::span<const float> bias, float input_scale) {
@@ -27,18 +25,22 @@ std::vector<int32_t> integer_bias(const Weight& weight, std::span<const float> b
 
 class OpLowering {
  public:
-  OpLowering(const Graph& graph, const GraphInterface& interface, StaticGraph& target)
-      : graph_(graph), interface_(interface), out_(target) {}
+  /// `nodes` are the graph's own, or an expert's. The value `first - 1` comes from `input`.
+  OpLowering(const Graph& graph, std::span<const Node> nodes, const GraphInterface& interface, StaticGraph& target,
+             ValueId first, const ProgramBuffer& input)
+      : graph_(graph), nodes_(nodes), interface_(interface), out_(target), attention_(interface, out_), id_(first) {
+    values_[first - 1] = {out_.input(input)};
+  }
 
-  void run(int first, int end) {
-    const bool is_head = first == graph_.layers();
-    values_[graph_.layer(first).first - 1] = {input(is_head ? interface_.wanted_row() : interface_.stream(first - 1))};
-    for (int layer = first; layer < end; ++layer) {
-      out_.enter_layer(layer);
-      const NodeSpan span = graph_.layer(layer);
-      for (id_ = span.first; id_ < span.end; ++id_) values_[id_] = std::visit(*this, node().op);
-      out_.expose(whole(span.end - 1), (is_head ? interface_.logits() : interface_.stream(layer)).name);
+  void run_up_to(ValueId end) {
+    for (; id_ < end; ++id_) {
+      out_.enter_layer(node().layer);
+      values_[id_] = std::visit(*this, node().op);
     }
+  }
+
+  void expose(ValueId value, const ProgramBuffer& buffer) {
+    if (out_[whole(value)].role != Role::Input) out_.expose(whole(value), buffer.name);
   }
 
   Parts operator()(const SelectRows& /*op*/) { return {operand(0)}; }
@@ -47,7 +49,7 @@ class OpLowering {
   Parts operator()(const Add& /*op*/) {
     const TensorId sum = finish({HtpOp::Add, {operand(0), operand(1)}});
     if (out_[operand(1)].role == Role::Internal) out_.expose(operand(1), fmt::format("added_{}", id_));
-    out_.expose(sum, fmt::format("sum_{}", id_));
+    out_.expose(sum, interface_.value(id_).name);
     return {sum};
   }
 
@@ -95,8 +97,8 @@ class OpLowering {
   /// x * cos + swapped(x) * sin, where the host has put the signs into sin.
   Parts operator()(const Rope& op) {
     const int pairs = graph_.ropes[op.spec].pairs();
-    const TensorId cos = input(interface_.cos(op));
-    const TensorId sin = input(interface_.sin(op));
+    const TensorId cos = out_.input(interface_.cos(op));
+    const TensorId sin = out_.input(interface_.sin(op));
     Parts parts = split(node().inputs[0], op.head_dim);
     for (size_t head = 0; head < parts.size(); ++head) {
       const TensorId x = parts[head];
@@ -113,20 +115,9 @@ class OpLowering {
   }
 
   Parts operator()(const Attention& op) {
-    const Parts keys = extend_cache(KvSide::Keys, split(node().inputs[1], op.head_dim));
-    const Parts values = extend_cache(KvSide::Values, split(node().inputs[2], op.head_dim));
-    const TensorId mask = input(interface_.mask(op));
-    Parts parts = split(node().inputs[0], op.head_dim);
-    for (int head = 0; head < op.heads; ++head) {
-      const int kv_head = head / (op.heads / op.kv_heads);
-      const Encoding scores = score_encoding(op, head);
-      TensorId x = out_.emit(name("scores", head), {HtpOp::MatMulTransposed, {parts[head], keys[kv_head]}}, scores,
-                             out_[mask].columns);
-      x = out_.emit(name("masked", head), {HtpOp::Add, {x, mask}}, scores);
-      x = out_.emit(name("shares", head), {.op = HtpOp::Softmax, .inputs = {x}, .factor = op.scale}, kUnitEncoding);
-      parts[head] = out_.emit(name("head", head), {HtpOp::MatMul, {x, values[kv_head]}}, encoding(), op.head_dim);
-    }
-    return parts;
+    const Parts keys = split(node().inputs[1], op.head_dim);
+    const Parts values = split(node().inputs[2], op.head_dim);
+    return attention_.run(id_, node(), split(node().inputs[0], op.head_dim), keys, values);
   }
 
   Parts operator()(const Gated& op) {
@@ -146,28 +137,24 @@ class OpLowering {
   }
 
  private:
-  const Node& node() const { return graph_.nodes[id_]; }
+  const Node& node() const { return nodes_[id_]; }
   Encoding encoding() const { return activation_encoding(node().range); }
   std::string name(std::string_view part) const { return fmt::format("{}:{}", node().name, part); }
   std::string name(std::string_view part, size_t head) const { return fmt::format("{}:{}{}", node().name, part, head); }
 
   TensorId finish(StaticNode last) { return out_.emit(node().name, std::move(last), encoding()); }
-  TensorId input(const ProgramBuffer& buffer) {
-    return out_.input(buffer.name, buffer.rows, buffer.columns, buffer.encoding);
-  }
   TensorId operand(size_t index) { return whole(node().inputs[index]); }
 
   TensorId whole(ValueId value) {
     Parts& parts = values_.at(value);
-    parts = {out_.join_columns(graph_.nodes[value].name, parts)};
+    parts = {out_.join_columns(nodes_[value].name, parts)};
     return parts[0];
   }
 
   /// In 8 bits, once for all its readers. So few steps can spare no headroom.
   TensorId narrowed(ValueId value) {
     if (!narrowed_.contains(value)) {
-      narrowed_[value] =
-          out_.emit("", {HtpOp::Convert, {whole(value)}}, Encoding::covering(graph_.nodes[value].range, 8));
+      narrowed_[value] = out_.emit("", {HtpOp::Convert, {whole(value)}}, Encoding::covering(nodes_[value].range, 8));
       out_.expose(narrowed_[value], fmt::format("narrowed_{}", value));
     }
     return narrowed_[value];
@@ -178,7 +165,7 @@ class OpLowering {
     const TensorId all = whole(value);
     Parts parts;
     for (int first = 0; first < out_[all].columns; first += width) {
-      parts.push_back(out_.slice(fmt::format("{}:part{}", graph_.nodes[value].name, parts.size()), all, first, width));
+      parts.push_back(out_.slice(fmt::format("{}:part{}", nodes_[value].name, parts.size()), all, first, width));
     }
     return parts;
   }
@@ -190,29 +177,46 @@ class OpLowering {
                              {x, out_.constant(name("padding"), out_[x].rows, missing, {0}, out_[x].encoding)});
   }
 
-  /// Hands each head's new rows to the host in 8 bits, and returns them behind the cached ones.
-  Parts extend_cache(KvSide side, Parts heads) {
-    for (int head = 0; head < std::ssize(heads); ++head) {
-      const ProgramBuffer cached = interface_.cached(id_, side, head);
-      const TensorId fresh = out_.emit("", {HtpOp::Convert, {heads[head]}}, cached.encoding);
-      out_.expose(fresh, interface_.fresh(id_, side, head).name);
-      heads[head] = out_.join_rows("all_" + cached.name, {input(cached), fresh});
-    }
-    return heads;
-  }
-
   const Graph& graph_;
+  std::span<const Node> nodes_;
   const GraphInterface& interface_;
   StaticWriter out_;
+  AttentionLowering attention_;
   std::map<ValueId, Parts> values_;
   std::map<ValueId, TensorId> narrowed_;
-  ValueId id_ = 0;
+  ValueId id_;
 };
 
 }  // namespace
 
 void lower_layers(const Graph& graph, int first, int end, const GraphInterface& interface, StaticGraph& target) {
-  OpLowering(graph, interface, target).run(first, end);
+  const bool is_head = first == graph.layers();
+  OpLowering lowering(graph, graph.nodes, interface, target, graph.layer(first).first,
+                      is_head ? interface.wanted_rows() : interface.stream(first - 1));
+  for (int layer = first; layer < end; ++layer) {
+    const ValueId last = graph.layer(layer).end - 1;
+    if (const Node& experts = graph.nodes[last - 1]; experts.as<Experts>() != nullptr) {
+      lowering.run_up_to(last - 1);
+      for (const ValueId id : {experts.inputs[0], experts.inputs[1], stream_before_experts(graph, last - 1)}) {
+        lowering.expose(id, interface.value(id));
+      }
+    } else {
+      lowering.run_up_to(last + 1);
+      lowering.expose(last, is_head ? interface.logits() : interface.value(last));
+    }
+  }
+}
+
+void lower_expert(const Graph& graph, ValueId experts, int expert, const GraphInterface& interface,
+                  StaticGraph& target) {
+  const std::vector<Node> nodes = expand_expert(graph, graph.nodes[experts], expert);
+  OpLowering lowering(graph, nodes, interface, target, 1, interface.expert_input(experts));
+  lowering.run_up_to(1 + Experts::kInnerNodes);
+  lowering.expose(Experts::kInnerNodes, interface.expert_output(experts));
+}
+
+ValueId stream_before_experts(const Graph& graph, ValueId experts) {
+  return std::ranges::min(graph.nodes[experts + 1].inputs);
 }
 
 }  // namespace hexlm

@@ -115,10 +115,13 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
 
 void check_rules(const std::vector<StaticGraph>& graphs, const std::vector<Weight>& weights, const Soc& soc,
                  bool share_weights) {
-  constexpr size_t kMaxLoadedGraphs = 256;  // the loader budgets each graph the whole VTCM
   if (share_weights && !soc.can_share_weights()) throw Error("graphs cannot share weights on {}", soc.name);
-  if (graphs.size() > kMaxLoadedGraphs)
-    throw Error("{} graphs are more than the {} that load", graphs.size(), kMaxLoadedGraphs);
+  int megabytes = 0;
+  for (const StaticGraph& graph : graphs) megabytes += loader_megabytes(graph.vtcm_megabytes);
+  if (megabytes > kMaxLoaderMegabytes) {
+    throw Error("the loader would set aside {} MiB for {} graphs, but has {}", megabytes, graphs.size(),
+                kMaxLoaderMegabytes);
+  }
   std::map<int, ContextLoad> contexts;
   for (const StaticGraph& graph : graphs) {
     check_shapes(graph, weights);

@@ -14,7 +14,8 @@ TensorId StaticWriter::declare(StaticTensor tensor) {
   return static_cast<TensorId>(graph_.tensors.size()) - 1;
 }
 
-TensorId StaticWriter::input(const std::string& name, int rows, int columns, Encoding encoding) {
+TensorId StaticWriter::input(const ProgramBuffer& buffer) {
+  const auto& [name, rows, columns, encoding] = buffer;
   const auto found = std::ranges::find(graph_.tensors, name, &StaticTensor::name);
   if (found != graph_.tensors.end()) return static_cast<TensorId>(found - graph_.tensors.begin());
   return declare({name, Role::Input, rows, columns, encoding});
@@ -34,29 +35,52 @@ TensorId StaticWriter::vector(std::string name, std::span<const float> values) {
 
 TensorId StaticWriter::emit(std::string name, StaticNode node, Encoding encoding, int columns) {
   const StaticTensor& first = graph_.tensors[node.inputs[0]];
-  node.output =
-      declare({std::move(name), Role::Internal, first.rows, columns == 0 ? first.columns : columns, encoding});
+  node.output = declare({std::move(name),
+                         Role::Internal,
+                         first.rows,
+                         columns == 0 ? first.columns : columns,
+                         encoding,
+                         {},
+                         first.planes});
   node.layer = layer_;
   return graph_.nodes.emplace_back(std::move(node)).output;
 }
 
 TensorId StaticWriter::slice(std::string name, TensorId whole, int first, int columns) {
   if (columns == graph_.tensors[whole].columns) return whole;
-  return emit(std::move(name), {.op = HtpOp::Slice, .inputs = {whole}, .first_column = first},
-              graph_.tensors[whole].encoding, columns);
+  return emit(std::move(name), {.op = HtpOp::Slice, .inputs = {whole}, .first = first}, graph_.tensors[whole].encoding,
+              columns);
 }
 
-TensorId StaticWriter::join_columns(std::string name, const std::vector<TensorId>& parts) {
+TensorId StaticWriter::join_columns(std::string name, const Parts& parts) {
   if (parts.size() == 1) return parts[0];
   int columns = 0;
   for (const TensorId part : parts) columns += graph_.tensors[part].columns;
   return emit(std::move(name), {HtpOp::JoinColumns, parts}, graph_.tensors[parts[0]].encoding, columns);
 }
 
-TensorId StaticWriter::join_rows(std::string name, const std::vector<TensorId>& parts) {
+TensorId StaticWriter::join_rows(std::string name, const Parts& parts) {
+  if (parts.size() == 1) return parts[0];
   const TensorId joined = emit(std::move(name), {HtpOp::JoinRows, parts}, graph_.tensors[parts[0]].encoding);
   for (const TensorId part : std::span(parts).subspan(1)) graph_.tensors[joined].rows += graph_.tensors[part].rows;
   return joined;
+}
+
+TensorId StaticWriter::stack(std::string name, const Parts& planes) {
+  if (planes.size() == 1) return planes[0];
+  const TensorId stacked = emit(std::move(name), {HtpOp::Stack, planes}, graph_.tensors[planes[0]].encoding);
+  graph_.tensors[stacked].planes = static_cast<int>(planes.size());
+  graph_.tensors[stacked].rows *= graph_.tensors[stacked].planes;
+  return stacked;
+}
+
+TensorId StaticWriter::pick(std::string name, TensorId whole, int first, int rows) {
+  if (rows == graph_.tensors[whole].rows) return whole;
+  const TensorId picked =
+      emit(std::move(name), {.op = HtpOp::Pick, .inputs = {whole}, .first = first}, graph_.tensors[whole].encoding);
+  graph_.tensors[picked].planes = 1;
+  graph_.tensors[picked].rows = rows;
+  return picked;
 }
 
 void StaticWriter::expose(TensorId id, std::string name) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "npu/program.hpp"
 #include "npu/static_graph.hpp"
 
 namespace hexlm {
@@ -13,6 +14,9 @@ Encoding activation_encoding(Range range);
 /// That of a probability, which the HTP prescribes.
 inline constexpr Encoding kUnitEncoding = {16, 1.0F / 65536, 0};
 
+/// A value lives in one tensor, or in one for each head: the HTP schedules attention best head by head.
+using Parts = std::vector<TensorId>;
+
 /// Appends to a static graph, and derives each output's shape.
 class StaticWriter {
  public:
@@ -22,19 +26,22 @@ class StaticWriter {
   void enter_layer(int layer) { layer_ = layer; }
 
   /// The input of that name, declared on first use.
-  TensorId input(const std::string& name, int rows, int columns, Encoding encoding);
+  TensorId input(const ProgramBuffer& buffer);
   TensorId constant(std::string name, int rows, int columns, std::vector<float> values, Encoding encoding);
 
   /// A row of constants, in the symmetric encoding that the HTP's norms need.
   TensorId vector(std::string name, std::span<const float> values);
 
-  /// A node whose output has the rows of its first input, and that input's columns unless `columns` is given.
+  /// A node whose output has the rows and planes of its first input, and that input's columns unless `columns` is
+  /// given.
   TensorId emit(std::string name, StaticNode node, Encoding encoding, int columns = 0);
 
   // These keep the encoding of their first operand.
   TensorId slice(std::string name, TensorId whole, int first, int columns);
-  TensorId join_columns(std::string name, const std::vector<TensorId>& parts);
-  TensorId join_rows(std::string name, const std::vector<TensorId>& parts);
+  TensorId join_columns(std::string name, const Parts& parts);
+  TensorId join_rows(std::string name, const Parts& parts);
+  TensorId stack(std::string name, const Parts& planes);
+  TensorId pick(std::string name, TensorId whole, int first, int rows);
 
   void expose(TensorId id, std::string name);
 

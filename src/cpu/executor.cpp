@@ -200,10 +200,10 @@ class CpuSequence final : public Sequence {
     return std::min({round_up(even, kWholeTiles), waiting, executor_.most_rows()});
   }
 
-  KvRows read_cache(int cache, int rows) const override { return executor_.cache(cache).read(rows); }
+  KvRows read_cache(int cache, int first, int rows) const override { return executor_.cache(cache).read(first, rows); }
 
-  void write_cache(int cache, const KvRows& rows) override {
-    executor_.cache(cache).write(machine_, 0, rows_of(rows.keys), rows_of(rows.values));
+  void write_cache(int cache, int first, const KvRows& rows) override {
+    executor_.cache(cache).write(machine_, first, rows_of(rows.keys), rows_of(rows.values));
   }
 
   void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {

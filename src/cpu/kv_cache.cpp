@@ -75,7 +75,7 @@ void KvCache::write(const Machine& machine, int first, Rows<const float> keys, R
   });
 }
 
-KvRows KvCache::read(int rows) const {
+KvRows KvCache::read(int first, int rows) const {
   KvRows out = {Matrix(rows, heads_ * head_dim_), Matrix(rows, heads_ * head_dim_)};
   for (int head = 0; head < heads_; ++head) {
     for (int row = 0; row < rows; ++row) {
@@ -85,9 +85,9 @@ KvRows KvCache::read(int rows) const {
           out.values.row(row)[head * head_dim_ + i] = real_value(source.value[i], source.value_scale);
         }
       };
-      if (storage_ == Storage::I8) copy(slot<int8_t>(head, row));
-      if (storage_ == Storage::F16) copy(slot<Half>(head, row));
-      if (storage_ == Storage::F32) copy(slot<float>(head, row));
+      if (storage_ == Storage::I8) copy(slot<int8_t>(head, first + row));
+      if (storage_ == Storage::F16) copy(slot<Half>(head, first + row));
+      if (storage_ == Storage::F32) copy(slot<float>(head, first + row));
     }
   }
   return out;

@@ -25,7 +25,7 @@ class KvCache {
   /// Replaces the rows from `first` on. Both inputs are [rows, kv_heads * head_dim].
   void write(const Machine& machine, int first, Rows<const float> keys, Rows<const float> values);
 
-  KvRows read(int rows) const;
+  KvRows read(int first, int rows) const;
 
  private:
   template <class T>

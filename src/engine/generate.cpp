@@ -99,6 +99,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& pr
   result.tokens.reserve(limit);
   result.logprobs.reserve(limit);
   Stepper stepper(sequence, prompt, limit, options.speculate);
+  const Burst clocks = sequence.burst();
   const Stopwatch watch;
   try {
     while (std::ssize(result.tokens) < limit) {

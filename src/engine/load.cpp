@@ -1,10 +1,12 @@
 #include "engine/load.hpp"
 
+#include "backend/hybrid.hpp"
 #include "base/error.hpp"
+#include "base/strings.hpp"
 #include "npu/emulator.hpp"
+#include "npu/qnn/hexagon.hpp"
 #include "npu/qnn/isolated.hpp"
 #include "npu/qnn/locate.hpp"
-#include "npu/runner.hpp"
 
 namespace hexlm {
 namespace {
@@ -15,11 +17,39 @@ const Soc& own_soc(const LoadOptions& options) {
   throw Error("this device's SoC, number {} to QNN, is not one that hexlm compiles for", id);
 }
 
-std::unique_ptr<Model> load_emulator(const Package& package, const Soc& soc, ThreadPool& pool) {
+std::unique_ptr<Model> load_emulator(const Package& package, const LoadOptions& options, ThreadPool& pool) {
+  const Soc& soc = choose_soc(package, options);
   Graph graph = package.graph();
   Program program = package.build(soc, graph).program;
-  Devices devices(program.binaries, std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool));
-  return make_program_model("emulator", std::move(graph), std::move(program), std::move(devices));
+  auto emulator = std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool);
+  return make_program_model("emulator", std::move(graph), std::move(program), std::move(emulator), options.npu_profile);
+}
+
+std::vector<fs::path> binaries_of(const Package& package, const Soc& soc, const Program& program) {
+  std::vector<fs::path> files;
+  while (std::ssize(files) < program.binaries) files.push_back(package.file(binary_file(soc.name, files.size())));
+  return files;
+}
+
+std::shared_ptr<Device> load_simulator(const Package& package, const NpuBuild& build, const qnn::Target& target,
+                                       Reporter& reporter) {
+  reporter.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", target.soc.name));
+  const std::vector<fs::path> binaries = binaries_of(package, target.soc, build.program);
+  std::vector<std::shared_ptr<Device>> contexts;
+  if (!build.shared_weights) {
+    for (const fs::path& file : binaries)
+      contexts.push_back(std::make_shared<qnn::IsolatedContext>(target, file, reporter));
+    return join_devices(build.program, contexts);
+  }
+  reporter.note(
+      "a PC cannot load binaries whose graphs share weights, so the graphs are compiled again from the package");
+  const Graph graph = package.graph();
+  const std::vector<StaticGraph> graphs = package.static_graphs(target.soc, graph);
+  for (int context = 0; context < build.program.binaries; ++context) {
+    contexts.push_back(
+        std::make_shared<qnn::IsolatedContext>(target, graphs_in(graphs, context), graph.weights, true, reporter));
+  }
+  return join_devices(build.program, contexts);
 }
 
 std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
@@ -27,34 +57,21 @@ std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& optio
   const qnn::Target target{qnn::locate(options.qnn_folder), soc};
   Graph graph = package.graph(WeightsWanted::EmbeddingsOnly);
   NpuBuild build = package.build(soc, graph);
-  const bool rebuilds = qnn::kHostCompiles && build.shared_weights;
-  std::vector<StaticGraph> graphs;
-  if (qnn::kHostCompiles)
-    reporter.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", soc.name));
-  if (rebuilds) {
-    reporter.note(
-        "a PC cannot load binaries whose graphs share weights, so the graphs are compiled again from the package");
-    graph = package.graph();
-    graphs = package.static_graphs(soc, graph);
+  std::shared_ptr<Device> device;
+  if (npu_is_simulated()) {
+    device = load_simulator(package, build, target, reporter);
+  } else {
+    // An older QNN may not even read what a binary says of itself.
+    qnn::check_can_load(qnn::Backend(target).version(), build.qnn_version);
+    device = std::make_shared<qnn::Hexagon>(target, binaries_of(package, soc, build.program), reporter);
   }
-  Devices devices;
-  for (int context = 0; context < build.program.binaries; ++context) {
-    const fs::path binary = package.file(binary_file(soc.name, context));
-    if (rebuilds) {
-      devices.push_back(std::make_shared<qnn::IsolatedContext>(target, graphs, context, graph.weights, true, reporter));
-    } else if (qnn::kHostCompiles) {
-      devices.push_back(std::make_shared<qnn::IsolatedContext>(target, binary, reporter));
-    } else {
-      devices.push_back(std::make_shared<qnn::Context>(target, map_file(binary)));
-    }
-  }
-  return make_program_model("npu", std::move(graph), std::move(build.program), std::move(devices));
+  return make_program_model("npu", std::move(graph), std::move(build.program), std::move(device), options.npu_profile);
 }
 
 /// Null, with a note that says why, if this device cannot use an NPU build of the package.
 std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
   if (package.socs().empty()) return nullptr;
-  if (qnn::kHostCompiles) {
+  if (npu_is_simulated()) {
     reporter.note("using the CPU, since this machine has no Hexagon NPU; --backend npu runs Qualcomm's simulator");
     return nullptr;
   }
@@ -69,20 +86,28 @@ std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& op
 
 }  // namespace
 
+bool npu_is_simulated() { return qnn::kHostCompiles && !qnn::has_dsp_driver(); }
+
 const Soc& choose_soc(const Package& package, const LoadOptions& options) {
   const std::vector<const Soc*> built = package.socs();
   const Soc* wanted = options.soc.empty() ? nullptr : &find_soc(options.soc);
-  if (!qnn::kHostCompiles && options.backend != BackendChoice::Emulator) wanted = &own_soc(options);
+  if (!npu_is_simulated() && options.backend != BackendChoice::Emulator) wanted = &own_soc(options);
   if (wanted == nullptr && !built.empty()) return *built.front();
   if (wanted != nullptr && std::ranges::count(built, wanted) > 0) return *wanted;
-  throw Error("{} was not compiled for {}", package.folder().string(), wanted == nullptr ? "any NPU" : wanted->name)
+  std::vector<std::string> names;
+  for (const Soc* soc : built) names.emplace_back(soc->name);
+  throw Error("{} was not compiled for {}{}", package.folder().string(), wanted == nullptr ? "any NPU" : wanted->name,
+              names.empty() ? "" : ", only for " + format_list(names))
       .with_hint("hexlm compile {} --soc {}", package.folder().string(), wanted == nullptr ? "SOC" : wanted->name);
 }
 
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter) {
-  if (options.backend == BackendChoice::Emulator) return load_emulator(package, choose_soc(package, options), pool);
+  if (options.backend == BackendChoice::Emulator) return load_emulator(package, options, pool);
   if (options.backend == BackendChoice::Npu) return load_npu(package, options, reporter);
+  if (options.backend == BackendChoice::Hybrid) {
+    return make_hybrid_model(load_npu(package, options, reporter), make_cpu_model(package.graph(), pool, options.cpu));
+  }
   if (options.backend == BackendChoice::Auto) {
     if (auto model = try_own_npu(package, options, reporter)) return model;
   }

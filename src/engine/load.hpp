@@ -1,18 +1,25 @@
 #pragma once
 
 #include "cpu/cpu.hpp"
+#include "npu/runner.hpp"
 #include "package/package.hpp"
 
 namespace hexlm {
 
-enum class BackendChoice { Auto, Cpu, Emulator, Npu };
+enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
 
 struct LoadOptions {
   BackendChoice backend = BackendChoice::Auto;
   std::string soc;      // whose build to use on a PC; by default the first
   fs::path qnn_folder;  // by default, as qnn::locate finds it
   CpuOptions cpu;
+  NpuProfile* npu_profile = nullptr;  // optional; must outlive the model
+
+  bool needs_qnn() const { return backend == BackendChoice::Npu || backend == BackendChoice::Hybrid; }
 };
+
+/// Whether `npu` is Qualcomm's simulator here, and not a real one.
+bool npu_is_simulated();
 
 /// The SoC whose build `emulator` and `npu` use: on a phone its own, on a PC the one asked for or else the first.
 /// Throws with the `compile` line to run if the package has no such build.

@@ -106,6 +106,11 @@ struct Experts {
   int chosen = 0;
   float margin = 0;  // how close to a chosen logit, relatively, another must be to take some of its weight
   Nonlinearity nonlinearity = Nonlinearity::Silu;
+
+  /// Calibrated: for each node of `expand_expert` but the first. All experts share them, so that one that calibration
+  /// hardly reaches has sound ones too.
+  std::vector<Range> inner;
+  static constexpr int kInnerNodes = 4;
 };
 
 using Op = std::variant<Embed, Linear, RmsNorm, LayerNorm, Rope, Attention, Add, Gated, SelectRows, Experts>;

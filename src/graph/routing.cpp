@@ -1,5 +1,7 @@
 #include "graph/routing.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 namespace hexlm {
@@ -22,6 +24,30 @@ void route(const Experts& op, std::span<const float> logits, std::span<Route> ro
     }
     routes[turn] = {best, 1 / sum};
   }
+}
+
+Matrix routed_rows(const Experts& op, int expert, const Matrix& x, const Matrix& logits) {
+  std::vector<Route> routes(op.chosen);
+  Matrix rows(0, x.columns);
+  for (int row = 0; row < x.rows; ++row) {
+    route(op, logits.row(row), routes);
+    if (std::ranges::count(routes, expert, &Route::expert) > 0) rows.append(x.row(row));
+  }
+  return rows;
+}
+
+std::vector<Node> expand_expert(const Graph& graph, const Node& node, int expert) {
+  const Experts& op = *node.as<Experts>();
+  const auto& [gate, up, down] = op.experts[expert];
+  const int inner = graph.weights[gate].rows;
+  const auto name = [&](const char* part) { return fmt::format("{}.experts.{}.{}", node.name, expert, part); };
+  std::vector<Node> nodes = {graph.nodes[node.inputs[0]],
+                             {name("gate"), Linear{gate}, {0}, node.layer, inner},
+                             {name("up"), Linear{up}, {0}, node.layer, inner},
+                             {name("gated"), Gated{op.nonlinearity}, {1, 2}, node.layer, inner},
+                             {name("down"), Linear{down}, {3}, node.layer, node.width}};
+  for (size_t i = 0; i < op.inner.size(); ++i) nodes.at(i + 1).range = op.inner[i];
+  return nodes;
 }
 
 }  // namespace hexlm

@@ -79,6 +79,8 @@ class WidthRule {
     const auto [x, logits] = inputs<2>();
     expect_equal(logits, std::ssize(op.experts), "router logits");
     if (op.chosen < 1 || op.chosen > logits) throw Error("cannot choose {} of {} experts", op.chosen, logits);
+    if (!node_.range.empty() || !op.inner.empty())
+      expect_equal(std::ssize(op.inner), Experts::kInnerNodes, "inner ranges");
     const int inner = weight(op.experts.front().gate).rows;
     for (const Expert& expert : op.experts) {
       expect_equal(project(expert.gate, x), inner, "gate channels");

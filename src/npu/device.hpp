@@ -1,12 +1,12 @@
 #pragma once
 
-#include <cstddef>
+#include <map>
 #include <memory>
 #include <span>
-#include <string_view>
+#include <string>
 #include <vector>
 
-#include "base/progress.hpp"
+#include "backend/backend.hpp"
 
 namespace hexlm {
 
@@ -16,22 +16,29 @@ struct Port {
   std::span<std::byte> bytes;
 };
 
+/// Sums of what a device measures, by its own labels.
+using Measurements = std::map<std::string, int64_t>;
+
 struct Ports {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  Measurements* measurements = nullptr;  // optional
 };
 
-/// The bytes for the tensor `name`. Throws unless there are exactly `size`: QNN would run on too few.
-std::span<std::byte> find_port(const std::vector<Port>& ports, std::string_view name, size_t size);
+/// The bytes for the tensor `name`, which is looked for at `likely` first. Throws unless there are exactly `size`: QNN
+/// would run on too few.
+std::span<std::byte> find_port(const std::vector<Port>& ports, std::string_view name, size_t size, size_t likely = 0);
 
-/// Executes the static graphs of one context.
+/// Executes static graphs, by name.
 class Device {
  public:
   virtual ~Device() = default;
   virtual void execute(std::string_view graph, const Ports& ports, Reporter& reporter) = 0;
-};
 
-/// One for each context of a program.
-using Devices = std::vector<std::shared_ptr<Device>>;
+  /// Memory that it reads and writes in place. It must not outlive the device.
+  virtual Buffer allocate(size_t bytes) { return Buffer(bytes); }
+
+  virtual Burst burst() { return nullptr; }
+};
 
 }  // namespace hexlm

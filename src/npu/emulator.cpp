@@ -24,8 +24,8 @@ class NodeEmulation {
   Matrix run(const std::vector<Weight>& weights) && {
     switch (node_.op) {
       case HtpOp::Conv: conv(weights[node_.weight]); break;
-      case HtpOp::MatMul: matmul(transposed(in(1))); break;
-      case HtpOp::MatMulTransposed: matmul(in(1)); break;
+      case HtpOp::MatMul:
+      case HtpOp::MatMulTransposed: matmul(); break;
       case HtpOp::RmsNorm:
       case HtpOp::LayerNorm: norm(); break;
       case HtpOp::Softmax: softmax(); break;
@@ -34,7 +34,9 @@ class NodeEmulation {
       case HtpOp::Convert: map(std::identity()); break;
       case HtpOp::Add: combine(std::plus<>()); break;
       case HtpOp::Multiply: combine(std::multiplies<>()); break;
-      case HtpOp::Slice: slice(); break;
+      case HtpOp::Slice: slice(0, node_.first); break;
+      case HtpOp::Pick: slice(node_.first, 0); break;
+      case HtpOp::Stack:
       case HtpOp::JoinColumns:
       case HtpOp::JoinRows: join(); break;
     }
@@ -83,9 +85,9 @@ class NodeEmulation {
     });
   }
 
-  void slice() {
+  void slice(int first_row, int first_column) {
     for_rows([&](int row, std::span<float> out) {
-      rescale(in(0).row(row).subspan(node_.first_column, out.size()), encoding_of(0).scale, out.data());
+      rescale(in(0).row(first_row + row).subspan(first_column, out.size()), encoding_of(0).scale, out.data());
     });
   }
 
@@ -97,7 +99,7 @@ class NodeEmulation {
           rescale(in(part).row(row), encoding_of(part).scale, next);
           next += in(part).columns;
         }
-        if (node_.op == HtpOp::JoinRows) row -= in(part).rows;
+        if (node_.op != HtpOp::JoinColumns) row -= in(part).rows;
       }
     });
   }
@@ -131,8 +133,22 @@ class NodeEmulation {
     });
   }
 
-  void matmul(const Matrix& b_transposed) {
-    multiply_floats(rows_of(in(0)), rows_of(b_transposed), writable_rows_of(out_), &pool_);
+  void matmul() {
+    const int planes = graph_.tensors[node_.output].planes;
+    const bool is_transposed = node_.op == HtpOp::MatMulTransposed;
+    const Matrix turned = is_transposed ? Matrix() : transposed(in(1));
+    for (int plane = 0; plane < planes; ++plane) {
+      const auto plane_of = [&](auto all) {
+        all.rows /= planes;
+        all.data = all.row(plane * all.rows);
+        return all;
+      };
+      const int depth = in(0).columns;
+      const Rows<const float> b =
+          is_transposed ? plane_of(rows_of(in(1)))
+                        : Rows<const float>{&turned.values[plane * depth], turned.rows, depth, size_t(turned.columns)};
+      multiply_floats(plane_of(rows_of(in(0))), b, plane_of(writable_rows_of(out_)), &pool_);
+    }
     for_rows([&](int /*row*/, std::span<float> out) {
       rescale(out, encoding_of(0).scale * encoding_of(1).scale, out.data());
     });
@@ -214,12 +230,6 @@ void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const
       if (--readers_left[input] == 0) values[input] = {};
     }
   }
-}
-
-const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name) {
-  const auto found = std::ranges::find(graphs, name, &StaticGraph::name);
-  if (found == graphs.end()) throw Error("the program launches the graph {}, which does not exist", name);
-  return *found;
 }
 
 Emulator::Emulator(std::vector<StaticGraph> graphs, std::vector<Weight> weights, ThreadPool& pool)

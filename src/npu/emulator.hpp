@@ -31,6 +31,4 @@ class Emulator final : public Device {
   ThreadPool& pool_;
 };
 
-const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name);
-
 }  // namespace hexlm

@@ -31,9 +31,22 @@ class StepRule {
            std::ranges::all_of(step.outputs, fits);
   }
 
+  bool operator()(const MixExperts& step) const {
+    const auto* op = step.node >= 0 && step.node < graph_.size() ? graph_.nodes[step.node].as<Experts>() : nullptr;
+    if (op == nullptr || step.experts.size() != op->experts.size()) return false;
+    const int width = graph_.nodes[step.node].width;
+    const auto fits = [&](const Launch& expert) {
+      return (*this)(expert) && expert.inputs.size() == 1 && expert.outputs.size() == 1 &&
+             copies(step.x, expert.inputs[0].buffer, 1) &&
+             holds(expert.outputs[0].buffer, expert.inputs[0].rows, width);
+    };
+    return holds(step.logits, rows_, static_cast<int>(op->experts.size())) && holds(step.onto, rows_, width) &&
+           holds(step.to, rows_, width) && std::ranges::all_of(step.experts, fits);
+  }
+
   bool operator()(const AppendRows& step) const { return copies(step.from, step.to, past_ + rows_); }
-  bool operator()(const TakeRow& step) const { return copies(step.from, step.to, 1); }
-  bool operator()(const ReadLogits& step) const { return holds(step.from, 1, graph_.vocabulary()); }
+  bool operator()(const TakeRows& step) const { return copies(step.from, step.to, rows_); }
+  bool operator()(const ReadLogits& step) const { return holds(step.from, rows_, graph_.vocabulary()); }
 
   bool holds(BufferId id, int rows, int width) const {
     return width > 0 && columns(id) == width && rows > 0 && program_.buffers[id].rows >= rows;
@@ -78,10 +91,42 @@ void check_caches(const Program& program, const Graph& graph) {
 
 }  // namespace
 
-const Schedule& Program::schedule_for(int past, int waiting) const {
+int Program::length_for(int rows) const {
+  int shortest = context;
+  for (const Schedule& schedule : schedules) {
+    // One with only a decode graph would read prompts row by row.
+    const bool is_whole =
+        schedule.rows > 1 && std::ranges::count(schedules, schedule.length() - 1, &Schedule::past) > 0;
+    if (is_whole && schedule.length() >= rows) shortest = std::min(shortest, schedule.length());
+  }
+  return shortest;
+}
+
+const Schedule& Program::schedule_for(int past, int waiting, int length) const {
   return *std::ranges::min_element(schedules, {}, [&](const Schedule& schedule) {
-    return std::tuple(schedule.past < past, std::max(0, waiting - schedule.rows), schedule.rows, schedule.past);
+    return std::tuple(schedule.past < past || schedule.length() > length, std::max(0, waiting - schedule.rows),
+                      schedule.rows, schedule.past);
   });
+}
+
+const Schedule& Program::head_for(int waiting) const {
+  return *std::ranges::min_element(
+      heads, {}, [&](const Schedule& head) { return std::pair(std::max(0, waiting - head.rows), head.rows); });
+}
+
+std::vector<const Launch*> Program::launches() const {
+  std::vector<const Launch*> all;
+  for (const auto* group : {&schedules, &heads}) {
+    for (const Schedule& schedule : *group) {
+      for (const Step& step : schedule.steps) {
+        if (const auto* launch = std::get_if<Launch>(&step)) all.push_back(launch);
+        if (const auto* mixture = std::get_if<MixExperts>(&step)) {
+          for (const Launch& expert : mixture->experts) all.push_back(&expert);
+        }
+      }
+    }
+  }
+  return all;
 }
 
 void check_program(const Program& program, const Graph& graph) {
@@ -101,9 +146,13 @@ void check_program(const Program& program, const Graph& graph) {
                   program.context);
     }
     reach = std::max(reach, schedule.past + 1);
-    const StepRule rule(program, graph, schedule.rows, schedule.past);
-    check_steps(schedule.steps, rule);
-    check_steps(program.head, rule);
+    check_steps(schedule.steps, StepRule(program, graph, schedule.rows, schedule.past));
+  }
+  if (program.heads.empty()) throw Error("the program has no head");
+  for (const Schedule& head : program.heads) {
+    if (head.rows < 1 || head.past != 0)
+      throw Error("the program has a head of {} rows after {}", head.rows, head.past);
+    check_steps(head.steps, StepRule(program, graph, head.rows, 0));
   }
   if (reach == 0 || reach < program.context) {
     throw Error("the program's schedules reach row {} of a context of {}", reach, program.context);

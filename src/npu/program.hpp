@@ -56,6 +56,18 @@ struct Launch {
   std::vector<Binding> outputs;
 };
 
+/// Routes each row of `x` by its `logits`, and gives `onto` plus the weighted outputs of its experts. An expert's graph
+/// is launched on the rows that are routed to it, as often as they need; the others' weights are not read.
+struct MixExperts {
+  static constexpr std::string_view kName = "mix_experts";
+  ValueId node = 0;
+  BufferId x = 0;
+  BufferId logits = 0;
+  BufferId onto = 0;
+  BufferId to = 0;
+  std::vector<Launch> experts;  // each with one input and one output
+};
+
 /// Copies the chunk's rows into a cache, behind the rows that it has.
 struct AppendRows {
   static constexpr std::string_view kName = "append";
@@ -63,9 +75,9 @@ struct AppendRows {
   BufferId to = 0;
 };
 
-/// Copies the row whose logits are wanted.
-struct TakeRow {
-  static constexpr std::string_view kName = "take_row";
+/// Copies the rows whose logits are wanted.
+struct TakeRows {
+  static constexpr std::string_view kName = "take_rows";
   BufferId from = 0;
   BufferId to = 0;
 };
@@ -75,13 +87,15 @@ struct ReadLogits {
   BufferId from = 0;
 };
 
-using Step = std::variant<WriteEmbeddings, WriteRope, WriteMask, Launch, AppendRows, TakeRow, ReadLogits>;
+using Step = std::variant<WriteEmbeddings, WriteRope, WriteMask, Launch, MixExperts, AppendRows, TakeRows, ReadLogits>;
 
 /// One way to run a chunk of up to `rows` rows after up to `past` cached ones.
 struct Schedule {
   int rows = 0;
   int past = 0;
   std::vector<Step> steps;
+
+  int length() const { return past + rows; }
 };
 
 /// One attention node's cache: a buffer for each KV head.
@@ -96,10 +110,19 @@ struct Program {
   std::vector<ProgramBuffer> buffers;
   std::vector<CacheBuffers> caches;
   std::vector<Schedule> schedules;
-  std::vector<Step> head;  // runs after a chunk, once for each row whose logits are wanted
+  std::vector<Schedule> heads;  // they run after a chunk, on the rows whose logits are wanted
 
-  /// The schedule for the next of `waiting` rows: the smallest that takes them all, or else the largest.
-  const Schedule& schedule_for(int past, int waiting) const;
+  /// The shortest of the schedules' lengths that holds so many rows. A sequence's cache is that long.
+  int length_for(int rows) const;
+
+  /// The schedule for the next of `waiting` rows: the smallest that takes them all, or else the largest. It is no
+  /// longer than `length`, which must come from `length_for`.
+  const Schedule& schedule_for(int past, int waiting, int length) const;
+
+  const Schedule& head_for(int waiting) const;
+
+  /// Of all schedules and heads.
+  std::vector<const Launch*> launches() const;
 };
 
 /// Throws unless every step stays inside its buffers, and the program fits the graph.

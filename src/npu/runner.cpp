@@ -1,17 +1,23 @@
 #include "npu/runner.hpp"
 
-#include <cstring>
 #include <mutex>
 
 #include "base/error.hpp"
+#include "graph/routing.hpp"
+#include "npu/memory.hpp"
 
 namespace hexlm {
 namespace {
 
 class ProgramModel final : public Model {
  public:
-  ProgramModel(std::string_view backend, Graph graph, Program program, Devices devices)
-      : backend_(backend), graph_(std::move(graph)), program_(std::move(program)), devices_(std::move(devices)) {
+  ProgramModel(std::string_view backend, Graph graph, Program program, std::shared_ptr<Device> device,
+               NpuProfile* profile)
+      : backend_(backend),
+        graph_(std::move(graph)),
+        program_(std::move(program)),
+        device_(std::move(device)),
+        profile_(profile) {
     check_program(program_, graph_);
   }
 
@@ -21,52 +27,34 @@ class ProgramModel final : public Model {
   std::unique_ptr<Sequence> start(int context) const override;
 
   const Program& program() const { return program_; }
+  Device& device() const { return *device_; }
 
-  void launch(const Launch& step, const Ports& ports, Reporter& reporter) const {
+  void launch(std::string_view graph, Ports ports, Reporter& reporter) const {
     const std::lock_guard lock(one_launch_);
-    devices_.at(step.context)->execute(step.graph, ports, reporter);
+    if (profile_ != nullptr) {
+      ports.measurements = &(*profile_)[std::string(graph.substr(0, graph.find('_')))];
+      ++(*ports.measurements)["launches"];
+    }
+    device_->execute(graph, ports, reporter);
   }
 
  private:
   std::string backend_;
   Graph graph_;
   Program program_;
-  Devices devices_;
+  std::shared_ptr<Device> device_;
+  NpuProfile* profile_;
   mutable std::mutex one_launch_;
-};
-
-/// A sequence's buffers.
-class Memory {
- public:
-  explicit Memory(const std::vector<ProgramBuffer>& buffers) : buffers_(buffers) {
-    for (const ProgramBuffer& buffer : buffers) storage_.emplace_back(buffer.rows * buffer.row_bytes());
-  }
-
-  const ProgramBuffer& operator[](BufferId id) const { return buffers_[id]; }
-
-  std::span<std::byte> rows(BufferId id, int first, int count) const {
-    return storage_[id].span().subspan(first * buffers_[id].row_bytes(), count * buffers_[id].row_bytes());
-  }
-  void write(BufferId id, int row, std::span<const float> values) const {
-    buffers_[id].encoding.encode(values, rows(id, row, 1).data());
-  }
-  void read(BufferId id, int row, std::span<float> values) const {
-    buffers_[id].encoding.decode(rows(id, row, 1).data(), values);
-  }
-
- private:
-  const std::vector<ProgramBuffer>& buffers_;
-  std::vector<Buffer> storage_;
 };
 
 /// Does the steps for one chunk. Rows past the chunk's end repeat its last row, and so stay in the calibrated ranges.
 struct StepRunner {
   const ProgramModel& model;
-  const Memory& memory;
+  const ProgramMemory& memory;
   const Schedule& schedule;
   const Chunk& chunk;
   Reporter& reporter;
-  int wanted_row = 0;
+  int first_wanted = 0;  // these two for a head
   std::span<float> logits;
 
   int source_of(int row) const { return std::min(row, chunk.rows() - 1); }
@@ -119,48 +107,105 @@ struct StepRunner {
       for (const auto& [buffer, rows] : bindings) ports.push_back({memory[buffer].name, memory.rows(buffer, 0, rows)});
       return ports;
     };
-    model.launch(step, {bind(step.inputs), bind(step.outputs)}, reporter);
+    model.launch(step.graph, {bind(step.inputs), bind(step.outputs)}, reporter);
   }
 
-  void operator()(const AppendRows& step) const {
-    std::ranges::copy(memory.rows(step.from, 0, chunk.rows()), memory.rows(step.to, chunk.past, chunk.rows()).begin());
+  void operator()(const MixExperts& step) const {
+    const Experts& op = *model.graph().nodes[step.node].as<Experts>();
+    std::vector<std::vector<Member>> members(op.experts.size());
+    std::vector<float> scores(op.experts.size());
+    std::vector<Route> routes(op.chosen);
+    Matrix sums(chunk.rows(), memory[step.to].columns);
+    for (int row = 0; row < chunk.rows(); ++row) {
+      memory.read(step.onto, row, sums.row(row));
+      memory.read(step.logits, row, scores);
+      route(op, scores, routes);
+      for (const Route& chosen : routes) members[chosen.expert].push_back({row, chosen.weight});
+    }
+    for (size_t expert = 0; expert < members.size(); ++expert) {
+      const size_t room = step.experts[expert].inputs[0].rows;
+      for (std::span left = members[expert]; !left.empty(); left = left.subspan(std::min(room, left.size()))) {
+        add_expert(step.experts[expert], step.x, left.first(std::min(room, left.size())), sums);
+      }
+    }
+    for (int row = 0; row < schedule.rows; ++row) memory.write(step.to, row, sums.row(source_of(row)));
   }
 
-  void operator()(const TakeRow& step) const {
-    std::ranges::copy(memory.rows(step.from, wanted_row, 1), memory.rows(step.to, 0, 1).begin());
+  void operator()(const AppendRows& step) const { memory.copy(step.from, 0, step.to, chunk.past, chunk.rows()); }
+
+  void operator()(const TakeRows& step) const {
+    for (int row = 0; row < schedule.rows; ++row) memory.copy(step.from, source_of(first_wanted + row), step.to, row);
   }
 
-  void operator()(const ReadLogits& step) const { memory.read(step.from, 0, logits); }
+  void operator()(const ReadLogits& step) const {
+    const size_t width = memory[step.from].columns;
+    for (int row = 0; row * width < logits.size(); ++row)
+      memory.read(step.from, row, logits.subspan(row * width, width));
+  }
+
+  struct Member {
+    int row;
+    float weight;
+  };
+
+  void add_expert(const Launch& expert, BufferId x, std::span<const Member> members, Matrix& sums) const {
+    const auto [input, room] = expert.inputs[0];
+    for (int row = 0; row < room; ++row) memory.copy(x, members[row % members.size()].row, input, row);
+    (*this)(expert);
+    std::vector<float> output(sums.columns);
+    for (int row = 0; row < std::ssize(members); ++row) {
+      memory.read(expert.outputs[0].buffer, row, output);
+      const std::span sum = sums.row(members[row].row);
+      for (size_t i = 0; i < sum.size(); ++i) sum[i] += members[row].weight * output[i];
+    }
+  }
+
+  void run() const {
+    for (const Step& step : schedule.steps) std::visit(*this, step);
+  }
 };
 
 class ProgramSequence final : public Sequence {
  public:
   ProgramSequence(const ProgramModel& model, int context)
-      : Sequence(model.graph(), context), model_(model), program_(model.program()), memory_(program_.buffers) {}
+      : Sequence(model.graph(), context),
+        model_(model),
+        program_(model.program()),
+        length_(program_.length_for(context)),
+        memory_(program_, length_, model.device()) {}
+
+  Burst burst() const override { return model_.device().burst(); }
 
  private:
   int chunk_rows(int past, int waiting) const override {
-    return std::min(waiting, program_.schedule_for(past, waiting).rows);
+    return std::min(waiting, program_.schedule_for(past, waiting, length_).rows);
   }
 
   void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
-    StepRunner runner{model_, memory_, program_.schedule_for(chunk.past, chunk.rows()), chunk, reporter};
-    for (const Step& step : runner.schedule.steps) std::visit(runner, step);
+    StepRunner{model_, memory_, program_.schedule_for(chunk.past, chunk.rows(), length_), chunk, reporter}.run();
     const size_t vocabulary = model_.graph().vocabulary();
-    for (int wanted = 0; wanted < chunk.logit_rows; ++wanted) {
-      runner.wanted_row = chunk.rows() - chunk.logit_rows + wanted;
-      runner.logits = logits.subspan(wanted * vocabulary, vocabulary);
-      for (const Step& step : program_.head) std::visit(runner, step);
+    for (int left = chunk.logit_rows; left > 0;) {
+      const Schedule& head = program_.head_for(left);
+      const int rows = std::min(left, head.rows);
+      StepRunner{model_,
+                 memory_,
+                 head,
+                 chunk,
+                 reporter,
+                 chunk.rows() - left,
+                 logits.last(left * vocabulary).first(rows * vocabulary)}
+          .run();
+      left -= rows;
     }
   }
 
-  KvRows read_cache(int cache, int rows) const override {
+  KvRows read_cache(int cache, int first, int rows) const override {
     const auto gather = [&](const std::vector<BufferId>& heads) {
       const int width = memory_[heads[0]].columns;
       Matrix all(rows, width * static_cast<int>(heads.size()));
       for (int row = 0; row < rows; ++row) {
         for (size_t head = 0; head < heads.size(); ++head) {
-          memory_.read(heads[head], row, all.row(row).subspan(head * width, width));
+          memory_.read(heads[head], first + row, all.row(row).subspan(head * width, width));
         }
       }
       return all;
@@ -168,12 +213,12 @@ class ProgramSequence final : public Sequence {
     return {gather(program_.caches[cache].keys), gather(program_.caches[cache].values)};
   }
 
-  void write_cache(int cache, const KvRows& rows) override {
+  void write_cache(int cache, int first, const KvRows& rows) override {
     const auto scatter = [&](const Matrix& all, const std::vector<BufferId>& heads) {
       const int width = memory_[heads[0]].columns;
       for (int row = 0; row < all.rows; ++row) {
         for (size_t head = 0; head < heads.size(); ++head) {
-          memory_.write(heads[head], row, all.row(row).subspan(head * width, width));
+          memory_.write(heads[head], first + row, all.row(row).subspan(head * width, width));
         }
       }
     };
@@ -183,7 +228,8 @@ class ProgramSequence final : public Sequence {
 
   const ProgramModel& model_;
   const Program& program_;
-  Memory memory_;
+  int length_;
+  ProgramMemory memory_;
 };
 
 std::unique_ptr<Sequence> ProgramModel::start(int context) const {
@@ -194,10 +240,25 @@ std::unique_ptr<Sequence> ProgramModel::start(int context) const {
   return std::make_unique<ProgramSequence>(*this, context);
 }
 
+struct JoinedDevices final : Device {
+  void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override {
+    homes.at(std::string(graph))->execute(graph, ports, reporter);
+  }
+
+  std::map<std::string, std::shared_ptr<Device>> homes;
+};
+
 }  // namespace
 
-std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program, Devices devices) {
-  return std::make_unique<ProgramModel>(backend, std::move(graph), std::move(program), std::move(devices));
+std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& contexts) {
+  const auto joined = std::make_shared<JoinedDevices>();
+  for (const Launch* launch : program.launches()) joined->homes[launch->graph] = contexts.at(launch->context);
+  return joined;
+}
+
+std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program,
+                                          std::shared_ptr<Device> device, NpuProfile* profile) {
+  return std::make_unique<ProgramModel>(backend, std::move(graph), std::move(program), std::move(device), profile);
 }
 
 }  // namespace hexlm

@@ -6,8 +6,15 @@
 
 namespace hexlm {
 
-/// A model that interprets the program, and leaves its launches to the devices, one at a time.
-/// Of the graph's weights it needs only the embedding table.
-std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program, Devices devices);
+/// By kind of graph, such as "decode1024": its "launches", and what the device measured in them.
+using NpuProfile = std::map<std::string, Measurements, std::less<>>;
+
+/// A model that interprets the program, and leaves its launches to the device, one at a time.
+/// Of the graph's weights it needs only the embedding table. A profile must outlive it.
+std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program,
+                                          std::shared_ptr<Device> device, NpuProfile* profile = nullptr);
+
+/// Passes each of the program's launches on to the device of its context.
+std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& contexts);
 
 }  // namespace hexlm

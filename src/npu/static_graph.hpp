@@ -25,6 +25,7 @@ struct StaticTensor {
   int columns = 0;
   Encoding encoding;
   std::vector<float> constant;  // real values; a single one stands for all
+  int planes = 1;               // its rows are this many matrices, one after another
 
   size_t size() const { return static_cast<size_t>(rows) * columns; }
   size_t bytes() const { return size() * encoding.bytes(); }
@@ -35,17 +36,19 @@ struct StaticTensor {
 
 enum class HtpOp {
   Conv,              // (x): times `weight`, which is extended by zeros to the width of x, plus `bias`
-  MatMul,            // (a, b)
+  MatMul,            // (a, b), plane by plane
   MatMulTransposed,  // (a, b): a times the transpose of b
   RmsNorm,           // (x, gain), with `factor` as epsilon
   LayerNorm,         // (x, gain, bias), likewise
   Softmax,           // (x), of x * `factor`
   Sigmoid,           // (x)
   Gelu,              // (x)
-  Add,               // (a, b), where b may be one row
+  Add,               // (a, b), where b may be one row or one plane
   Multiply,          // (a, b), likewise
   Convert,           // (x), to the output's encoding
-  Slice,             // (x): the columns from `first_column`
+  Slice,             // (x): the columns from `first`
+  Pick,              // (x): the rows from `first`, which lie in one plane
+  Stack,             // (planes...)
   JoinColumns,       // (parts...)
   JoinRows,          // (parts...)
 };
@@ -61,7 +64,7 @@ struct StaticNode {
   WeightId weight = kNoWeight;  // in Graph::weights
   std::vector<int32_t> bias;    // empty, or for each channel, in units of the input's scale times the channel's
   float factor = 0;
-  int first_column = 0;
+  int first = 0;
 };
 
 struct StaticGraph {
@@ -69,10 +72,16 @@ struct StaticGraph {
   int context = 0;  // the binary that holds it
   std::vector<StaticTensor> tensors;
   std::vector<StaticNode> nodes;
+  int vtcm_megabytes = 0;  // of the NPU's own memory that it may use; 0 for all
 
   /// "layer 3, model.layers.3.mlp.up_proj (conv)".
   std::string describe(const StaticNode& node) const;
 };
+
+const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name);
+
+/// Those of one binary, in a list that is in the order of the binaries.
+std::span<const StaticGraph> graphs_in(const std::vector<StaticGraph>& graphs, int context);
 
 /// Throws unless every node's operands exist and have shapes that fit, so that neither interpreter has to check.
 void check_shapes(const StaticGraph& graph, const std::vector<Weight>& weights);

@@ -10,7 +10,7 @@
 namespace hexlm {
 namespace {
 
-constexpr int kFeedFields = 3;  // restarts, rows, logit rows
+constexpr int kFeedFields = 3;  // 1 if it restarts, or else minus the rows that it rewinds; its rows; its logit rows
 
 template <class T>
 std::vector<T> values_of(const TensorMap& tensors, const std::string& name, DType dtype) {
@@ -29,9 +29,9 @@ Recording recording_of(const TensorMap& tensors) {
   for (size_t i = 0; i + kFeedFields <= feeds.size(); i += kFeedFields) {
     const int length = feeds[i + 1];
     const int logit_rows = feeds[i + 2];
-    if (logit_rows < 0 || logit_rows > length || length > fed.end() - next)
+    if (logit_rows < 0 || logit_rows > length || feeds[i] < -std::ssize(fed) || length > fed.end() - next)
       throw Error("its feeds do not fit its tokens");
-    recording.script.push_back({feeds[i] != 0, {next, next + length}, logit_rows});
+    recording.script.push_back({feeds[i] > 0, {next, next + length}, logit_rows, std::max(0, -feeds[i])});
     next += length;
     rows += logit_rows;
   }
@@ -47,14 +47,14 @@ void play(const Model& model, const Script& script, Reporter& reporter,
   int longest = 1;
   int length = 0;
   for (const Feed& feed : script) {
-    length = (feed.restarts ? 0 : length) + static_cast<int>(feed.tokens.size());
+    length = (feed.restarts ? 0 : length - feed.rewinds) + static_cast<int>(feed.tokens.size());
     longest = std::max(longest, length);
   }
   const std::unique_ptr<Sequence> sequence = model.start(std::min(longest, model.max_context()));
   const size_t vocabulary = model.graph().vocabulary();
   int first_row = 0;
   for (const Feed& feed : script) {
-    if (feed.restarts) sequence->truncate(0);
+    sequence->truncate(feed.restarts ? 0 : sequence->length() - feed.rewinds);
     const int fitting = std::min<int>(feed.tokens.size(), sequence->context() - sequence->length());
     const int wanted = std::max<int>(0, feed.logit_rows - (std::ssize(feed.tokens) - fitting));
     if (fitting > 0) {
@@ -124,7 +124,8 @@ void Recording::write(const fs::path& path) const {
   std::vector<int32_t> feeds;
   Tokens fed;
   for (const Feed& feed : script) {
-    feeds.insert(feeds.end(), {feed.restarts ? 1 : 0, static_cast<int32_t>(feed.tokens.size()), feed.logit_rows});
+    feeds.insert(feeds.end(),
+                 {feed.restarts ? 1 : -feed.rewinds, static_cast<int32_t>(feed.tokens.size()), feed.logit_rows});
     fed.insert(fed.end(), feed.tokens.begin(), feed.tokens.end());
   }
   const Shape answers = {std::ssize(tokens) / kept, kept};

@@ -12,6 +12,7 @@ struct Feed {
   bool restarts = false;  // on an empty sequence, or else behind the feed before
   Tokens tokens;
   int logit_rows = 1;
+  int rewinds = 0;  // rows to forget first
 };
 
 using Script = std::vector<Feed>;

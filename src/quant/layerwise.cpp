@@ -257,7 +257,9 @@ class LayerwiseRounding {
     for (const Track& track : actual_) add_gram(common, rows_of(transposed(track[node.inputs[0]])), pool_);
     for (int index = 0; index < std::ssize(op.experts); ++index) {
       const Expert& expert = op.experts[index];
-      const Matrix x = routed_rows(node, index);
+      Matrix x(0, node.width);
+      for (const Track& track : actual_)
+        x.append(routed_rows(op, index, track[node.inputs[0]], track[node.inputs[1]]).values);
       Matrix gram(node.width, node.width);
       add_scaled(gram, common, 0.1F * static_cast<float>(op.chosen) / static_cast<float>(op.experts.size()));
       add_gram(gram, rows_of(transposed(x)), pool_);
@@ -274,22 +276,6 @@ class LayerwiseRounding {
       round(expert.down, transposed(damped_cholesky(gram, damping, pool_)), Matrix(node.width, inner.columns));
       progress.advance(0);
     }
-  }
-
-  Matrix routed_rows(const Node& node, int expert) const {
-    const Experts& op = *node.as<Experts>();
-    std::vector<Route> routes(op.chosen);
-    Matrix rows(0, node.width);
-    for (const Track& track : actual_) {
-      const Matrix& x = track[node.inputs[0]];
-      for (int row = 0; row < x.rows; ++row) {
-        route(op, track[node.inputs[1]].row(row), routes);
-        if (std::ranges::count(routes, expert, &Route::expert) == 0) continue;
-        rows.values.insert(rows.values.end(), x.row(row).begin(), x.row(row).end());
-        ++rows.rows;
-      }
-    }
-    return rows;
   }
 
   void round(WeightId id, const Matrix& upper, Matrix offsets, std::span<const OutputBlock> outputs = {}) {

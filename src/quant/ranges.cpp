@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "cpu/products.hpp"
+#include "graph/routing.hpp"
 #include "quant/walk.hpp"
 
 namespace hexlm {
@@ -56,6 +57,23 @@ void include_top_scores(Attention& op, const Matrix& queries, const Matrix& keys
   });
 }
 
+void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matrix& logits, ThreadPool& pool) {
+  Experts& op = std::get<Experts>(node.op);
+  op.inner.resize(Experts::kInnerNodes);
+  for (int expert = 0; expert < std::ssize(op.experts); ++expert) {
+    const std::vector<Node> nodes = expand_expert(graph, node, expert);
+    std::vector<Matrix> values(nodes.size());
+    values[0] = routed_rows(op, expert, x, logits);
+    if (values[0].rows == 0) values[0].append(x.row(x.rows - 1));  // its weights may be larger than the others'
+    for (size_t id = 1; id < nodes.size(); ++id) {
+      Operands inputs;
+      for (const ValueId input : nodes[id].inputs) inputs.push_back(&values[input]);
+      values[id] = evaluate(graph, nodes[id], inputs, {}, pool, LinearInputs::Int8);
+      include_head(op.inner[id - 1], values[id].values, 0);
+    }
+  }
+}
+
 }  // namespace
 
 void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, const Matrix& output, ThreadPool& pool) {
@@ -72,6 +90,7 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
     include_heads(op->values, graph, graph.nodes[node.inputs[2]], *inputs[2], op->head_dim);
     include_top_scores(*op, *inputs[0], *inputs[1], pool);
   }
+  if (node.as<Experts>() != nullptr) include_experts(graph, node, *inputs[0], *inputs[1], pool);
 }
 
 void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter) {

@@ -1,175 +1,32 @@
 #include "toolchain/compile.hpp"
 
 #include "base/error.hpp"
-#include "compiler/rules.hpp"
-#include "cpu/cpu.hpp"
+#include "base/strings.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
-#include "npu/qnn/isolated.hpp"
 #include "npu/qnn/locate.hpp"
 #include "npu/runner.hpp"
-#include "verify/passages.hpp"
-#include "verify/probes.hpp"
-#include "verify/simulation.hpp"
+#include "toolchain/build.hpp"
 
 namespace hexlm {
 namespace {
 
-using Costs = std::map<std::string, qnn::GraphCost>;
-
-qnn::GraphCost total_cost(const std::vector<Step>& steps, const Costs& costs) {
-  qnn::GraphCost total;
-  for (const Step& step : steps) {
-    const auto* launch = std::get_if<Launch>(&step);
-    if (launch == nullptr) continue;
-    const qnn::GraphCost& cost = costs.at(launch->graph);
-    total.cycles += cost.cycles;
-    total.traffic.read += cost.traffic.read;
-    total.traffic.spilled += cost.traffic.spilled;
-  }
-  return total;
+LayoutOptions layout_for_soc(const CompileOptions& options) {
+  LayoutOptions layout = options.layout;
+  layout.share_weights = layout.share_weights && find_soc(options.soc).can_share_weights();
+  return layout;
 }
 
-/// One SoC's build, step by step. A step that finds the build wrong throws an Error of kind Unverified.
-class Build {
- public:
-  Build(const Quantized& model, const qnn::Target& target, const CompileOptions& options, const Draft& draft,
-        ThreadPool& pool, Reporter& reporter)
-      : model_(model),
-        target_(target),
-        draft_(draft),
-        pool_(pool),
-        reporter_(reporter),
-        share_weights_(options.share_weights && target.soc.can_share_weights()),
-        lowered_(lower(model.graph, options.lower)),
-        report_{.model = model.provenance.model,
-                .soc = std::string(target.soc.name),
-                .context = program().context,
-                .chunk = prefill().rows,
-                .incoherent = model.provenance.incoherent,
-                .max_kl = options.max_kl} {
-    check_rules(lowered_.graphs, model.graph.weights, target.soc, share_weights_);
-  }
+qnn::Target find_compiler(const CompileOptions& options) {
+  const Soc& soc = find_soc(options.soc);
+  if (qnn::kHostCompiles) return {qnn::locate(options.qnn_folder), soc};
+  throw Error("Qualcomm's compiler runs only on x86-64 Linux, WSL2 included")
+      .with_hint("`hexlm quantize` works here; compile its package on such a machine.");
+}
 
-  Report& report() { return report_; }
-
-  void check_emulator() {
-    const std::unique_ptr<Model> emulator = make_emulator_model(model_.graph, lowered_, pool_);
-    const std::unique_ptr<Model> cpu = make_cpu_model(model_.graph, pool_, {.float_activations = true});
-    if (model_.reference) {
-      report_.with_float = model_.reference->compare(*emulator, reporter_);
-    } else {
-      reporter_.note("the weights came quantized, so there is no float model to compare the build with");
-    }
-    if (report_.with_float && report_.with_float->kl > report_.max_kl) {
-      throw Error(
-          "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone "
-          "cause {:.4f}. More bits (--recipe) lower that part, and other text (--calibration) the rest",
-          report_.with_float->kl, report_.max_kl, model_.reference->compare(*cpu, reporter_).kl)
-          .with_kind(ErrorKind::Unverified);
-    }
-    // The simulator gets the same program as the emulator, so only this can find a fault in the program.
-    const Script script = context_script(model_.codec, program().context, prefill().rows);
-    report_.kl_from_cpu = Recording::make(*cpu, script, reporter_).compare(*emulator, reporter_).worst_phase_kl;
-    if (*report_.kl_from_cpu > report_.max_kl_from_cpu()) {
-      throw Error(
-          "on the same weights, the emulator's KL divergence from the CPU is {:.4f}, above the limit of {}: the "
-          "static ranges, calibrated on {}, do not fit ordinary text",
-          *report_.kl_from_cpu, report_.max_kl_from_cpu(), model_.provenance.calibration)
-          .with_kind(ErrorKind::Unverified);
-    }
-  }
-
-  /// The graphs that are executed are the very ones that are then saved.
-  void compile_and_simulate() {
-    Simulation simulation(model_.graph, lowered_, probe_script(model_.codec, program().context, prefill().rows), pool_);
-    Costs costs;
-    for (int context = 0; context < program().binaries; ++context) {
-      const auto compiled = compile_context(target_, context, costs);
-      report_.qnn_version = compiled->qnn_version();
-      simulation.run_next(compiled, reporter_);
-      report_.layers = simulation.errors();
-      require_layers_agree();
-      const std::string name = binary_file(report_.soc, context);
-      compiled->save(draft_.file(name), reporter_);
-      const Bytes binary = map_file(draft_.file(name));
-      report_.binaries.push_back({name, binary.size(), hash_bytes(binary.span())});
-    }
-    probes_ = simulation.answers();
-    report_.estimate.decode_read_bytes =
-        total_cost(decode().steps, costs).traffic.read + total_cost(program().head, costs).traffic.read;
-    report_.estimate.prefill_spilled_bytes = total_cost(prefill().steps, costs).traffic.spilled;
-  }
-
-  void execute_binaries() {
-    if (share_weights_) return;
-    Devices devices;
-    for (const BinaryRecord& binary : report_.binaries) {
-      devices.push_back(std::make_shared<qnn::IsolatedContext>(target_, draft_.file(binary.file), reporter_));
-    }
-    replay_probes(probes_, *make_program_model("npu", model_.graph, program(), std::move(devices)), reporter_);
-    for (BinaryRecord& binary : report_.binaries) binary.executed = true;
-  }
-
-  void estimate_cycles() {
-    const qnn::Target stand_in{target_.qnn_folder, target_.soc.stand_in_for_cycles()};
-    reporter_.note(fmt::format("estimating cycles, which QNN does only for {}", stand_in.soc.name));
-    Costs costs;
-    for (int context = 0; context < program().binaries; ++context) compile_context(stand_in, context, costs);
-    report_.estimate.cycles_soc = stand_in.soc.name;
-    report_.estimate.prefill_cycles_per_token = total_cost(prefill().steps, costs).cycles / prefill().rows;
-    report_.estimate.decode_cycles_per_token =
-        total_cost(decode().steps, costs).cycles + total_cost(program().head, costs).cycles;
-  }
-
-  void write() const {
-    const auto path_of = [&](const char* name) { return draft_.file(build_file(report_.soc, name)); };
-    write_file(path_of(kProgramFile), format_document(NpuBuild{report_.qnn_version, share_weights_, program()}));
-    write_file(path_of(kStaticGraphsFile), format_document(lowered_.graphs));
-    probes_.write(path_of(kProbesFile));
-    write_report(report_, path_of(kProgramFile).parent_path());
-  }
-
- private:
-  const Program& program() const { return lowered_.program; }
-  const Schedule& prefill() const { return program().schedule_for(0, program().context); }
-  const Schedule& decode() const { return program().schedule_for(program().context - 1, 1); }
-
-  std::shared_ptr<qnn::IsolatedContext> compile_context(const qnn::Target& target, int context, Costs& costs) const {
-    auto compiled = std::make_shared<qnn::IsolatedContext>(target, lowered_.graphs, context, model_.graph.weights,
-                                                           share_weights_, reporter_);
-    costs.insert(compiled->costs().begin(), compiled->costs().end());
-    return compiled;
-  }
-
-  void require_layers_agree() const {
-    for (const LayerError& layer : report_.layers) {
-      if (layer.error <= kMostLayerError) continue;
-      throw Error(
-          "in {} of the graph {}, Qualcomm's simulator is {:.1f}% away from the emulator at {}, but the limit is {}%",
-          layer.layer == model_.graph.layers() ? "the head" : fmt::format("layer {}", layer.layer), layer.graph,
-          100 * layer.error, layer.tensor, 100 * kMostLayerError)
-          .with_kind(ErrorKind::Unverified);
-    }
-  }
-
-  const Quantized& model_;
-  qnn::Target target_;
-  const Draft& draft_;
-  ThreadPool& pool_;
-  Reporter& reporter_;
-  bool share_weights_;
-  Lowered lowered_;
-  Report report_;
-  Recording probes_;
-};
-
-/// The graph without data, in the formats that the recipe asks for.
-Graph outline_of(const Config& config, const QuantizeOptions& options) {
-  Graph graph = describe_model(config).graph;
-  const std::vector<WeightFormat> formats = Recipe::named(options.recipe).formats(graph);
-  for (size_t id = 0; id < formats.size(); ++id) graph.weights[id].format = formats[id];
-  return graph;
+Forecast plan_for(Graph outline, const CompileOptions& options, double int8_budget) {
+  Plan plan = make_plan(outline, layout_for_soc(options), int8_budget);
+  return {std::move(outline), std::move(plan)};
 }
 
 /// A package's contents, which are copied into the draft if that is for another folder.
@@ -190,18 +47,43 @@ fs::path failure_folder(const fs::path& package, std::string_view soc) {
   return fmt::format("{}.{}.failed", (whole.has_filename() ? whole : whole.parent_path()).string(), soc);
 }
 
-std::unique_ptr<Model> make_emulator_model(const Graph& graph, const Lowered& lowered, ThreadPool& pool) {
-  Devices devices(lowered.program.binaries, std::make_shared<Emulator>(lowered.graphs, graph.weights, pool));
-  return make_program_model("emulator", graph, lowered.program, std::move(devices));
+std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool) {
+  auto [program, graphs] = lower(graph, make_plan(graph, options));
+  return make_program_model("emulator", graph, std::move(program),
+                            std::make_shared<Emulator>(std::move(graphs), graph.weights, pool));
 }
 
-Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, Reporter& reporter) {
-  const Soc& soc = find_soc(options.soc);
-  if (!qnn::kHostCompiles) {
-    throw Error("Qualcomm's compiler runs only on x86-64 Linux, WSL2 included")
-        .with_hint("`hexlm quantize` works here; compile its package on such a machine.");
-  }
-  const qnn::Target target{qnn::locate(options.qnn_folder), soc};
+Forecast forecast(const Config& config, const CompileOptions& options) {
+  const Recipe recipe = Recipe::named(options.quantize.recipe);
+  Graph graph = describe_model(config).graph;
+  const std::vector<WeightFormat> formats = recipe.formats(graph);
+  for (size_t id = 0; id < formats.size(); ++id) graph.weights[id].format = formats[id];
+  return plan_for(std::move(graph), options, options.quantize.method == Method::Nearest ? 0 : recipe.budget);
+}
+
+Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter) {
+  Forecast result =
+      plan_for(package.graph(options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly), options, 0);
+  if (!options.estimates) return result;
+  Tuner tuner(result.outline, find_compiler(options), nullptr, reporter);
+  tuner.choose_shapes(result.plan, options.layout);
+  result.estimate = tuner.estimate(result.plan, lower(result.outline, result.plan), {});
+  return result;
+}
+
+std::string describe_left_out(const Plan& plan) {
+  std::vector<std::string> names;
+  names.reserve(plan.left_out.size());
+  for (const ChunkShape& shape : plan.left_out)
+    names.push_back(fmt::format("{} at {}", plan.layout.kind_of(shape.rows), shape.length()));
+  return fmt::format("the device's limits leave no room for these graphs, which would only save time: {}",
+                     format_list(names));
+}
+
+Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter) {
+  const qnn::Target target = find_compiler(options);
+  const Soc& soc = target.soc;
+  options.layout = layout_for_soc(options);
   const Package* package = source.package();
   if (options.output.empty() && package == nullptr) {
     throw Error("{} is not a package, so its build needs a folder", source.name())
@@ -211,16 +93,15 @@ Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, 
   Draft draft(options.output.empty() ? package->folder() : options.output);
 
   // Whatever can be refused is, before the long work.
-  qnn::check_libraries_load(target, reporter);
-  const Graph outline = package != nullptr ? package->graph(WeightsWanted::EmbeddingsOnly)
-                                           : outline_of(source.checkpoint().config(), options.quantize);
-  check_can_lower(outline);
-  options.lower.settled(outline);
+  const std::string qnn_version = qnn::installed_version(target, reporter);
+  const Plan plan = package != nullptr ? plan_for(package->graph(WeightsWanted::EmbeddingsOnly), options, 0).plan
+                                       : forecast(source.checkpoint().config(), options).plan;
+  if (!plan.left_out.empty()) reporter.note(describe_left_out(plan));
 
   const Quantized model = package != nullptr ? take_package(*package, draft, reporter)
                                              : quantize(source, options.quantize, draft, pool, reporter);
   fs::remove_all(draft.folder() / build_file(soc.name, ""));
-  Build build(model, target, options, draft, pool, reporter);
+  Build build(model, target, qnn_version, options, draft, pool, reporter);
   try {
     build.check_emulator();
     build.compile_and_simulate();
@@ -231,7 +112,7 @@ Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, 
     write_report(build.report(), failure_folder(draft.destination(), soc.name));
     return build.report();
   }
-  if (options.estimate_cycles) build.estimate_cycles();
+  build.estimate();
   build.write();
   draft.commit(model.provenance, reporter);
   remove_report(failure_folder(draft.destination(), soc.name));

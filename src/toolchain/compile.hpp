@@ -11,19 +11,34 @@ struct CompileOptions {
   fs::path output;  // may be empty for a package, which then gains the build itself
   fs::path qnn_folder;
   QuantizeOptions quantize;
-  LowerOptions lower;
+  LayoutOptions layout;
   double max_kl = 0.35;
-  bool share_weights = true;
-  bool estimate_cycles = true;  // takes a second compilation
+  bool estimates = true;  // tries layouts and estimates cycles, which takes more compilations
 };
+
+/// What `compile` would build.
+struct Forecast {
+  Graph outline;  // the graph, maybe without data
+  Plan plan;
+  std::optional<Estimate> estimate;
+};
+
+/// From a model's config alone.
+Forecast forecast(const Config& config, const CompileOptions& options);
+
+/// With `estimates`, Qualcomm's compiler is asked too. Nothing is verified or written.
+Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter);
+
+/// A note on the graphs that the plan leaves out.
+std::string describe_left_out(const Plan& plan);
 
 /// The main job: quantizes unless the source is a package, compiles, and verifies. Only a verified build is written.
 /// For one that is not, the report says why, and is left in `failure_folder`.
-Report compile(Source& source, const CompileOptions& options, ThreadPool& pool, Reporter& reporter);
+Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter);
 
 /// Beside the package, and not in it.
 fs::path failure_folder(const fs::path& package, std::string_view soc);
 
-std::unique_ptr<Model> make_emulator_model(const Graph& graph, const Lowered& lowered, ThreadPool& pool);
+std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool);
 
 }  // namespace hexlm

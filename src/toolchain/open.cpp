@@ -10,14 +10,15 @@ namespace hexlm {
 
 std::optional<int> compiled_context(const Source& source, const LoadOptions& options) {
   const Package* package = source.package();
-  if (package == nullptr || options.backend != BackendChoice::Npu) return std::nullopt;
+  if (package == nullptr || !options.needs_qnn()) return std::nullopt;
   return package->build(choose_soc(*package, options), package->graph(WeightsWanted::EmbeddingsOnly)).program.context;
 }
 
 std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter) {
   const BackendChoice backend = options.load.backend;
-  if (!options.load.soc.empty() && backend != BackendChoice::Emulator && backend != BackendChoice::Npu) {
-    throw Error("--soc goes only with --backend emulator or npu").with_kind(ErrorKind::Usage);
+  const bool needs_build = backend == BackendChoice::Emulator || options.load.needs_qnn();
+  if (!options.load.soc.empty() && !needs_build) {
+    throw Error("--soc goes only with --backend emulator, npu or hybrid").with_kind(ErrorKind::Usage);
   }
   if (const Package* package = source.package()) {
     if (options.weights) {
@@ -26,12 +27,11 @@ std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, Th
           .with_kind(ErrorKind::Usage);
     }
     if (backend == BackendChoice::Emulator && package->socs().empty() && options.load.soc.empty()) {
-      const Graph graph = package->graph();
-      return make_emulator_model(graph, lower(graph, {}), pool);
+      return make_emulator_model(package->graph(), {}, pool);
     }
     return load_package(*package, options.load, pool, reporter);
   }
-  if (backend == BackendChoice::Emulator || backend == BackendChoice::Npu) {
+  if (needs_build) {
     throw Error("only a package has the calibrated ranges that this backend needs, but {} is none", source.name())
         .with_hint("hexlm compile {} --soc SOC -o PKG", source.name());
   }

@@ -67,7 +67,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
     reference = Recording::make(*original, reference_script(codec, graph.max_context), reporter);
     reference->write(draft.file(kReferenceFile));
   }
-  const Journal journal(draft.claim_journal_folder(), fingerprint(graph, job), reporter);
+  const Journal journal(draft.claim_journal_folder() / "weights", fingerprint(graph, job), reporter);
   if (job.windows.empty()) job.windows = sample_calibration(graph, codec, size, journal, pool, reporter);
   graph = quantize_graph(std::move(graph), job, WeightStore(draft.folder()), journal, pool, reporter);
   if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {

@@ -94,14 +94,14 @@ fs::path Source::companion(const std::string& given, const char* name, std::stri
 }
 
 Checkpoint Source::open_mllm_file() {
-  const Config config = Config::load(companion(options_.config, "config.json", "-c"));
+  const Config own = config();
   if (!options_.like.empty()) {
     const fs::path other = Source({.model = options_.like}, reporter_).folder(HubFiles::Text) / "config.json";
     if (fs::exists(other)) {
-      for (const std::string& difference : config_differences(config, Config::load(other))) reporter_.note(difference);
+      for (const std::string& difference : config_differences(own, Config::load(other))) reporter_.note(difference);
     }
   }
-  return open_mllm(options_.model, config);
+  return open_mllm(options_.model, own);
 }
 
 Checkpoint Source::checkpoint() {
@@ -120,6 +120,15 @@ Checkpoint Source::checkpoint() {
         .with_hint("name a whole model with --base.");
   }
   return merge_adapter(whole.checkpoint(), folder(HubFiles::All));
+}
+
+Config Source::config() {
+  if (is_mllm_) return Config::load(companion(options_.config, "config.json", "-c"));
+  const fs::path own = folder(HubFiles::Config);
+  if (!is_adapter(own)) return Config::load(own / "config.json");
+  Source whole = base();
+  const bool is_plain = whole.is_mllm_ || (whole.package() == nullptr && !is_adapter(whole.folder(HubFiles::Config)));
+  return is_plain ? whole.config() : checkpoint().config();  // which then says what is wrong
 }
 
 TextCodec Source::codec() {

@@ -31,6 +31,9 @@ class Source {
   /// Not of a package.
   Checkpoint checkpoint();
 
+  /// Not of a package. No weights are downloaded for it.
+  Config config();
+
   TextCodec codec();
 
   /// Throws, with the way to lend it one, if the codec has no chat template.

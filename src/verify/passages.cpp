@@ -1,5 +1,6 @@
 #include "verify/passages.hpp"
 
+#include <map>
 #include <numbers>
 
 #include "backend/logits.hpp"
@@ -66,8 +67,8 @@ Script reference_script(const TextCodec& codec, int max_context) {
   return script;
 }
 
-Script context_script(const TextCodec& codec, int context, int chunk) {
-  constexpr int kRounds = 6;
+Script context_script(const TextCodec& codec, const Program& program) {
+  constexpr int kRounds = 3;
   constexpr int kWantedRows = 16;
   constexpr int kDecodeRows = 4;
   Tokens text;
@@ -75,28 +76,34 @@ Script context_script(const TextCodec& codec, int context, int chunk) {
     text.insert(text.end(), feed.tokens.begin(), feed.tokens.end());
   Script script;
   int fed = 0;
-  const auto feed = [&](int rows) {
-    if (rows <= 0) return;
-    Feed& next = script.emplace_back(Feed{.logit_rows = std::min(rows, kWantedRows)});
-    while (std::ssize(next.tokens) < rows) next.tokens.push_back(text[fed++ % text.size()]);
+  const auto feed = [&](int first, int end) {
+    if (end <= first) return;
+    Feed& next = script.emplace_back(Feed{.logit_rows = std::min(end - first, kWantedRows), .rewinds = fed - first});
+    for (fed = first; fed < end; ++fed) next.tokens.push_back(text[fed % text.size()]);
   };
-  // No chunk starts in the last `chunk` rows, where it would go row by row.
-  for (int round = 1; round <= kRounds; ++round) {
-    feed((context - chunk) * round * round / (kRounds * kRounds) - kDecodeRows - fed);
-    for (int row = 0; row < kDecodeRows && fed < context - chunk; ++row) feed(1);
+  std::multimap<int, int> rows_by_past;
+  for (const Schedule& schedule : program.schedules) rows_by_past.emplace(schedule.past, schedule.rows);
+  for (const auto& [past, rows] : rows_by_past) {
+    for (int round = 1, start = fed; round <= kRounds; ++round) {
+      const int end = start + (past - start) * round * round / (kRounds * kRounds);
+      feed(fed, end - kDecodeRows);
+      while (fed < end) feed(fed, fed + 1);
+    }
+    feed(past, past + rows);
   }
-  feed(chunk - 1);
-  feed(1);
   return script;
 }
 
-Script probe_script(const TextCodec& codec, int context, int chunk) {
-  constexpr int kDecodeSteps = 2;
+Script probe_script(const TextCodec& codec, const Program& program) {
+  constexpr int kFewRows = 5;
   const Tokens text = codec.tokenizer().encode(kProse);
+  const Schedule& prefill = program.schedule_for(0, program.context, program.length_for(1));
+  // Without a draft graph they would take a launch of the prefill graph, the slowest to simulate.
+  const int few = std::min({kFewRows, program.heads.back().rows, prefill.past - 1});
   Script script;
   size_t next = 0;
-  for (const int rows : {std::clamp(chunk / 4, 2, context - chunk - kDecodeSteps), chunk, 1, 1}) {
-    Feed& feed = script.emplace_back();
+  for (const int rows : {few, prefill.rows, 1}) {
+    Feed& feed = script.emplace_back(Feed{.logit_rows = next == 0 ? few : 1});
     while (std::ssize(feed.tokens) < rows) feed.tokens.push_back(text[next++ % text.size()]);
   }
   return script;

@@ -46,15 +46,16 @@ std::string summary_rows(const Report& report) {
         {binary.file, fmt::format("{}, hashed, {}", format_bytes(binary.bytes),
                                   binary.executed ? "executed" : "not executed (its graphs were, before saving)")});
   }
-  const Estimate& estimate = report.estimate;
-  if (!estimate.cycles_soc.empty()) {
-    rows += table_row(
-        {fmt::format("Estimated cycles a token, for {}", estimate.cycles_soc),
-         fmt::format("prefill {}, decode {}", estimate.prefill_cycles_per_token, estimate.decode_cycles_per_token)});
-  }
-  if (report.verified())
-    rows += table_row({"Estimated reads a decoded token", format_bytes(estimate.decode_read_bytes)});
   return rows;
+}
+
+std::string estimate_section(const Estimate& estimate) {
+  if (estimate.shapes.empty()) return "";
+  std::string rows;
+  for (const auto& cells : estimate_table(estimate)) rows += table_row(cells, rows.empty() ? "th" : "td");
+  return fmt::format(
+      "<h2>Estimates</h2>\n<p>The compiler's figures, which are no phone's speed.{}</p>\n<table>\n{}</table>\n",
+      estimate.cycles_soc.empty() ? "" : fmt::format(" Cycles are for {}.", estimate.cycles_soc), rows);
 }
 
 std::string report_html(const Report& report) {
@@ -71,7 +72,7 @@ std::string report_html(const Report& report) {
 <p{1}>{2}</p>
 <table>
 {3}</table>
-<h2>Layer by layer</h2>
+{5}<h2>Layer by layer</h2>
 <table>
 {4}</table>
 </html>
@@ -80,7 +81,7 @@ std::string report_html(const Report& report) {
                      report.verified() ? "" : " class=bad",
                      report.verified() ? "Verified on Qualcomm's simulator. Nothing here was run on a phone."
                                        : "Not verified: " + escape_html(report.failure),
-                     summary_rows(report), layers);
+                     summary_rows(report), layers, estimate_section(report.estimate));
 }
 
 }  // namespace
@@ -90,8 +91,6 @@ double Report::worst_layer_error() const {
 }
 
 Json report_json(const Report& report) {
-  const Estimate& estimate = report.estimate;
-  const auto if_estimated = [&](const Json& value) { return estimate.cycles_soc.empty() ? Json() : value; };
   Json json = {
       {"verified", report.verified()},
       {"failure", report.failure.empty() ? Json() : Json(report.failure)},
@@ -109,12 +108,7 @@ Json report_json(const Report& report) {
       {"max_layer_error", kMostLayerError},
       {"layers", Json::array()},
       {"binaries", Json::array()},
-      {"estimate",
-       {{"cycles_soc", if_estimated(estimate.cycles_soc)},
-        {"prefill_cycles_per_token", if_estimated(estimate.prefill_cycles_per_token)},
-        {"decode_cycles_per_token", if_estimated(estimate.decode_cycles_per_token)},
-        {"decode_read_bytes", estimate.decode_read_bytes},
-        {"prefill_spilled_bytes", estimate.prefill_spilled_bytes}}},
+      {"estimate", estimate_json(report.estimate)},
   };
   std::set<std::string> executed;
   for (const LayerError& layer : report.layers) {

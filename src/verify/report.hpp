@@ -4,18 +4,10 @@
 
 #include "base/json.hpp"
 #include "package/recording.hpp"
+#include "verify/estimate.hpp"
 #include "verify/layer_check.hpp"
 
 namespace hexlm {
-
-/// The compiler's own figures, which are good for comparing builds and are not a phone's speed.
-struct Estimate {
-  std::string cycles_soc;  // which stood in for the target; empty if cycles were not estimated
-  int64_t prefill_cycles_per_token = 0;
-  int64_t decode_cycles_per_token = 0;
-  int64_t decode_read_bytes = 0;
-  int64_t prefill_spilled_bytes = 0;
-};
 
 struct BinaryRecord {
   std::string file;

@@ -1,6 +1,7 @@
 #include "verify/simulation.hpp"
 
-#include "npu/emulator.hpp"
+#include <set>
+
 #include "npu/runner.hpp"
 
 namespace hexlm {
@@ -19,43 +20,79 @@ class ScriptedDevice final : public Device {
   Execute action_;
 };
 
-}  // namespace
-
-Simulation::Simulation(const Graph& graph, const Lowered& lowered, Script script, ThreadPool& pool)
-    : graph_(graph), lowered_(lowered), script_(std::move(script)), pool_(pool) {}
-
-void Simulation::run_next(const std::shared_ptr<Device>& device, Reporter& reporter) {
-  Devices devices;
-  for (const Tape& earlier : tapes_) {
+/// The script's tokens are fixed, and experts lie with their routers. So nothing that later contexts compute comes back
+/// to an earlier one, which is launched in the same order every time.
+Recording play_behind(const Simulation& simulation, std::span<const ShardCheck> earlier, const Execute& next,
+                      Reporter& reporter) {
+  const Program& program = simulation.lowered.program;
+  std::vector<std::shared_ptr<Device>> devices;
+  for (const ShardCheck& check : earlier) {
     devices.push_back(std::make_shared<ScriptedDevice>(
-        [next = earlier.begin()](std::string_view /*graph*/, const Ports& ports, Reporter& /*reporter*/) mutable {
-          for (const Port& port : ports.outputs) std::ranges::copy(*next++, port.bytes.begin());
+        [&tape = check.tape, at = size_t{0}](std::string_view /*graph*/, const Ports& ports,
+                                             Reporter& /*reporter*/) mutable {
+          for (const Port& port : ports.outputs) {
+            std::ranges::copy(tape.slice(at, port.bytes.size()).span(), port.bytes.begin());
+            at += port.bytes.size();
+          }
         }));
   }
-  Tape tape;
-  devices.push_back(std::make_shared<ScriptedDevice>([&](std::string_view graph, const Ports& ports, Reporter& inner) {
-    device->execute(graph, ports, inner);
-    for (const Port& port : ports.outputs) tape.emplace_back(port.bytes.begin(), port.bytes.end());
-    keep_worst(compare_layers(find_graph(lowered_.graphs, graph), graph_.weights, ports, pool_));
-  }));
-  // The script's tokens are fixed, so nothing that later contexts compute comes back to this one.
-  devices.resize(lowered_.program.binaries, std::make_shared<ScriptedDevice>([](auto&&...) {}));
-
-  answers_ =
-      Recording::make(*make_program_model("npu", graph_, lowered_.program, std::move(devices)), script_, reporter);
-  tapes_.push_back(std::move(tape));
+  devices.push_back(std::make_shared<ScriptedDevice>(next));
+  devices.resize(program.binaries, std::make_shared<ScriptedDevice>([](auto&&...) {}));
+  return Recording::make(*make_program_model("npu", simulation.graph, program, join_devices(program, devices)),
+                         simulation.script, reporter);
 }
 
-void Simulation::keep_worst(const std::vector<LayerError>& errors) {
+void keep_worst(std::vector<LayerError>& worst, const std::vector<LayerError>& errors) {
   for (const LayerError& fresh : errors) {
     const auto known = std::ranges::find_if(
-        errors_, [&](const LayerError& other) { return other.graph == fresh.graph && other.layer == fresh.layer; });
-    if (known == errors_.end()) {
-      errors_.push_back(fresh);
+        worst, [&](const LayerError& other) { return other.graph == fresh.graph && other.layer == fresh.layer; });
+    if (known == worst.end()) {
+      worst.push_back(fresh);
     } else if (fresh.error > known->error) {
       *known = fresh;
     }
   }
+}
+
+std::set<std::string> graphs_of_whole_context(const Program& program) {
+  std::set<std::string> names;
+  for (const Schedule& schedule : program.schedules) {
+    for (const Step& step : schedule.steps) {
+      const auto* launch = std::get_if<Launch>(&step);
+      if (launch != nullptr && schedule.length() == program.context) names.insert(launch->graph);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+ShardCheck Simulation::check_next(std::span<const ShardCheck> earlier, Device& device, Reporter& reporter) const {
+  ShardCheck check;
+  const auto execute = [&](std::string_view name, const Ports& ports, Reporter& inner) {
+    device.execute(name, ports, inner);
+    keep_worst(check.errors, compare_layers(find_graph(lowered.graphs, name), graph.weights, ports, pool));
+  };
+  std::vector<std::byte> tape;
+  play_behind(
+      *this, earlier,
+      [&](std::string_view name, const Ports& ports, Reporter& inner) {
+        execute(name, ports, inner);
+        for (const Port& port : ports.outputs) tape.insert(tape.end(), port.bytes.begin(), port.bytes.end());
+      },
+      reporter);
+  check.tape = Bytes::copy_of(tape);
+
+  const std::set<std::string> longest = graphs_of_whole_context(lowered.program);
+  for (const StaticGraph& own : graphs_in(lowered.graphs, static_cast<int>(earlier.size()))) {
+    if (!longest.contains(own.name) && std::ranges::count(check.errors, own.name, &LayerError::graph) > 0) continue;
+    execute(own.name, SampledLaunch(own, samples).ports(), reporter);
+  }
+  return check;
+}
+
+Recording Simulation::answers(std::span<const ShardCheck> all, Reporter& reporter) const {
+  return play_behind(*this, all, {}, reporter);
 }
 
 }  // namespace hexlm

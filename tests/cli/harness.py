@@ -2,11 +2,13 @@
 
 import json
 import os
+import platform
 import shutil
 import struct
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -14,6 +16,9 @@ MODELS = ROOT / "tests/data/models"
 PROGRAM = os.environ.get("HEXLM", str(ROOT / "build/hexlm"))
 GREEDY = ("--temperature", "0", "--ignore-eos")
 TINY_BUILD = ("--allow-incoherent", "--context", "64", "--chunk", "16", "--no-estimate")
+TWO_CHUNKS = "A river begins as rain on high ground."
+
+needs_compiler = pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's compiler runs only on x86-64")
 
 
 def hexlm(*words, status=0, stdin="", env=None):
@@ -51,6 +56,62 @@ def assert_answers_as(expected, model, *more):
         assert answer["prompt_ids"] == case["prompt_ids"]
         assert answer["ids"] == case["ids"]
         assert answer["logprobs"] == pytest.approx(case["logprobs"], abs=1e-3)
+
+
+def compile_to(folder, *more, model=MODELS / "llama", soc="SM8650", **options):
+    return result("compile", model, "--soc", soc, "-o", folder, *TINY_BUILD, *more, **options)
+
+
+def assert_npu_follows_the_emulator(folder):
+    npu, emulator = (continuation(folder, TWO_CHUNKS, 4, "--backend", backend) for backend in ("npu", "emulator"))
+    assert len(npu["prompt_ids"]) > 16
+    assert npu["backend"] == "npu"
+    assert npu["ids"] == emulator["ids"]
+    assert npu["logprobs"] == pytest.approx(emulator["logprobs"], abs=0.05)
+
+
+class StandIn:
+    """The libraries of tests/stand_in, in the place of Qualcomm's."""
+
+    FOLDER = Path(PROGRAM).parent / "tests/stand_in"
+
+    def __init__(self, folder):
+        self.log = folder / "calls.txt"
+
+    def env(self, **settings):
+        real = next(Path(os.environ.get("HEXLM_QNN", ROOT / ".deps/qnn")).rglob("libQnnSystem.so")).parent
+        named = {
+            f"STAND_IN_{key.upper()}": str(value) for key, value in (settings | {"real": real, "log": self.log}).items()
+        }
+        return named | {"HEXLM_QNN": str(self.FOLDER)}
+
+    def phone(self, soc=57, **settings):
+        return self.env(soc=soc, **settings) | {"LD_LIBRARY_PATH": str(self.FOLDER / "driver")}
+
+    def calls(self, *names):
+        lines = [line.split() for line in self.log.read_text().splitlines()] if self.log.exists() else []
+        return [line for line in lines if line[0] in names]
+
+
+def as_mllm_tensors(name, values, form):
+    """A tensor as mllm exports it for QNN: names, type codes and arrays."""
+    if form is None:
+        return [(name, 0, values)]
+    module = name.removesuffix(".weight")
+    peaks = np.abs(values).max(axis=1)
+    if form == "w8a16":
+        integers = np.round(values / (peaks / 127)[:, None]).astype(np.int8)
+        zeros = np.zeros(len(values), np.int32)
+        return [(name, 16, integers.T), (f"{module}.scale", 0, peaks / 127), (f"{module}.zero_point", 18, zeros)]
+    channel_scales = peaks / 7 / 16
+    blocks = values.reshape(len(values), -1, 16) / channel_scales[:, None, None]
+    block_scales = np.clip(np.ceil(np.abs(blocks).max(axis=2) / 7), 1, 16)
+    nibbles = np.round(blocks / block_scales[..., None]).astype(np.int8).reshape(values.shape) & 15
+    return [
+        (name, 16, nibbles.T),
+        (f"{module}.scale1", 129, block_scales.astype(np.uint8)),
+        (f"{module}.scale2", 0, channel_scales),
+    ]
 
 
 def shared_data():
@@ -91,16 +152,19 @@ class Copy:
         (self.path / "config.json").write_text(json.dumps(self.config))
         return self.path
 
-    def save_as_mllm(self):
-        """Version 1, which has no shapes, in a folder of its own."""
-        sizes = sum(4 + len(key) + 20 for key in self.tensors)
+    def save_as_mllm(self, forms=None):
+        """Version 1, which has no shapes, in a folder of its own. `forms` maps a module's name to "lpbq" or "w8a16"."""
+        tensors = []
+        for key, (_, shape, payload) in self.tensors.items():
+            values = (np.frombuffer(payload, "<u2").astype("<u4") << 16).view("<f4").reshape(shape)
+            form = (forms or {}).get(key.split(".")[-2]) if key.endswith(".weight") else None
+            tensors += as_mllm_tensors(key, values, form)
+        sizes = sum(4 + len(key) + 20 for key, _, _ in tensors)
         index, data = b"", b""
-        for key, (_, _, payload) in self.tensors.items():
-            floats = b"".join(b"\0\0" + payload[i : i + 2] for i in range(0, len(payload), 2))
-            index += (
-                struct.pack("<i", len(key)) + key.encode() + struct.pack("<QQi", len(floats), 12 + sizes + len(data), 0)
-            )
-            data += floats
+        for key, code, array in tensors:
+            index += struct.pack("<i", len(key)) + key.encode()
+            index += struct.pack("<QQi", array.nbytes, 12 + sizes + len(data), code)
+            data += array.tobytes()
         folder = self.path.parent / "exported"
         folder.mkdir()
         (folder / "model.mllm").write_bytes(struct.pack("<iQ", 20012, sizes) + index + data)

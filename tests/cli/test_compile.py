@@ -1,24 +1,31 @@
 """The main job, on Qualcomm's real compiler and simulator. Without QNN these fail."""
 
 import json
-import platform
 import shutil
 import signal
 import subprocess
 import time
 
 import pytest
-from harness import MODELS, PROGRAM, TINY_BUILD, continuation, hexlm, refusal, result, shared_data
+from harness import (
+    MODELS,
+    PROGRAM,
+    TINY_BUILD,
+    TWO_CHUNKS,
+    assert_npu_follows_the_emulator,
+    compile_to,
+    continuation,
+    hexlm,
+    needs_compiler,
+    refusal,
+    result,
+    shared_data,
+)
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's compiler runs only on x86-64")
+pytestmark = needs_compiler
 
 LLAMA = MODELS / "llama"
 DENSE = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3"]
-TWO_CHUNKS = "A river begins as rain on high ground."
-
-
-def compile_to(folder, *more, model=LLAMA, soc="SM8650", **options):
-    return result("compile", model, "--soc", soc, "-o", folder, *TINY_BUILD, *more, **options)
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +38,6 @@ def built(tmp_path_factory):
 @pytest.fixture
 def package(built, tmp_path):
     return shutil.copytree(built, tmp_path / "package")
-
-
-def assert_npu_follows_the_emulator(folder):
-    npu, emulator = (continuation(folder, TWO_CHUNKS, 4, "--backend", backend) for backend in ("npu", "emulator"))
-    assert len(npu["prompt_ids"]) > 16
-    assert npu["backend"] == "npu"
-    assert npu["ids"] == emulator["ids"]
-    assert npu["logprobs"] == pytest.approx(emulator["logprobs"], abs=0.05)
 
 
 @pytest.mark.parametrize("name", DENSE)
@@ -57,7 +56,7 @@ def test_each_dense_family_scores_on_the_simulator_as_on_the_emulator(name, tmp_
 def test_each_dense_family_compiles_and_runs(name, tmp_path):
     report = compile_to(tmp_path / "out", "--method", "nearest", model=MODELS / name)
     assert report["verified"]
-    assert report["graphs_executed"] == ["decode0", "head", "prefill0"]
+    assert report["graphs_executed"] == ["decode64_0", "draft64_0", "head1", "head8", "prefill64_0"]
     assert 0 < report["kl_from_cpu"] < 0.01
     assert not report["binaries"][0]["executed"]
     assert_npu_follows_the_emulator(tmp_path / "out")
@@ -79,7 +78,7 @@ def test_a_package_gains_a_build_for_each_soc(package):
     verdict = result("verify", package)
     assert [build["soc"] for build in verdict["builds"]] == ["SM8450", "SM8550", "SM8650", "SM8750", "SM8850"]
     binary = result("inspect", package / "npu/SM8750/context0.bin")
-    assert (binary["soc"], binary["htp"], len(binary["graphs"])) == ("SM8750", 79, 3)
+    assert (binary["soc"], binary["htp"], len(binary["graphs"])) == ("SM8750", 79, 5)
 
 
 def test_an_unshared_binary_loads_in_a_fresh_process(tmp_path):
@@ -88,13 +87,6 @@ def test_an_unshared_binary_loads_in_a_fresh_process(tmp_path):
     (tmp_path / "out/weights.safetensors").unlink()
     (tmp_path / "out/npu/SM8650/graphs.json").unlink()
     assert len(continuation(tmp_path / "out", TWO_CHUNKS, 2, "--backend", "npu")["ids"]) == 2
-
-
-def test_cycles_are_estimated_on_a_stand_in(package):
-    estimate = result("compile", package, "--soc", "SM8850", "--context", 64)["estimate"]
-    assert estimate["cycles_soc"] == "SA8797"
-    assert 0 < estimate["prefill_cycles_per_token"] < estimate["decode_cycles_per_token"]
-    assert estimate["decode_read_bytes"] > 0
 
 
 def test_a_build_that_fails_its_gate_is_not_written(tmp_path):
@@ -129,7 +121,6 @@ def test_refusals_name_the_way_forward(built, tmp_path):
         "run", built, "--backend", "npu", "--soc", "SM8550", "-p", "a"
     )
     assert "hexlm inspect" in refusal("run", built / "npu/SM8650/context0.bin", "-p", "a")
-    assert "routed experts" in refusal("compile", MODELS / "phimoe", "--soc", "SM8650", "-o", tmp_path / "out")
 
 
 def test_libraries_that_do_not_load_are_refused(built, tmp_path):

@@ -1,10 +1,18 @@
 import json
-import platform
 
 import pytest
-from harness import MODELS, TINY_BUILD, assert_answers_as, continuation, hexlm, refusal, result, shared_data
-
-needs_compiler = pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's compiler runs only on x86-64")
+from harness import (
+    MODELS,
+    TINY_BUILD,
+    assert_answers_as,
+    assert_npu_follows_the_emulator,
+    continuation,
+    hexlm,
+    needs_compiler,
+    refusal,
+    result,
+    shared_data,
+)
 
 
 @pytest.fixture
@@ -67,3 +75,17 @@ def test_mllms_own_integers_go_to_the_npu(tmp_path):
     report = result("compile", file, "--soc", "SM8650", "-o", tmp_path / "out", *TINY_BUILD)
     assert (report["verified"], report["kl"]) == (True, None)
     assert continuation(tmp_path / "out", "A boat", 4)["logprobs"] == continuation(file, "A boat", 4)["logprobs"]
+
+
+@needs_compiler
+@pytest.mark.parametrize("attention", ["heads", "whole"])
+def test_a_phimoe_export_of_mixed_formats_compiles(copy_of, tmp_path, attention):
+    folder = copy_of("phimoe").save_as_mllm({"q_proj": "lpbq", "k_proj": "lpbq", "o_proj": "lpbq", "v_proj": "w8a16"})
+    typed = (folder / "model.mllm", "-t", folder / "words.json", "-c", folder / "settings.json")
+    assert result("inspect", *typed)["tensors"].items() >= {"LPBQ16": 6, "W8A16": 2}.items()
+    # Where rounding tips a tie between experts, a random model's answer changes altogether.
+    options = ("--attention", attention, "--max-kl", 1, *TINY_BUILD)
+    report = result("compile", *typed, "--soc", "SM8650", "-o", tmp_path / "out", *options)
+    assert report["verified"]
+    assert report["estimate"]["shapes"][0]["attention"] == attention
+    assert_npu_follows_the_emulator(tmp_path / "out")

@@ -69,7 +69,7 @@ def test_a_killed_run_resumes(tmp_path, how):
     out = tmp_path / "out"
     words = ["quantize", LLAMA, "-o", out, "--allow-incoherent"]
     with subprocess.Popen([PROGRAM, *words], stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not list(out.glob(".hexlm-resume/*/text.safetensors")):
+        while process.poll() is None and not list(out.glob(".hexlm-resume/weights/*/text.safetensors")):
             time.sleep(0.001)
         process.send_signal(how)
     assert not (out / "manifest.json").exists()

@@ -14,7 +14,7 @@ class RulesTest : public ::testing::Test {
   }
 
   Graph graph = tiny_quantized("llama");
-  Lowered lowered = lower(graph, {.context = 32, .chunk = 8});
+  Lowered lowered = lowered_with(graph, {.context = 32, .chunk = 8});
 };
 
 TEST_F(RulesTest, AnActivationNeedsAScale) {
@@ -59,12 +59,14 @@ TEST_F(RulesTest, SharingHasLimits) {
   EXPECT_THAT(refusal("SM8450"), HasSubstr("cannot share weights on SM8450"));
   lowered.graphs.resize(kMaxGraphsSharingWeights + 1, lowered.graphs.back());
   EXPECT_THAT(refusal(), HasSubstr("more than the 64 graphs"));
+  lowered.graphs.resize(400, lowered.graphs.back());
+  EXPECT_THAT(refusal(), HasSubstr("would set aside 4000 MiB for 400 graphs"));
 }
 
 TEST_F(RulesTest, TheMaskStaysWithinAMebibyte) {
   graph.max_context = 32768;
-  EXPECT_EQ(LowerOptions{.context = 16384}.settled(graph).chunk, 32);
-  EXPECT_THAT(error_of([&] { lower(graph, {.context = 8192, .chunk = 128}); }), HasSubstr("from 2 to 64"));
+  EXPECT_EQ(default_layout(graph, {.context = 16384}).shapes.front().rows, 32);
+  EXPECT_THAT(error_of([&] { make_plan(graph, {.context = 8192, .chunk = 128}); }), HasSubstr("from 2 to 64"));
 }
 
 }  // namespace

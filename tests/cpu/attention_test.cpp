@@ -67,7 +67,7 @@ TEST(CpuAttention, AnInt8CacheGivesThePlainResultOfWhatItHolds) {
   ThreadPool pool(1);
   cpu::KvCache cache(test.op, test.rows, Storage::I8);
   cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
-  const KvRows kept = cache.read(test.rows);
+  const KvRows kept = cache.read(0, test.rows);
   EXPECT_TRUE(close_to(kept.keys.values, test.keys.values, 1.0F / 254));
   EXPECT_TRUE(close_to(kept.values.values, test.values.values, 1.0F / 254));
 
@@ -121,7 +121,7 @@ TEST(KvCache, GivesBackWhatWasWritten) {
   for (const Storage storage : {Storage::F16, Storage::F32}) {
     cpu::KvCache cache(test.op, test.rows, storage);
     cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
-    const KvRows found = cache.read(test.rows);
+    const KvRows found = cache.read(0, test.rows);
     EXPECT_TRUE(same_bits(found.keys.values, test.keys.values));
     EXPECT_TRUE(same_bits(found.values.values, test.values.values));
   }

@@ -50,7 +50,7 @@ TEST(Speculation, ChangesNoTokenAndNoLogprobOnTheCpu) {
 
 TEST(Speculation, NorOnTheEmulator) {
   const Graph graph = tiny_quantized("llama");
-  expect_the_same_with_speculation(*make_emulator_model(graph, lower(graph, {96, 8}), shared_pool()), "llama", 96);
+  expect_the_same_with_speculation(*make_emulator_model(graph, {96, 16}, shared_pool()), "llama", 96);
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ TEST(Documents, RefuseANewerVersionAndPathsThatLeaveThePackage) {
 
 TEST(Documents, RefuseAProgramThatLeavesItsBuffers) {
   const Graph graph = tiny_quantized("llama");
-  NpuBuild build{.program = lower(graph, {.context = 16}).program};
+  NpuBuild build{.program = lowered_with(graph, {.context = 16}).program};
   EXPECT_EQ(format_document(parse_build(format_document(build), "p", graph)), format_document(build));
   build.program.buffers[std::get<WriteEmbeddings>(build.program.schedules[0].steps[0]).to].rows = 1;
   EXPECT_THAT(error_of([&] { parse_build(format_document(build), "p", graph); }), HasSubstr("\"embed\" does not fit"));

@@ -33,6 +33,10 @@ inline Graph tiny_quantized(const std::string& name, const Recipe& recipe = Reci
   return graph;
 }
 
+inline Lowered lowered_with(const Graph& graph, const LayoutOptions& options) {
+  return lower(graph, make_plan(graph, options));
+}
+
 /// Throws if QNN is missing: a test of the NPU path never skips on a host that could run it.
 inline fs::path qnn_folder() {
   return qnn::locate(std::getenv("HEXLM_QNN") == nullptr ? fs::path(HEXLM_SOURCE_DIR) / ".deps/qnn" : fs::path());

@@ -1,10 +1,15 @@
 #include "verify/simulation.hpp"
 
+#include <cstring>
 #include <set>
 
+#include "backend/logits.hpp"
+#include "npu/emulator.hpp"
 #include "npu/qnn/isolated.hpp"
+#include "npu/runner.hpp"
 #include "support/models.hpp"
 #include "toolchain/compile.hpp"
+#include "verify/passages.hpp"
 
 namespace hexlm::test {
 namespace {
@@ -16,28 +21,44 @@ class SimulationTest : public ::testing::Test {
     if (!qnn::kHostCompiles) GTEST_SKIP() << "Qualcomm's compiler runs only on x86-64 Linux";
   }
 
-  void prepare(Graph model, int64_t shard_bytes = LowerOptions().shard_bytes) {
+  void prepare(Graph model, const LayoutOptions& options = {.context = 32, .chunk = 8}) {
     graph = std::move(model);
-    lowered = lower(graph, {.context = 32, .chunk = 8, .shard_bytes = shard_bytes});
+    lowered = lowered_with(graph, options);
     compiled = lowered.graphs;
     weights = graph.weights;
   }
 
+  std::shared_ptr<Device> simulator(int context) {
+    return std::make_shared<qnn::IsolatedContext>(qnn::Target{qnn_folder(), find_soc("SM8650")},
+                                                  graphs_in(compiled, context), weights, true, Reporter::silent());
+  }
+
+  std::shared_ptr<Device> emulator() {
+    return std::make_shared<Emulator>(lowered.graphs, graph.weights, shared_pool());
+  }
+
+  std::unique_ptr<Model> model_on(std::shared_ptr<Device> device) {
+    return make_program_model("test", graph, lowered.program, std::move(device));
+  }
+
   /// The layers that fail, each once.
   std::set<int> failing_layers() {
-    Simulation simulation(graph, lowered, {{.tokens = random_tokens(11, 1)}, {.tokens = {7}}}, shared_pool());
-    const qnn::Target target{qnn_folder(), find_soc("SM8650")};
-    for (int context = 0; context < lowered.program.binaries; ++context) {
-      simulation.run_next(
-          std::make_shared<qnn::IsolatedContext>(target, compiled, context, weights, true, Reporter::silent()),
-          Reporter::silent());
-    }
-    answers = simulation.answers();
-    EXPECT_EQ(simulation.errors().size(), 2 * graph.layers() + 1);
+    const TextCodec codec = TextCodec::load(data_path("models/llama"));
+    const auto sampler = std::make_shared<LaunchSampler>(emulator());
+    Recording::make(*model_on(sampler), context_script(codec, lowered.program), Reporter::silent());
+    const Simulation simulation{graph, lowered, probe_script(codec, lowered.program), sampler->take(), shared_pool()};
+    std::vector<ShardCheck> checks;
+    std::set<std::string> executed;
     std::set<int> layers;
-    for (const LayerError& error : simulation.errors()) {
-      if (error.error > kMostLayerError) layers.insert(error.layer);
+    for (int context = 0; context < lowered.program.binaries; ++context) {
+      checks.push_back(simulation.check_next(checks, *simulator(context), Reporter::silent()));
+      for (const LayerError& error : checks.back().errors) {
+        executed.insert(error.graph);
+        if (error.error > kMostLayerError) layers.insert(error.layer);
+      }
     }
+    answers = simulation.answers(checks, Reporter::silent());
+    EXPECT_EQ(executed.size(), compiled.size());
     return layers;
   }
 
@@ -54,10 +75,10 @@ TEST_F(SimulationTest, ShardsOfMixedFormatsAgreeOneAtATime) {
   prepare(
       tiny_quantized("qwen2",
                      {"mixed", WeightFormat::Lpbq32, {{"v_proj", WeightFormat::Int8}, {"mlp", WeightFormat::Lpbq16}}}),
-      1);
+      {.context = 32, .chunk = 8, .shard_bytes = 1});
   EXPECT_EQ(lowered.program.binaries, 3);
   EXPECT_THAT(failing_layers(), ElementsAre());
-  EXPECT_LT(answers.compare(*make_emulator_model(graph, lowered, shared_pool()), Reporter::silent()).kl, 1e-3);
+  EXPECT_LT(answers.compare(*model_on(emulator()), Reporter::silent()).kl, 1e-3);
 }
 
 TEST_F(SimulationTest, LayerNormGeluAndAHugeBiasAgree) {
@@ -92,6 +113,67 @@ TEST_F(SimulationTest, AWrongSoftmaxInDecodeAloneIsFound) {
     if (node.op == HtpOp::Softmax && node.layer == 1) node.factor *= 2;
   }
   EXPECT_THAT(failing_layers(), ElementsAre(1));
+}
+
+TEST_F(SimulationTest, EachFormOfAttentionAgrees) {
+  for (const AttentionForm form : {AttentionForm::Groups, AttentionForm::Whole}) {
+    prepare(tiny_quantized("llama"), {.context = 32, .chunk = 8, .draft = 3, .attention = form});
+    EXPECT_EQ(std::ranges::count(compiled[0].nodes, HtpOp::Softmax, &StaticNode::op),
+              form == AttentionForm::Whole ? 2 : 4);
+    EXPECT_THAT(failing_layers(), ElementsAre());
+  }
+}
+
+TEST_F(SimulationTest, AFaultThatOnlyAFullCacheShowsIsFound) {
+  prepare(tiny_quantized("llama"), {.context = 64, .chunk = 8, .shorter_contexts = {{16, 32}}});
+  StaticGraph& spoiled = *std::ranges::find(compiled, "prefill32_0", &StaticGraph::name);
+  std::ranges::find(spoiled.tensors, "values_1_0", &StaticTensor::name)->encoding.scale /= 2;
+  EXPECT_THAT(failing_layers(), ElementsAre(1));
+}
+
+/// Notes the experts that are launched, and how near a router's second and third choices came, as a share of its range.
+struct RouteWatcher final : Device {
+  void execute(std::string_view name, const Ports& ports, Reporter& reporter) override {
+    device->execute(name, ports, reporter);
+    if (name.starts_with("expert")) experts.emplace_back(name);
+    std::array<uint16_t, 4> logits = {};
+    for (const Port& port : ports.outputs) {
+      if (port.bytes.size() != sizeof(logits)) continue;
+      std::memcpy(logits.data(), port.bytes.data(), sizeof(logits));
+      std::ranges::sort(logits);
+      least_gap = std::min(least_gap, (logits[2] - logits[1]) / 65536.0);
+    }
+  }
+
+  std::shared_ptr<Device> device;
+  std::vector<std::string> experts;
+  double least_gap = 1;
+};
+
+TEST_F(SimulationTest, TheSimulatorPicksTheEmulatorsExperts) {
+  prepare(tiny_quantized("phimoe"));
+  const auto expected = std::make_shared<RouteWatcher>();
+  const auto found = std::make_shared<RouteWatcher>();
+  expected->device = emulator();
+  found->device = simulator(0);
+  const std::array models = {model_on(expected), model_on(found)};
+  const std::array sequences = {models[0]->start(32), models[1]->start(32)};
+  std::set<std::string> reached;
+  int ties = 0;
+  for (const Token token : random_tokens(32, 4)) {
+    sequences[1]->import_cache(sequences[0]->export_cache());
+    const double kl = divergence(sequences[0]->forward({{&token, 1}}), sequences[1]->forward({{&token, 1}}));
+    const bool is_tie = std::exchange(expected->least_gap, 1) < 1e-3;
+    ties += is_tie ? 1 : 0;
+    if (!is_tie) {
+      EXPECT_EQ(found->experts, expected->experts);
+      EXPECT_LT(kl, 1e-3);
+    }
+    EXPECT_EQ(std::exchange(expected->experts, {}).size(), 2 * 2);
+    for (const std::string& name : std::exchange(found->experts, {})) reached.insert(name);
+  }
+  EXPECT_EQ(reached.size(), 8);
+  EXPECT_LT(ties, 4);
 }
 
 TEST_F(SimulationTest, ASmallFaultIsFoundBesideACoarseStream) {

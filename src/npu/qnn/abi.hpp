@@ -75,8 +75,8 @@ struct TensorRecord {
   uint32_t rank = 0;
   uint32_t unused_too = 0;
   const uint32_t* dims = nullptr;
-  uint64_t memory_kind = 0;
-  const void* data = nullptr;
+  uint64_t is_registered = 0;
+  const void* data = nullptr;  // or the handle of registered memory
   uint64_t data_bytes = 0;
   std::array<uint64_t, 3> version_2 = {};
 };
@@ -137,6 +137,37 @@ struct Event {
   const char* label = nullptr;
 };
 
+/// A tensor's place in memory that is shared with the DSP.
+struct SharedPlace {
+  uint64_t kind = 1;
+  uint64_t total_bytes = 0;
+  int32_t descriptor = -1;
+  uint32_t unused = 0;
+  uint64_t offset = 0;
+};
+static_assert(sizeof(SharedPlace) == 32);
+
+struct MemoryRecord {
+  uint64_t rank = 0;
+  const uint32_t* dims = nullptr;
+  uint64_t unused = 0;
+  DataType type = DataType::F32;
+  uint32_t kind = 2;
+  const SharedPlace* place = nullptr;
+  uint64_t unused_too = 0;
+};
+static_assert(sizeof(MemoryRecord) == 48 && offsetof(MemoryRecord, place) == 32);
+
+/// An option's number, and its values.
+using PowerSetting = std::array<uint32_t, 17>;
+
+struct PowerFunctions {
+  uint64_t kind;
+  Status (*create_id)(uint32_t device, uint32_t core, uint32_t* id);
+  Status (*destroy_id)(uint32_t id);
+  Status (*set)(uint32_t id, const PowerSetting* const* settings);  // which end with a null
+};
+
 struct ChipInfo {
   uint32_t kind;
   uint64_t vtcm_megabytes;
@@ -177,6 +208,7 @@ static_assert(offsetof(SystemProvider, slots) == 32);
 struct GraphDetail {
   uint32_t version;
   uint64_t spill_fill_bytes;
+  uint32_t vtcm_bytes;
 };
 
 struct GraphInfo {
@@ -256,8 +288,11 @@ inline constexpr Function<30, Handle, const uint64_t**, uint32_t*> kProfileEvent
 inline constexpr Function<31, uint64_t, const uint64_t**, uint32_t*> kSubEvents{"profileGetSubEvents"};
 inline constexpr Function<32, uint64_t, Event*> kEventData{"profileGetEventData"};
 inline constexpr Function<34, Handle> kProfileFree{"profileFree"};
+inline constexpr Function<35, Handle, const MemoryRecord*, uint32_t, Handle*> kMemoryRegister{"memRegister"};
+inline constexpr Function<36, const Handle*, uint32_t> kMemoryDeregister{"memDeRegister"};
 inline constexpr Function<37, Handle, const PlatformInfo**> kPlatformInfo{"deviceGetPlatformInfo"};
 inline constexpr Function<38, Handle, const PlatformInfo*> kPlatformInfoFree{"deviceFreePlatformInfo"};
+inline constexpr Function<39, const PowerFunctions**> kPowerFunctions{"deviceGetInfrastructure"};
 inline constexpr Function<40, Handle, SettingList, Handle*> kDeviceCreate{"deviceCreate"};
 inline constexpr Function<43, Handle> kDeviceFree{"deviceFree"};
 

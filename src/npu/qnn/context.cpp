@@ -1,8 +1,10 @@
 #include "npu/qnn/context.hpp"
 
 #include <bit>
+#include <optional>
 
 #include "base/error.hpp"
+#include "npu/qnn/shared_memory.hpp"
 #include "npu/qnn/translate.hpp"
 
 namespace hexlm::qnn {
@@ -10,86 +12,126 @@ namespace {
 
 constexpr Setting kShareWeights = {.option = 1, .at_8 = 1};
 constexpr Setting kHighestOptimization = {.option = 1, .at_8 = 3, .at_12 = std::bit_cast<uint32_t>(3.0F)};
-constexpr Setting kAllOfVtcm = {.option = 3, .at_8 = 0};
-constexpr uint32_t kBasicProfile = 1;
+constexpr uint32_t kVtcmOption = 3;
 
-int64_t find_cycles(const Backend& backend, std::span<const uint64_t> events) {
-  for (const uint64_t id : events) {
-    Event event;
-    backend.call(kEventData, id, &event);
-    if (event.type == Event::Cycles) return static_cast<int64_t>(event.value);
-    const uint64_t* inner = nullptr;
+/// The events of one call.
+class Profile {
+ public:
+  explicit Profile(const Backend& backend) : backend_(backend) {
+    constexpr uint32_t kBasicLevel = 1;
+    Handle handle = nullptr;
+    backend.call(kProfileCreate, backend.handle(), kBasicLevel, &handle);
+    owned_ = backend.own(handle, kProfileFree);
+  }
+
+  Handle handle() const { return owned_.get(); }
+
+  /// With those inside them.
+  std::vector<Event> events() const {
+    const uint64_t* found = nullptr;
     uint32_t count = 0;
-    backend.call(kSubEvents, id, &inner, &count);
-    if (const int64_t cycles = find_cycles(backend, {inner, count})) return cycles;
+    backend_.call(kProfileEvents, handle(), &found, &count);
+    std::vector<uint64_t> ids(found, found + count);
+    std::vector<Event> events;
+    for (size_t next = 0; next < ids.size(); ++next) {
+      backend_.call(kEventData, ids[next], &events.emplace_back());
+      backend_.call(kSubEvents, ids[next], &found, &count);
+      ids.insert(ids.end(), found, found + count);
+    }
+    return events;
   }
-  return 0;
-}
 
-std::vector<TensorRecord> bind(const std::vector<TensorSignature>& tensors, const std::vector<Port>& ports) {
-  std::vector<TensorRecord> records;
-  for (const TensorSignature& tensor : tensors) {
-    TensorRecord& record = records.emplace_back(tensor.record);
-    record.name = tensor.name.c_str();
-    record.dims = tensor.dims.data();
-    record.data = find_port(ports, tensor.name, tensor.bytes()).data();
-    record.data_bytes = tensor.bytes();
-  }
-  return records;
-}
+ private:
+  const Backend& backend_;
+  Owned owned_;
+};
 
-// Without a SoC that it understands, QNN compiles for an old HTP and says nothing.
-void check_soc(const Metadata& metadata, const Soc& soc) {
-  if (metadata.soc_id == soc.id && metadata.htp == soc.htp) return;
-  throw Error("the context binary is for SoC {} with HTP v{}, but {} is SoC {} with v{}", metadata.soc_id, metadata.htp,
-              soc.name, soc.id, soc.htp);
+std::string label_of(const Event& event) {
+  static constexpr std::array kUnits = {"", ", microseconds", ", bytes", ", cycles"};
+  return fmt::format("{}{}", event.label != nullptr ? event.label : fmt::format("event {}", event.type),
+                     event.unit < kUnits.size() ? kUnits[event.unit] : "");
 }
 
 }  // namespace
 
-Context::Context(const Target& target, bool share_weights) : target_(target), backend_(target.qnn_folder, target.soc) {
+Binary::Binary(const Backend& backend, Bytes contents)
+    : bytes(std::move(contents)), metadata(read_metadata(backend.target().qnn_folder, bytes)) {
+  // Without a SoC that it understands, QNN compiles for an old HTP and says nothing.
+  const Soc& soc = backend.target().soc;
+  if (metadata.soc_id != soc.id || metadata.htp != soc.htp) {
+    const Soc* other = soc_with_id(metadata.soc_id);
+    throw Error("the context binary is for {} with HTP v{}, but {} has v{}",
+                other != nullptr ? std::string(other->name) : fmt::format("SoC number {}", metadata.soc_id),
+                metadata.htp, soc.name, soc.htp);
+  }
+  check_can_load(backend.version(), metadata.qnn_version);
+}
+
+Context::Context(const Backend& backend, bool share_weights) : backend_(backend) {
   const Settings settings(share_weights ? std::vector{kShareWeights} : std::vector<Setting>());
   Handle handle = nullptr;
   backend_.call(kContextCreate, backend_.handle(), backend_.device(), settings.list(), &handle);
   context_ = backend_.own(handle, kContextFree, nullptr);
 }
 
-Context::Context(const Target& target, const Bytes& binary) : target_(target), backend_(target.qnn_folder, target.soc) {
-  const Metadata metadata = read_metadata(target.qnn_folder, binary);
-  check_soc(metadata, target.soc);
+Context::Context(const Backend& backend, const Binary& binary, const std::vector<Setting>& settings)
+    : backend_(backend) {
   Handle handle = nullptr;
-  backend_.call(kContextFromBinary, backend_.handle(), backend_.device(), nullptr, binary.data(), binary.size(),
-                &handle, nullptr);
+  backend_.call(kContextFromBinary, backend_.handle(), backend_.device(), Settings(settings).list(),
+                binary.bytes.data(), binary.bytes.size(), &handle, nullptr);
   context_ = backend_.own(handle, kContextFree, nullptr);
-  for (const GraphSignature& signature : metadata.graphs) {
+  binary.bytes.page_out();
+  for (const GraphSignature& signature : binary.metadata.graphs) {
     backend_.call(kGraphRetrieve, context_.get(), signature.name.c_str(), &handle);
     graphs_[signature.name] = {handle, signature};
   }
 }
 
 GraphCost Context::compile(const StaticGraph& graph, const std::vector<Weight>& weights) {
-  const Settings settings({kHighestOptimization, kAllOfVtcm});
+  const Settings settings(
+      {kHighestOptimization, {.option = kVtcmOption, .at_8 = static_cast<uint32_t>(graph.vtcm_megabytes)}});
   Handle handle = nullptr;
   backend_.call(kGraphCreate, context_.get(), graph.name.c_str(), settings.list(), &handle);
   graphs_[graph.name] = {handle, translate(graph, weights, backend_, handle)};
 
-  Handle profile = nullptr;
-  backend_.call(kProfileCreate, backend_.handle(), kBasicProfile, &profile);
-  const Owned profile_owner = backend_.own(profile, kProfileFree);
-  backend_.call(kFinalize, handle, profile, nullptr);
-  const uint64_t* events = nullptr;
-  uint32_t count = 0;
-  backend_.call(kProfileEvents, profile, &events, &count);
-  return {find_cycles(backend_, {events, count}), take_logged_traffic()};
+  const Profile profile(backend_);
+  backend_.call(kFinalize, handle, profile.handle(), nullptr);
+  const std::vector<Event> events = profile.events();
+  const auto cycles = std::ranges::find(events, Event::Cycles, &Event::type);
+  return {cycles == events.end() ? 0 : static_cast<int64_t>(cycles->value), take_logged_traffic()};
 }
 
-void Context::execute(std::string_view graph, const Ports& ports, Reporter& /*reporter*/) {
+const Context::CompiledGraph& Context::find(std::string_view graph) const {
   const auto found = graphs_.find(graph);
   if (found == graphs_.end()) throw Error("the context binary lacks the graph {}", graph);
-  const auto& [handle, signature] = found->second;
-  const std::vector<TensorRecord> inputs = bind(signature.inputs, ports.inputs);
-  std::vector<TensorRecord> outputs = bind(signature.outputs, ports.outputs);
-  backend_.call(kExecute, handle, inputs.data(), inputs.size(), outputs.data(), outputs.size(), nullptr, nullptr);
+  return found->second;
+}
+
+void Context::execute(std::string_view graph, const Ports& ports, SharedMemory* shared) const {
+  const CompiledGraph& found = find(graph);
+  const auto bind = [&](const std::vector<TensorSignature>& tensors, const std::vector<Port>& side) {
+    std::vector<TensorRecord> records;
+    records.reserve(tensors.size());
+    for (const TensorSignature& tensor : tensors) {
+      const std::byte* data = find_port(side, tensor.name, tensor.bytes(), records.size()).data();
+      TensorRecord& record = records.emplace_back(tensor.record);
+      record.name = tensor.name.c_str();
+      record.dims = tensor.dims.data();
+      record.is_registered = shared != nullptr ? 1 : 0;
+      record.data = shared != nullptr ? shared->handle_of(data, record, handle()) : static_cast<const void*>(data);
+      record.data_bytes = shared != nullptr ? 0 : tensor.bytes();
+    }
+    return records;
+  };
+  const std::vector<TensorRecord> inputs = bind(found.signature.inputs, ports.inputs);
+  std::vector<TensorRecord> outputs = bind(found.signature.outputs, ports.outputs);
+  std::optional<Profile> profile;
+  if (ports.measurements != nullptr) profile.emplace(backend_);
+  backend_.call(kExecute, found.handle, inputs.data(), inputs.size(), outputs.data(), outputs.size(),
+                profile ? profile->handle() : nullptr, nullptr);
+  if (!profile) return;
+  for (const Event& event : profile->events())
+    (*ports.measurements)[label_of(event)] += static_cast<int64_t>(event.value);
 }
 
 void Context::save(const fs::path& path) const {
@@ -97,16 +139,13 @@ void Context::save(const fs::path& path) const {
   backend_.call(kBinarySize, context_.get(), &size);
   Buffer buffer(size);
   backend_.call(kBinary, context_.get(), buffer.data(), buffer.size(), &size);
-  const Bytes binary = std::move(buffer).freeze().slice(0, size);
-
-  const Metadata metadata = read_metadata(target_.qnn_folder, binary);
-  check_soc(metadata, target_.soc);
+  const Binary binary(backend_, std::move(buffer).freeze().slice(0, size));
   for (const auto& entry : graphs_) {
-    if (std::ranges::count(metadata.graphs, entry.first, &GraphSignature::name) != 1) {
+    if (std::ranges::count(binary.metadata.graphs, entry.first, &GraphSignature::name) != 1) {
       throw Error("the context binary that QNN wrote lacks the graph {}", entry.first);
     }
   }
-  write_file(path, binary.text());
+  write_file(path, binary.bytes.text());
 }
 
 }  // namespace hexlm::qnn

@@ -9,33 +9,41 @@
 
 namespace hexlm::qnn {
 
+class SharedMemory;
+
 /// The compiler's estimates for one execution of a graph.
 struct GraphCost {
   int64_t cycles = 0;  // only for the SoCs of Soc::stand_in_for_cycles
   Traffic traffic;
 };
 
-struct Target {
-  fs::path qnn_folder;
-  const Soc& soc;
+/// A context binary that fits the backend, by what it says of itself.
+struct Binary {
+  /// Throws if it is for another SoC, or from a newer QNN.
+  Binary(const Backend& backend, Bytes contents);
+
+  Bytes bytes;
+  Metadata metadata;
 };
 
-/// A QNN context in this process. On a PC it executes on Qualcomm's simulator.
-class Context final : public Device {
+/// A QNN context in this process. On a PC it executes on Qualcomm's simulator. The backend must outlive it.
+class Context {
  public:
   /// An empty one to compile into. A PC cannot load the binary again if its graphs share weights.
-  Context(const Target& target, bool share_weights);
+  Context(const Backend& backend, bool share_weights);
 
-  /// Loads a binary. Throws if it is for another SoC.
-  Context(const Target& target, const Bytes& binary);
+  Context(const Backend& backend, const Binary& binary, const std::vector<Setting>& settings = {});
 
   GraphCost compile(const StaticGraph& graph, const std::vector<Weight>& weights);
-  void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override;
+
+  /// With `shared`, all ports must lie in it.
+  void execute(std::string_view graph, const Ports& ports, SharedMemory* shared = nullptr) const;
 
   /// Only after the last `compile`: QNN loses the graphs that come later. Checks what the binary says of itself.
   void save(const fs::path& path) const;
 
-  std::string qnn_version() const { return backend_.version(); }
+  Handle handle() const { return context_.get(); }
+  int vtcm_megabytes(std::string_view graph) const { return find(graph).signature.vtcm_megabytes; }
 
  private:
   struct CompiledGraph {
@@ -43,8 +51,9 @@ class Context final : public Device {
     GraphSignature signature;
   };
 
-  Target target_;
-  Backend backend_;
+  const CompiledGraph& find(std::string_view graph) const;
+
+  const Backend& backend_;
   Owned context_;
   std::map<std::string, CompiledGraph, std::less<>> graphs_;
 };

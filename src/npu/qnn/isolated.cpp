@@ -28,49 +28,68 @@ T from_text(const std::string& text) {
 
 /// The child's side. A request is a verb and its arguments.
 struct Server {
-  std::function<std::unique_ptr<Context>()> open;
+  Target target;
+  std::function<std::unique_ptr<Context>(const Backend&)> open;
   std::function<GraphCost(Context&, size_t graph)> compile;
+  std::shared_ptr<Backend> backend;
   std::shared_ptr<Context> context;
+  std::optional<int> simulated_vtcm;
 
   Packet operator()(Packet request) {
     const std::string& verb = request.at(0);
     if (verb == "open") {
-      context = open();
-      return {context->qnn_version()};
+      backend = std::make_shared<Backend>(target);
+      context = open(*backend);
+      return {};
     }
     if (verb == "compile") return {as_text(compile(*context, from_text<size_t>(request.at(1))))};
-    if (verb == "execute") return execute(request);
+    if (verb == "execute" || verb == "profile") return execute(request);
     context->save(request.at(1));
     return {};
   }
 
+  /// The simulator has one VTCM, of the size that the process last compiled for, and graphs of another size fail in it.
+  void resize_vtcm(int megabytes) {
+    if (std::exchange(simulated_vtcm, megabytes) == megabytes) return;
+    const Encoding any = Encoding::symmetric(1);
+    const StaticGraph trivial = {.name = "resize",
+                                 .tensors = {{"x", Role::Input, 1, 32, any}, {"y", Role::Output, 1, 32, any}},
+                                 .nodes = {{HtpOp::Add, {0, 0}, 1}},
+                                 .vtcm_megabytes = megabytes};
+    Context(*backend, false).compile(trivial, {});
+  }
+
   /// After the verb: the graph, the number of inputs, and a name and bytes for each input and each output.
-  Packet execute(Packet& request) const {
+  /// The reply has the outputs' bytes, and then a label and a value for each measurement.
+  Packet execute(Packet& request) {
+    resize_vtcm(context->vtcm_megabytes(request.at(1)));
     const auto inputs = from_text<size_t>(request.at(2));
     Ports ports;
     for (size_t i = 3; i + 1 < request.size(); i += 2) {
       (ports.inputs.size() < inputs ? ports.inputs : ports.outputs)
           .push_back({request[i], std::as_writable_bytes(std::span(request[i + 1]))});
     }
-    context->execute(request[1], ports, Reporter::silent());
+    Measurements measurements;
+    if (request[0] == "profile") ports.measurements = &measurements;
+    context->execute(request[1], ports);
     Packet reply;
     for (size_t i = 4 + 2 * inputs; i < request.size(); i += 2) reply.push_back(std::move(request[i]));
+    for (const auto& [label, value] : measurements) reply.insert(reply.end(), {label, as_text(value)});
     return reply;
   }
 };
 
 }  // namespace
 
-IsolatedContext::IsolatedContext(const Target& target, const std::vector<StaticGraph>& graphs, int context,
+IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGraph> graphs,
                                  const std::vector<Weight>& weights, bool share_weights, Reporter& reporter) {
-  child_.emplace(kChildName, kPatienceSeconds,
-                 Server{[&] { return std::make_unique<Context>(target, share_weights); },
-                        [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
-  Progress progress(reporter, fmt::format("compiling for {}", target.soc.name),
-                    std::ranges::count(graphs, context, &StaticGraph::context));
-  qnn_version_ = child_->call({"open"}, progress).at(0);
+  child_.emplace(
+      kChildName, kPatienceSeconds,
+      Server{target, [&](const Backend& backend) { return std::make_unique<Context>(backend, share_weights); },
+             [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
+  Progress progress(reporter, fmt::format("compiling for {}", target.soc.name), std::ssize(graphs));
+  child_->call({"open"}, progress);
   for (size_t index = 0; index < graphs.size(); ++index) {
-    if (graphs[index].context != context) continue;
     try {
       costs_[graphs[index].name] = from_text<GraphCost>(child_->call({"compile", as_text(index)}, progress).at(0));
     } catch (const Error& error) {
@@ -82,14 +101,17 @@ IsolatedContext::IsolatedContext(const Target& target, const std::vector<StaticG
 }
 
 IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter) {
-  child_.emplace(kChildName, kPatienceSeconds,
-                 Server{[&] { return std::make_unique<Context>(target, map_file(binary)); }});
+  child_.emplace(kChildName, kPatienceSeconds, Server{target, [&](const Backend& backend) {
+                                                        return std::make_unique<Context>(
+                                                            backend, Binary(backend, map_file(binary)));
+                                                      }});
   Progress progress(reporter, fmt::format("loading {}", binary.filename().string()), 0);
-  qnn_version_ = child_->call({"open"}, progress).at(0);
+  child_->call({"open"}, progress);
 }
 
 void IsolatedContext::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
-  Packet request = {"execute", std::string(graph), as_text(ports.inputs.size())};
+  Packet request = {ports.measurements != nullptr ? "profile" : "execute", std::string(graph),
+                    as_text(ports.inputs.size())};
   for (const std::vector<Port>* side : {&ports.inputs, &ports.outputs}) {
     for (const Port& port : *side) {
       request.emplace_back(port.name);
@@ -101,6 +123,9 @@ void IsolatedContext::execute(std::string_view graph, const Ports& ports, Report
   for (size_t i = 0; i < ports.outputs.size(); ++i) {
     std::memcpy(ports.outputs[i].bytes.data(), reply.at(i).data(), ports.outputs[i].bytes.size());
   }
+  for (size_t i = ports.outputs.size(); ports.measurements != nullptr && i + 1 < reply.size(); i += 2) {
+    (*ports.measurements)[reply[i]] += from_text<int64_t>(reply[i + 1]);
+  }
 }
 
 void IsolatedContext::save(const fs::path& path, Reporter& reporter) {
@@ -108,13 +133,13 @@ void IsolatedContext::save(const fs::path& path, Reporter& reporter) {
   child_->call({"save", path.string()}, progress);
 }
 
-void check_libraries_load(const Target& target, Reporter& reporter) {
+std::string installed_version(const Target& target, Reporter& reporter) {
   ChildProcess child(kChildName, kPatienceSeconds, [&](const Packet& /*request*/) {
     load_system(target.qnn_folder);
-    return Packet{Backend(target.qnn_folder, target.soc).version()};
+    return Packet{Backend(target).version()};
   });
   Progress progress(reporter, "loading QNN", 0);
-  child.call({}, progress);
+  return child.call({}, progress).at(0);
 }
 
 }  // namespace hexlm::qnn

@@ -61,6 +61,7 @@ std::string_view meaning_of(Status status) {
     case 5004: return "the binary is from a newer QNN";
     case 5005:
     case 5008: return "the binary does not fit this device";
+    case 8003: return "the memory could not be mapped to the DSP";
     case 14001: return "the SoC is unknown to this QNN, or the DSP did not find its skel on ADSP_LIBRARY_PATH";
     case 30001:
     case 30010: return "this is not a whole context binary";
@@ -116,14 +117,14 @@ Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings
   pointers_.push_back(nullptr);
 }
 
-Backend::Backend(const fs::path& folder, const Soc& soc) : provider_(load_htp(folder)) {
+Backend::Backend(Target target) : target_(std::move(target)), provider_(load_htp(target_.qnn_folder)) {
   Handle handle = nullptr;
   call(kLogCreate, on_log, kLogInfo, &handle);
   log_ = own(handle, kLogFree);
   call(kBackendCreate, log_.get(), nullptr, &handle);
   backend_ = own(handle, kBackendFree);
   // Releases differ in where they read the SoC, so it stands in both places.
-  const auto id = static_cast<uint32_t>(soc.id);
+  const auto id = static_cast<uint32_t>(target_.soc.id);
   const Settings settings({{.option = 0, .at_4 = id, .at_8 = id}});
   call(kDeviceCreate, log_.get(), settings.list(), &handle);
   device_ = own(handle, kDeviceFree);
@@ -133,6 +134,20 @@ std::string Backend::version() const {
   const char* text = nullptr;
   call(kBackendBuildId, &text);
   return text;
+}
+
+void check_can_load(std::string_view installed, std::string_view compiled_with) {
+  const auto release_of = [](std::string_view text) {
+    Version release = {};
+    const char* next = text.data() + (text.starts_with('v') ? 1 : 0);
+    const char* end = text.data() + text.size();
+    for (uint32_t& part : release) next = std::min(std::from_chars(next, end, part).ptr, end - 1) + 1;
+    return release;
+  };
+  if (installed.empty() || compiled_with.empty() || release_of(installed) >= release_of(compiled_with)) return;
+  throw Error("the build was compiled with QNN {}, but the one installed is {}, which is older and cannot load it",
+              compiled_with, installed)
+      .with_hint("install that release or a later one, or compile again with --qnn naming this one's SDK.");
 }
 
 int detect_soc_id(const fs::path& folder) {

@@ -42,10 +42,15 @@ class Settings {
   std::vector<const SettingLink*> pointers_;
 };
 
+struct Target {
+  fs::path qnn_folder;
+  const Soc& soc;
+};
+
 /// The HTP backend, set to one SoC.
 class Backend {
  public:
-  Backend(const fs::path& folder, const Soc& soc);
+  explicit Backend(Target target);
 
   template <class Function, class... Args>
   void call(const Function& function, Args... args) const {
@@ -58,6 +63,8 @@ class Backend {
     return {handle, [&provider = provider_, release, extra...](Handle owned) { release(provider, owned, extra...); }};
   }
 
+  const Target& target() const { return target_; }
+  const Provider& provider() const { return provider_; }
   Handle handle() const { return backend_.get(); }
   Handle device() const { return device_.get(); }
 
@@ -65,11 +72,15 @@ class Backend {
   std::string version() const;
 
  private:
+  Target target_;
   const Provider& provider_;
   Owned log_;
   Owned backend_;
   Owned device_;
 };
+
+/// Throws, naming both, if the installed QNN is older than the one that compiled a binary.
+void check_can_load(std::string_view installed, std::string_view compiled_with);
 
 /// QNN's number for the SoC that this program runs on.
 int detect_soc_id(const fs::path& folder);

@@ -1,18 +1,20 @@
 #include "npu/qnn/translate.hpp"
 
 #include <bit>
+#include <cstdlib>
 
 #include "base/error.hpp"
 
 namespace hexlm::qnn {
 namespace {
 
+constexpr uint32_t kPlaneAxis = 1;
 constexpr uint32_t kRowAxis = 2;  // a matrix is [1, 1, rows, columns]: NHWC, one pixel high
 constexpr uint32_t kColumnAxis = 3;
 
 using Dims = std::vector<uint32_t>;
 
-Dims dims_of(int rows, int columns) { return {1, 1, static_cast<uint32_t>(rows), static_cast<uint32_t>(columns)}; }
+Dims dims_of(uint32_t rows, uint32_t columns, uint32_t planes = 1) { return {1, planes, rows / planes, columns}; }
 
 Quantization quantized(Quantization::Kind kind) {
   Quantization quantization;
@@ -42,7 +44,7 @@ class Translator {
       : graph_(graph), weights_(weights), backend_(backend), target_(target) {}
 
   GraphSignature run() {
-    GraphSignature signature{graph_.name};
+    GraphSignature signature{.name = graph_.name, .vtcm_megabytes = graph_.vtcm_megabytes};
     std::vector<bool> is_gain(graph_.tensors.size());
     for (const StaticNode& node : graph_.nodes) {
       if (node.op != HtpOp::RmsNorm && node.op != HtpOp::LayerNorm) continue;
@@ -99,7 +101,8 @@ class Translator {
     Quantization quantization = quantized(Quantization::Kind::PerTensor);
     quantization.per_tensor = {tensor.encoding.scale, -tensor.encoding.zero};
     const DataType type = tensor.encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16;
-    const Dims dims = as_vector ? Dims{static_cast<uint32_t>(tensor.columns)} : dims_of(tensor.rows, tensor.columns);
+    const Dims dims =
+        as_vector ? Dims{static_cast<uint32_t>(tensor.columns)} : dims_of(tensor.rows, tensor.columns, tensor.planes);
     if (tensor.role == Role::Constant) return create_static(tensor.name, type, dims, tensor.stored(), quantization);
     const TensorRole role = tensor.role == Role::Input    ? TensorRole::Input
                             : tensor.role == Role::Output ? TensorRole::Output
@@ -167,8 +170,16 @@ class Translator {
     std::vector<Parameter> parameters;
   };
 
-  Spelling spell(const StaticNode& node) {
+  Spelling slice(const StaticNode& node, int first_row, int column) {
+    const StaticTensor& in = graph_.tensors[node.inputs[0]];
     const StaticTensor& out = graph_.tensors[node.output];
+    const auto [plane, row] = std::div(first_row, in.rows / in.planes);
+    return {"StridedSlice",
+            {array(node, "ranges", DataType::I32, {4, 3},
+                   {0, 1, 1, plane, plane + 1, 1, row, row + out.rows, 1, column, column + out.columns, 1})}};
+  }
+
+  Spelling spell(const StaticNode& node) {
     switch (node.op) {
       case HtpOp::Conv:
         return {"Conv2d",
@@ -186,10 +197,9 @@ class Translator {
       case HtpOp::Add: return {"ElementWiseAdd"};
       case HtpOp::Multiply: return {"ElementWiseMultiply"};
       case HtpOp::Convert: return {"Convert"};
-      case HtpOp::Slice:
-        return {"StridedSlice",
-                {array(node, "ranges", DataType::I32, {4, 3},
-                       {0, 1, 1, 0, 1, 1, 0, out.rows, 1, node.first_column, node.first_column + out.columns, 1})}};
+      case HtpOp::Slice: return slice(node, 0, node.first);
+      case HtpOp::Pick: return slice(node, node.first, 0);
+      case HtpOp::Stack: return {"Concat", {scalar("axis", DataType::U32, kPlaneAxis)}};
       case HtpOp::JoinColumns: return {"Concat", {scalar("axis", DataType::U32, kColumnAxis)}};
       case HtpOp::JoinRows: return {"Concat", {scalar("axis", DataType::U32, kRowAxis)}};
     }

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "graph/graph.hpp"
+
+// Which static graphs a build has.
+namespace hexlm {
+
+/// The query heads that one product of the attention takes: one, those that share a KV head, or all. It takes fewer
+/// where the scores would pass the mask's limit.
+enum class AttentionForm { Heads, Groups, Whole };
+
+std::string_view name_of(AttentionForm form);
+
+/// A chunk's rows, and the cached rows before them.
+struct ChunkShape {
+  int rows = 0;
+  int past = 0;
+  AttentionForm attention = AttentionForm::Heads;
+
+  bool operator==(const ChunkShape&) const = default;
+  int length() const { return past + rows; }
+  int heads_at_once(const Attention& op) const;
+};
+
+/// What the user asks for. Whatever is left open, `compile` may choose.
+struct LayoutOptions {
+  int context = 0;  // 0: kDefaultContext, or the model's own if that is shorter
+  int chunk = 0;    // the rows of the prefill graphs; 0: the most that each context allows, up to kDefaultChunk
+
+  /// The weights of one context binary. A graph cannot be saved past 2 GiB, and it holds more than its weights.
+  int64_t shard_bytes = 1'500'000'000;
+
+  int64_t compiler_bytes = 8'000'000'000;  // the memory that Qualcomm's compiler may take for one binary
+  bool share_weights = true;
+  std::optional<std::vector<int>> shorter_contexts;
+  std::optional<int> draft;  // the rows of the graphs that check guessed tokens; 0 for none
+  std::optional<AttentionForm> attention;
+
+  static constexpr int kDefaultContext = 4096;
+  static constexpr int kDefaultChunk = 128;  // more rows spill out of the NPU's own memory
+  static constexpr int kDefaultDraft = 8;    // they cost the NPU hardly more than one
+};
+
+struct Layout {
+  int context = 0;
+  int draft = 0;
+
+  /// Each has a graph in every shard. They stand in the order of their worth: a prefill and a decode graph of the whole
+  /// context come first.
+  std::vector<ChunkShape> shapes;
+
+  /// "decode", "draft" or "prefill".
+  std::string_view kind_of(int rows) const { return rows == 1 ? "decode" : rows == draft ? "draft" : "prefill"; }
+  bool is_prefill(const ChunkShape& shape) const { return shape.rows != 1 && shape.rows != draft; }
+
+  /// The rows of each graph of the head.
+  std::vector<int> head_rows() const;
+
+  int chunk() const;
+};
+
+/// Throws if the HTP or the model cannot take the options.
+Layout default_layout(const Graph& graph, const LayoutOptions& options);
+
+/// Whether the user asked for graphs of this shape, or the build cannot do without them.
+bool is_required(const Layout& layout, const ChunkShape& shape, const LayoutOptions& options);
+
+/// The shapes that could stand in this one's place, itself first.
+std::vector<ChunkShape> alternatives(const Graph& graph, const Layout& layout, const ChunkShape& shape,
+                                     const LayoutOptions& options);
+
+}  // namespace hexlm

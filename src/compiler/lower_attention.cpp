@@ -1,0 +1,61 @@
+#include "compiler/lower_attention.hpp"
+
+#include <fmt/format.h>
+
+namespace hexlm {
+
+/// Hands each head's new rows to the host in 8 bits, and returns them behind the cached ones.
+Parts AttentionLowering::extend_cache(ValueId id, KvSide side, Parts heads) {
+  for (int head = 0; head < std::ssize(heads); ++head) {
+    const ProgramBuffer cached = interface_.cached(id, side, head);
+    const TensorId fresh = out_.emit("", {HtpOp::Convert, {heads[head]}}, cached.encoding);
+    out_.expose(fresh, interface_.fresh(id, side, head).name);
+    heads[head] = out_.join_rows("all_" + cached.name, {out_.input(cached), fresh});
+  }
+  return heads;
+}
+
+/// Once for each of the heads whose rows follow one another.
+TensorId AttentionLowering::mask_for(const Attention& op, int heads) {
+  const ProgramBuffer mask = interface_.mask(op);
+  const auto [known, is_new] = masks_.try_emplace(fmt::format("{}:times{}", mask.name, heads));
+  if (is_new) known->second = out_.join_rows(known->first, Parts(heads, out_.input(mask)));
+  return known->second;
+}
+
+// The HTP crashes on a product of more query heads than KV heads. So the queries that share a KV head are folded into
+// the rows, and each KV head is a plane.
+Parts AttentionLowering::run(ValueId id, const Node& node, const Parts& queries, const Parts& new_keys,
+                             const Parts& new_values) {
+  const Attention& op = *node.as<Attention>();
+  const Parts keys = extend_cache(id, KvSide::Keys, new_keys);
+  const Parts values = extend_cache(id, KvSide::Values, new_values);
+  const ChunkShape& shape = interface_.shape();
+  const int group = op.heads / op.kv_heads;
+  const int at_once = shape.heads_at_once(op);
+  const int folded = std::min(at_once, group);
+  const auto some = [](const Parts& all, int first, int count) { return Parts(&all[first], &all[first] + count); };
+  const auto name = [&](std::string_view part, int head) { return fmt::format("{}:{}{}", node.name, part, head); };
+
+  Parts outputs;
+  for (int first = 0; first < op.heads; first += at_once) {
+    const int count = std::min(at_once, op.heads - first);
+    Parts planes;
+    for (int head = first; head < first + count; head += folded) {
+      planes.push_back(out_.join_rows(name("folded", head), some(queries, head, folded)));
+    }
+    const TensorId q = out_.stack(name("queries", first), planes);
+    const TensorId k = out_.stack(name("keys", first), some(keys, first / group, count / folded));
+    const TensorId v = out_.stack(name("values", first), some(values, first / group, count / folded));
+    const Encoding scores = score_encoding(op, first, count);
+    TensorId x = out_.emit(name("scores", first), {HtpOp::MatMulTransposed, {q, k}}, scores, shape.length());
+    x = out_.emit(name("masked", first), {HtpOp::Add, {x, mask_for(op, folded)}}, scores);
+    x = out_.emit(name("shares", first), {.op = HtpOp::Softmax, .inputs = {x}, .factor = op.scale}, kUnitEncoding);
+    x = out_.emit(name("mixed", first), {HtpOp::MatMul, {x, v}}, activation_encoding(node.range), op.head_dim);
+    for (int i = 0; i < count; ++i)
+      outputs.push_back(out_.pick(name("head", first + i), x, i * shape.rows, shape.rows));
+  }
+  return outputs;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,175 @@
+#include "compiler/plan.hpp"
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "compiler/limits.hpp"
+#include "compiler/sizes.hpp"
+
+namespace hexlm {
+namespace {
+
+void check_can_lower(const Graph& graph) {
+  for (ValueId id = 1; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (node.as<Experts>() != nullptr &&
+        (graph.layer(node.layer).end != id + 2 || graph.nodes[id + 1].as<Add>() == nullptr)) {
+      throw Error("{} has routed experts, which go to the NPU only if adding them is their layer's last step",
+                  node.name);
+    }
+    for (const WeightId weight : weights_of(node.op)) {
+      if (graph.weights[weight].rows == 1 || graph.weights[weight].format != WeightFormat::Float) continue;
+      throw Error("{} is float, but the NPU takes int8 and LPBQ weights", graph.weights[weight].name)
+          .with_hint("quantize with a recipe that leaves no matrix in float.");
+    }
+  }
+}
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const LayoutOptions& options, double int8_budget)
+      : graph_(graph),
+        options_(options),
+        int8_budget_(int8_budget),
+        plan_{default_layout(graph, options), options.share_weights} {}
+
+  Plan run() && {
+    std::vector<ChunkShape>& shapes = plan_.layout.shapes;
+    for (std::optional<Error> refusal = cut_into_shards(); refusal; refusal = cut_into_shards()) {
+      const auto spare = std::find_if(shapes.rbegin(), shapes.rend(), [&](const ChunkShape& shape) {
+        return !is_required(plan_.layout, shape, options_);
+      });
+      if (spare == shapes.rend()) throw Error(*refusal);
+      plan_.left_out.insert(plan_.left_out.begin(), *spare);
+      shapes.erase(std::next(spare).base());
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  struct Load {
+    Shard shard;
+    int loader_megabytes = 0;
+  };
+
+  Load measure(int first, int end) const {
+    Load load{{first, end}};
+    const auto add_graphs = [&](int count, int vtcm_megabytes) {
+      load.shard.graphs += count;
+      load.loader_megabytes += count * loader_megabytes(vtcm_megabytes);
+    };
+    for (int layer = first; layer < std::min(end, graph_.layers()); layer = end_of_graph(graph_, load.shard, layer)) {
+      add_graphs(static_cast<int>(plan_.layout.shapes.size()), 0);
+    }
+    if (end > graph_.layers()) add_graphs(static_cast<int>(plan_.layout.head_rows().size()), 0);
+    for (int layer = first; layer < end; ++layer) {
+      if (const auto experts = experts_in(graph_, layer)) {
+        add_graphs(graph_.nodes[graph_.nodes[*experts].inputs[1]].width, Plan::kExpertVtcmMegabytes);
+      }
+      load.shard.bytes += sizes_[layer].binary;
+      load.shard.compiler_bytes += sizes_[layer].compiler;
+    }
+    load.shard.bytes += load.shard.graphs * kBytesOfAnyGraph;
+    return load;
+  }
+
+  bool has_too_many_graphs(const Shard& shard) const {
+    return plan_.share_weights && shard.graphs > kMaxGraphsSharingWeights;
+  }
+
+  /// Without sharing, each graph has its own copy of the weights, and the context's limit is the nearer one.
+  int64_t most_bytes() const { return plan_.share_weights ? kMaxGraphBytes : kMaxContextBytes; }
+
+  bool fits(const Shard& shard) const {
+    return shard.bytes <= std::min(options_.shard_bytes, most_bytes()) &&
+           shard.compiler_bytes <= options_.compiler_bytes && !has_too_many_graphs(shard);
+  }
+
+  /// Returns what speaks against the result.
+  std::optional<Error> cut_into_shards() {
+    sizes_.clear();
+    for (int layer = 0; layer <= graph_.layers(); ++layer)
+      sizes_.push_back(predict_sizes(graph_, layer, plan_, int8_budget_));
+    plan_.shards.clear();
+    plan_.loader_megabytes = 0;
+    int graphs = 0;
+    for (int first = 0, end = 1; first <= graph_.layers(); first = end++) {
+      while (end <= graph_.layers() && fits(measure(first, end + 1).shard)) ++end;
+      const auto [shard, megabytes] = measure(first, end);
+      const std::string name = first == graph_.layers() ? "the head" : fmt::format("layer {}", first);
+      if (shard.bytes > most_bytes()) {
+        return Error("{} alone would take {} in a context binary, but the limit is {}", name, format_bytes(shard.bytes),
+                     format_bytes(most_bytes()))
+            .with_hint("give its matrices 4 bits with --recipe, or take a smaller model.");
+      }
+      if (has_too_many_graphs(shard)) {
+        return Error("{} alone has {} graphs, but at most {} can share weights", name, shard.graphs,
+                     kMaxGraphsSharingWeights)
+            .with_hint("add --no-weight-sharing, or run the model on the CPU: `hexlm quantize` writes its package.");
+      }
+      plan_.shards.push_back(shard);
+      plan_.loader_megabytes += megabytes;
+      graphs += shard.graphs;
+    }
+    if (plan_.loader_megabytes <= kMaxLoaderMegabytes) return std::nullopt;
+    return Error("the build would have {} graphs, for which the phone's loader sets aside {} MiB, but it has only {}",
+                 graphs, plan_.loader_megabytes, kMaxLoaderMegabytes)
+        .with_hint("{}", plan_.layout.shapes.size() > 2 ? "ask for fewer graphs with --shorter-contexts and --draft."
+                         : experts_in(graph_, graph_.layers() - 1)
+                             ? "each expert is a graph. Run the model on the CPU: `hexlm quantize` writes its package."
+                             : "raise --shard-bytes and --compiler-memory.");
+  }
+
+  const Graph& graph_;
+  const LayoutOptions& options_;
+  double int8_budget_;
+  Plan plan_;
+  std::vector<LayerSizes> sizes_;
+};
+
+}  // namespace
+
+std::optional<ValueId> experts_in(const Graph& graph, int layer) {
+  for (auto [id, end] = graph.layer(layer); id < end; ++id) {
+    if (graph.nodes[id].as<Experts>() != nullptr) return id;
+  }
+  return std::nullopt;
+}
+
+int end_of_graph(const Graph& graph, const Shard& shard, int first) {
+  int last = first;
+  while (last + 1 < std::min(shard.end, graph.layers()) && !experts_in(graph, last)) ++last;
+  return last + 1;
+}
+
+Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_budget) {
+  check_can_lower(graph);
+  return Planner(graph, options, int8_budget).run();
+}
+
+std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
+  int64_t kv_row_bytes = 0;
+  for (const ValueId id : graph.attention_nodes()) kv_row_bytes += 2 * graph.nodes[graph.nodes[id].inputs[1]].width;
+  const Weight& table = graph.weights[graph.embedding_table()];
+  int64_t fixed =
+      table.format == WeightFormat::Float ? int64_t{2} * table.rows * table.columns : table.layout().bytes();
+  for (const Shard& shard : plan.shards) fixed += shard.bytes;
+
+  // The outputs of the graphs: a chunk's keys and values, both sides of each sum, and the logits.
+  int64_t chunk_columns = 0;
+  for (const Node& node : graph.nodes) chunk_columns += node.as<Add>() != nullptr ? 2 * node.width : 0;
+  fixed += plan.layout.chunk() * (kv_row_bytes + 2 * chunk_columns) +
+           int64_t{2} * plan.layout.head_rows().back() * graph.vocabulary();
+
+  std::set<int> lengths;
+  for (const ChunkShape& shape : plan.layout.shapes) {
+    if (shape.rows > 1) lengths.insert(shape.length());
+  }
+  std::vector<PhoneMemory> memory;
+  memory.reserve(lengths.size());
+  for (const int length : lengths) memory.push_back({length, length * kv_row_bytes, fixed + length * kv_row_bytes});
+  return memory;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "npu/qnn/isolated.hpp"
+#include "quant/journal.hpp"
+#include "verify/estimate.hpp"
+
+namespace hexlm {
+
+/// Asks Qualcomm's compiler what graphs cost on one SoC. Those that differ only in their numbers are compiled once.
+class Estimator {
+ public:
+  /// With a journal, the answers outlast a kill.
+  Estimator(qnn::Target target, const std::vector<Weight>& weights, const Journal* journal, Reporter& reporter)
+      : target_(std::move(target)), weights_(weights), journal_(journal), reporter_(reporter) {}
+
+  const Soc& soc() const { return target_.soc; }
+  qnn::GraphCost cost(const StaticGraph& graph);
+
+ private:
+  qnn::Target target_;
+  const std::vector<Weight>& weights_;
+  const Journal* journal_;
+  Reporter& reporter_;
+  qnn::GraphCosts known_;
+};
+
+/// Chooses layouts by the compiler's figures.
+class Tuner {
+ public:
+  Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, Reporter& reporter);
+
+  /// Replaces each shape by the alternative with the fewest cycles a row that hardly spills on the target.
+  void choose_shapes(Plan& plan, const LayoutOptions& options);
+
+  /// Of the whole build. `costs` has the bytes of the graphs that were compiled for the target already.
+  Estimate estimate(const Plan& plan, const Lowered& lowered, Costs costs);
+
+ private:
+  ChunkShape choose_among(const std::vector<ChunkShape>& shapes, const Plan& plan);
+
+  const Graph& graph_;
+  Reporter& reporter_;
+  Estimator target_;
+  Estimator stand_in_;
+  std::vector<Trial> trials_;
+};
+
+inline Cost cost_of(const qnn::GraphCost& cost) { return {0, cost.traffic.read, cost.traffic.spilled, 1}; }
+
+}  // namespace hexlm

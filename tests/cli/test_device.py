@@ -1,0 +1,86 @@
+"""The path that a phone takes, against the libraries of tests/stand_in."""
+
+import json
+
+import pytest
+from harness import (
+    GREEDY,
+    TWO_CHUNKS,
+    StandIn,
+    compile_to,
+    continuation,
+    hexlm,
+    needs_compiler,
+    refusal,
+)
+
+pytestmark = needs_compiler
+
+
+def result_on_phone(*words, env):
+    """The simulator behind the stand-in is in the program's own process, and prints a line of its own."""
+    return json.loads(next(line for line in hexlm(*words, "--json", env=env).stdout.splitlines() if line[:1] == "{"))
+
+
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built") / "package"
+    compile_to(folder, "--no-weight-sharing", "--shard-bytes", 1)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run(package, tmp_path_factory):
+    """An answer by the default backend, and the calls behind it."""
+    stand_in = StandIn(tmp_path_factory.mktemp("run"))
+    return result_on_phone("run", package, "--raw", "-p", TWO_CHUNKS, "-n", 6, *GREEDY, env=stand_in.phone()), stand_in
+
+
+def test_it_answers_as_the_simulator_does(package, run):
+    assert run[0]["backend"] == "npu"
+    assert run[0]["logprobs"] == continuation(package, TWO_CHUNKS, 6, "--backend", "npu")["logprobs"]
+
+
+def test_every_tensor_is_in_memory_that_is_registered_once(run):
+    stand_in = run[1]
+    assert {unregistered for _, unregistered in stand_in.calls("execute")} == {"0"}
+    places = [tuple(call) for call in stand_in.calls("register")]
+    assert len(set(places)) == len(places)
+    ending = [call[0] for call in stand_in.calls("deregister", "unload")]
+    assert ending == ["deregister"] * len(places) + ["unload"] * 3
+
+
+def test_contexts_share_the_largest_spill_fill_buffer(run):
+    first, *others = run[1].calls("load")
+    assert first[2:] == ["0", str(3 * 4096)]
+    assert [call[2] for call in others] == [first[1]] * 2
+    assert run[1].calls("unload")[-1] == ["unload", first[1]]
+
+
+def test_clocks_are_high_for_the_whole_answer_and_no_longer(run):
+    calls = run[1].calls("vote", "clocks", "polling", "execute", "release")
+    assert calls[:3] == [["vote"], ["clocks", "7", "7", "16", "160", "160"], ["polling", "9999"]]
+    assert {call[0] for call in calls[3:-2]} == {"execute"}
+    assert calls[-2:] == [["polling", "0"], ["release", "7"]]
+
+
+@pytest.mark.parametrize(
+    ("phone", "cause"),
+    [
+        ({"soc": 69}, "not compiled for SM8750, only for SM8650"),
+        ({"version": "v2.9.1.250101"}, "is v2.9.1.250101, which is older"),
+    ],
+)
+def test_a_build_that_does_not_fit_is_refused_before_loading(package, tmp_path, phone, cause):
+    stand_in = StandIn(tmp_path)
+    assert cause in refusal("run", package, "--raw", "-p", "a", "--backend", "npu", env=stand_in.phone(**phone))
+    notes = " ".join(hexlm("run", package, "--raw", "-p", "a", "-n", 1, env=stand_in.phone(**phone)).stderr.split())
+    assert "using the CPU" in notes
+    assert cause in notes
+    assert not stand_in.calls("load")
+
+
+def test_verify_replays_the_probes_there(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    assert result_on_phone("verify", package, env=stand_in.phone(version="v2.100.0.1"))["verified"]
+    assert stand_in.calls("register")

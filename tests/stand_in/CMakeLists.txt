@@ -1,0 +1,8 @@
+# Libraries that play a phone's: see qnn.cpp.
+add_library(stand_in_qnn MODULE qnn.cpp)
+add_library(stand_in_driver MODULE driver.cpp)
+set_target_properties(stand_in_qnn PROPERTIES OUTPUT_NAME QnnHtp)
+set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cdsprpc LIBRARY_OUTPUT_DIRECTORY driver)
+target_link_libraries(stand_in_qnn PRIVATE hexlm_options ${CMAKE_DL_LIBS})
+target_link_libraries(stand_in_driver PRIVATE hexlm_options)
+add_custom_command(TARGET stand_in_qnn POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink libQnnHtp.so libQnnSystem.so)
