@@ -57,7 +57,7 @@ accuracy: all
 # CONFIGS are the shapes to time, and CHECKPOINT lends them its tokenizer.
 bench: all
 	@tools/setup python
-	.deps/venv/bin/python tools/compare_speed.py $(CONFIGS) --tokenizer $(CHECKPOINT) --llama-source $(LLAMA)
+	.deps/venv/bin/python tools/compare_speed.py $(CONFIGS) --tokenizer $(CHECKPOINT) --llama-source $(LLAMA) $(FLAGS)
 
 fuzz:
 	@tools/setup build clang

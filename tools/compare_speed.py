@@ -2,7 +2,9 @@
 """Prints the table in docs/performance.md: hexlm and llama.cpp in turns, on random weights in real shapes."""
 
 import argparse
+import hashlib
 import os
+import shutil
 import statistics
 import sys
 from collections import defaultdict
@@ -20,35 +22,44 @@ PHASES = ("prefill", "decode")
 CALIBRATION = " ".join(f"Line {number} of a short text for random weights." for number in range(12))
 
 
+def random_checkpoint(bench: Bench, config: Path, tokenizer: Path) -> Path:
+    """Its name ends in a hash of the config, so that no other shape's files are taken for it."""
+    label = config.absolute().parent.name if config.name == "config.json" else config.stem
+    folder = bench.work / f"{label}-{hashlib.sha256(config.read_bytes()).hexdigest()[:6]}"
+    if not folder.exists():
+        partial = folder.with_name(f"partial-{folder.name}")
+        shutil.rmtree(partial, ignore_errors=True)
+        write_checkpoint(config, tokenizer, partial, bench.hexlm)
+        partial.rename(folder)
+    return folder
+
+
 def time_ours(bench: Bench, package: Path, depth: int) -> dict[str, float]:
     sizes = ("--prompt-tokens", PREFILL_TOKENS, "-n", DECODE_TOKENS, "--depth", depth, "--repeats", 1)
     result = bench.ours("bench", package, *sizes)
     return {phase: result[f"{phase}_tps"] for phase in PHASES}
 
 
-def time_peer(bench: Bench, gguf: Path, depth: int, phases: set[str]) -> dict[str, float]:
-    prefill, decode = PREFILL_TOKENS * ("prefill" in phases), DECODE_TOKENS * ("decode" in phases)
-    sizes = ("-p", prefill, "-n", decode, "-d", depth, "-r", 1)
+def time_peer(bench: Bench, gguf: Path, depth: int) -> dict[str, float]:
+    sizes = ("-p", PREFILL_TOKENS, "-n", DECODE_TOKENS, "-d", depth, "-r", 1)
     tests = run_json(bench.llama("bench"), "-m", gguf, "-t", bench.threads, *sizes, "-o", "json")
     return {"prefill" if test["n_prompt"] else "decode": test["avg_ts"] for test in tests}
 
 
 def compare(bench: Bench, checkpoint: Path, depth: int, rounds: int) -> list[list[str]]:
-    """The first round finds llama.cpp's best format for each phase, and the others time only that."""
+    """llama.cpp's best format for a phase is that of the highest median."""
     calibration = bench.work / "calibration.txt"
     calibration.write_text(CALIBRATION)
     package = bench.package(f"{checkpoint.name}-w4a16", checkpoint, "--calibration", calibration, "--allow-incoherent")
     files = {kind: bench.gguf(checkpoint, kind) for kind in PEER_FORMATS}
-    contenders = {kind: set(PHASES) for kind in PEER_FORMATS}
     speeds: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(rounds):
         for phase, speed in time_ours(bench, package, depth).items():
             speeds["hexlm", phase].append(speed)
-        for kind, phases in contenders.items():
-            for phase, speed in time_peer(bench, files[kind], depth, phases).items():
+        for kind, file in files.items():
+            for phase, speed in time_peer(bench, file, depth).items():
                 speeds[kind, phase].append(speed)
-        best = {phase: max((speeds[kind, phase][0], kind) for kind in PEER_FORMATS)[1] for phase in PHASES}
-        contenders = {kind: {phase for phase in PHASES if best[phase] == kind} for kind in best.values()}
+    best = {phase: max((statistics.median(speeds[kind, phase]), kind) for kind in files)[1] for phase in PHASES}
     print(f"{checkpoint.name} after {depth}: {dict(speeds)}", file=sys.stderr)
 
     rows = []
@@ -69,7 +80,7 @@ def compare(bench: Bench, checkpoint: Path, depth: int, rounds: int) -> list[lis
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("configs", type=Path, nargs="+", help="the config.json of each shape, under its model's name")
+    parser.add_argument("configs", type=Path, nargs="+", help="the config.json of each shape")
     parser.add_argument(
         "--tokenizer", type=Path, required=True, help="the folder of one that llama.cpp's converter knows"
     )
@@ -78,14 +89,14 @@ def main() -> None:
     parser.add_argument("--isa", help="holds hexlm to this instruction set; build llama.cpp to match")
     Bench.add_options(parser)
     args = parser.parse_args()
+    for config in args.configs:
+        if not config.is_file():
+            parser.error(f"{config} is missing")
     bench = Bench.from_options(args)
     if args.isa:
         os.environ["HEXLM_ISA"] = args.isa
 
-    checkpoints = [bench.work / config.stem for config in args.configs]
-    for config, checkpoint in zip(args.configs, checkpoints, strict=True):
-        if not checkpoint.exists():
-            write_checkpoint(config, args.tokenizer, checkpoint, bench.hexlm)
+    checkpoints = [random_checkpoint(bench, config, args.tokenizer) for config in args.configs]
     rows = [["Shape", "Phase", "hexlm", "llama.cpp", "Ratio (lowest to highest)"]]
     for checkpoint in checkpoints:
         rows += compare(bench, checkpoint, 0, args.rounds)

@@ -50,6 +50,9 @@ class Bench:
     def from_options(cls, args: argparse.Namespace) -> Self:
         args.work.mkdir(parents=True, exist_ok=True)
         build = args.llama_build or args.llama_source / "build"
+        for needed in (args.llama_source / "convert_hf_to_gguf.py", build / "bin/llama-quantize"):
+            if not needed.exists():
+                sys.exit(f"error: {needed} is missing; check --llama-source and --llama-build")
         return cls(args.hexlm, args.llama_source, build, args.converter_python, args.work, args.threads)
 
     def ours(self, *words: object) -> Any:

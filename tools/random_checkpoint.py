@@ -7,6 +7,7 @@ import math
 import shutil
 import struct
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,9 @@ def as_bfloat16(values: NDArray[np.float32]) -> bytes:
 
 
 def write_checkpoint(config: Path, tokenizer: Path, folder: Path, hexlm: Path, layers: int | None = None) -> None:
+    for needed in (config, tokenizer / "tokenizer.json", hexlm):
+        if not needed.is_file():
+            sys.exit(f"error: {needed} is missing")
     settings = json.loads(config.read_text())
     if layers is not None:
         settings["num_hidden_layers"] = layers
@@ -33,7 +37,7 @@ def write_checkpoint(config: Path, tokenizer: Path, folder: Path, hexlm: Path, l
         if (tokenizer / name).exists():
             shutil.copyfile(tokenizer / name, folder / name)
 
-    description = subprocess.check_output([hexlm, "inspect", folder / "config.json", "--json"])
+    description = subprocess.check_output([hexlm.absolute(), "inspect", folder / "config.json", "--json"])
     shapes: dict[str, list[int]] = json.loads(description)["shapes"]
     header, end = {}, 0
     for name, shape in shapes.items():

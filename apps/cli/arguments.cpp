@@ -46,7 +46,7 @@ class Grammar {
     app.add_option("MODEL,-m,--model", a_.source.model,
                    "A hub id, checkpoint folder, LoRA adapter, package or .mllm file")
         ->required();
-    app.add_option("--threads", a_.threads, "By default, one for each core")
+    app.add_option("--threads", a_.threads, "By default, one for each core but a phone's little ones")
         ->check(CLI::Range(1, 1024).description(""))
         ->type_name("N");
     app.add_flag("--json", a_.json, "Print the result as JSON");
@@ -167,7 +167,7 @@ class Grammar {
     app.add_option_function<std::vector<int>>(
            "--shorter-contexts",
            [&options](std::vector<int> lengths) {
-             std::erase(lengths, 0);
+             if (lengths == std::vector{0}) lengths.clear();
              options.shorter_contexts = std::move(lengths);
            },
            "Lengths that get faster graphs of their own; 256,1024 by default, 0 for none")
@@ -187,7 +187,7 @@ class Grammar {
     const auto size = [&](const std::string& name, int64_t& bytes, const std::string& help) {
       app.add_option(name, bytes, help)
           ->transform(CLI::AsSizeValue(true).description(""))
-          ->check(CLI::PositiveNumber.description(""))
+          ->check(CLI::Range(int64_t{1}, int64_t{1} << 40).description(""))
           ->type_name("SIZE")
           ->group(group);
     };

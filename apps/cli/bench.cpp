@@ -16,8 +16,8 @@ class Timer {
         console_(console),
         tokens_(arguments.depth + std::max({arguments.prompt_tokens, arguments.decode_tokens, 1})) {
     if (std::ssize(tokens_) > model.max_context()) {
-      throw Error("the benchmark needs {} tokens of context, but the model has {}", tokens_.size(),
-                  model.max_context());
+      throw Error("the benchmark needs {} tokens of context, but the model has {}", tokens_.size(), model.max_context())
+          .with_hint("lower --prompt-tokens, -n or --depth.");
     }
     std::minstd_rand generator;
     for (Token& token : tokens_) token = static_cast<Token>(generator() % model.graph().vocabulary());
@@ -102,7 +102,9 @@ void bench_command(const Arguments& arguments, Console& console) {
   Json json = {{"backend", model->backend()},
                {"instruction_set", instruction_set()},
                {"threads", pool.size()},
-               {"depth", arguments.depth}};
+               {"depth", arguments.depth},
+               {"prompt_tokens", arguments.prompt_tokens},
+               {"decode_tokens", arguments.decode_tokens}};
   std::string text = fmt::format("{}, {}, {} threads, after {} tokens\n", model->backend(), instruction_set(),
                                  pool.size(), arguments.depth);
   if (options.load.needs_qnn() && npu_is_simulated()) console.note("these are the simulator's times, and no phone's");

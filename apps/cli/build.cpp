@@ -124,8 +124,7 @@ void verify_command(const Arguments& arguments, Console& console) {
   std::string text = fmt::format("{} files have their hashes\n", files);
   for (const Soc* soc : socs) {
     options.soc = soc->name;
-    const Recording probes = Recording::read(package.file(build_file(soc->name, kProbesFile)));
-    const Agreement agreement = replay_probes(probes, *load_package(package, options, pool, console), console);
+    const Agreement agreement = replay_probes(package, options, pool, console);
     json["builds"].push_back({{"soc", soc->name}, {"probes", agreement.rows}, {"kl", agreement.kl}});
     text +=
         fmt::format("{}: {} probes give the recorded answers (KL {:.4f})\n", soc->name, agreement.rows, agreement.kl);

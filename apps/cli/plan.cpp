@@ -74,7 +74,7 @@ void plan_command(const Arguments& arguments, Console& console) {
   std::string soc;
   const Forecast forecast = make_forecast(arguments, soc, console);
   const Plan& plan = forecast.plan;
-  if (!plan.left_out.empty()) console.note(describe_left_out(plan));
+  for (const std::string& note : plan.notes) console.note(note);
   Json json = {{"soc", soc}, {"context", plan.layout.context}, {"loader_megabytes", plan.loader_megabytes}};
   std::string text = fmt::format("Predicted for {}:\n\n", soc);
   text += describe_shards(forecast, json["contexts"]) + "\n";

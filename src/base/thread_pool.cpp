@@ -1,11 +1,9 @@
 #include "base/thread_pool.hpp"
 
-#include <sched.h>
-
-#include <algorithm>
-#include <fstream>
-#include <string>
 #include <utility>
+
+#include "base/cores.hpp"
+#include "base/error.hpp"
 
 namespace hexlm {
 namespace {
@@ -23,37 +21,21 @@ void relax(int spins) {
 #endif
 }
 
-#ifdef __linux__
-/// Leaves out a phone's little cores, which would hold up the end of every loop. Where the kernel rates no core's
-/// capacity, all count.
-int fast_cores(const cpu_set_t& cores) {
-  std::vector<int> capacities;
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (!CPU_ISSET(core, &cores)) continue;
-    std::ifstream("/sys/devices/system/cpu/cpu" + std::to_string(core) + "/cpu_capacity") >> capacities.emplace_back();
-  }
-  const int highest = std::ranges::max(capacities);
-  return static_cast<int>(std::ranges::count_if(capacities, [&](int capacity) { return 2 * capacity >= highest; }));
-}
-#endif
-
-int usable_cores() {
-#ifdef __linux__
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) == 0) return fast_cores(cores);
-#endif
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
-}
-
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) {
-  if (threads <= 0) threads = usable_cores();
+  const std::vector<int> fast = fast_cores(allowed_cores());
+  if (threads <= 0) threads = static_cast<int>(fast.size());
   try {
-    for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { work(thread); });
-  } catch (...) {
+    for (int thread = 1; thread < threads; ++thread) {
+      workers_.emplace_back([this, thread, threads, fast] {
+        if (threads <= std::ssize(fast)) stay_on(fast);
+        work(thread);
+      });
+    }
+  } catch (const std::exception& error) {
     stop();
-    throw;
+    throw Error("cannot start {} threads: {}", threads, error.what()).with_hint("use fewer --threads.");
   }
 }
 

@@ -14,7 +14,7 @@ namespace hexlm {
 /// took a task, so more threads than cores cost little.
 class ThreadPool {
  public:
-  /// 0 means one thread for each core that this process may use, without a phone's little cores.
+  /// 0 means one thread for each fast core. Workers stay on those, unless there are more threads than that.
   explicit ThreadPool(int threads = 0);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;

@@ -70,12 +70,11 @@ Layout default_layout(const Graph& graph, const LayoutOptions& options) {
   const auto chunk_in = [&](int length) {
     return std::min(options.chunk == 0 ? LayoutOptions::kDefaultChunk : options.chunk, most_rows(length));
   };
-  const int least_chunk = std::min(chunk_in(context), chunk_in(shorter.empty() ? context : shorter.back()));
-  const bool draft_pays = options.share_weights && LayoutOptions::kDefaultDraft < least_chunk;
+  const bool draft_pays = options.share_weights && LayoutOptions::kDefaultDraft < chunk_in(context);
   layout.draft = options.draft.value_or(draft_pays ? LayoutOptions::kDefaultDraft : 0);
-  if (layout.draft != 0 && (layout.draft < kLeastChunk || layout.draft > least_chunk)) {
+  if (layout.draft != 0 && (layout.draft < kLeastChunk || layout.draft > chunk_in(context))) {
     throw Error("a draft of {} rows was asked for, but it must be 0, or from {} to the chunk's {}", layout.draft,
-                kLeastChunk, least_chunk);
+                kLeastChunk, chunk_in(context));
   }
 
   const auto add = [&](int rows, int length) {
@@ -87,7 +86,7 @@ Layout default_layout(const Graph& graph, const LayoutOptions& options) {
   for (const int length : shorter) add(1, length);
   add(layout.draft, context);
   for (const int length : shorter) add(chunk_in(length), length);
-  for (const int length : shorter) add(layout.draft, length);
+  for (const int length : shorter) add(std::min(layout.draft, chunk_in(length)), length);
   return layout;
 }
 

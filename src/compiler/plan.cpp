@@ -1,6 +1,6 @@
 #include "compiler/plan.hpp"
 
-#include <set>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
@@ -36,13 +36,24 @@ class Planner {
 
   Plan run() && {
     std::vector<ChunkShape>& shapes = plan_.layout.shapes;
+    std::vector<std::string> left_out;
     for (std::optional<Error> refusal = cut_into_shards(); refusal; refusal = cut_into_shards()) {
       const auto spare = std::find_if(shapes.rbegin(), shapes.rend(), [&](const ChunkShape& shape) {
         return !is_required(plan_.layout, shape, options_);
       });
       if (spare == shapes.rend()) throw Error(*refusal);
-      plan_.left_out.insert(plan_.left_out.begin(), *spare);
+      left_out.insert(left_out.begin(), fmt::format("{} at {}", plan_.layout.kind_of(spare->rows), spare->length()));
       shapes.erase(std::next(spare).base());
+    }
+    if (!left_out.empty()) {
+      plan_.notes.push_back("the device's limits leave no room for these graphs, which would only save time: " +
+                            format_list(left_out));
+    }
+    if (const auto over = std::ranges::find_if_not(plan_.shards, [&](const Shard& shard) { return fits(shard); });
+        over != plan_.shards.end()) {
+      plan_.notes.push_back(fmt::format(
+          "{} cannot be split, and passes --shard-bytes or --compiler-memory: it takes {}, and {} to compile",
+          name_of_layer(over->first), format_bytes(over->bytes), format_bytes(over->compiler_bytes)));
     }
     return std::move(plan_);
   }
@@ -52,6 +63,10 @@ class Planner {
     Shard shard;
     int loader_megabytes = 0;
   };
+
+  std::string name_of_layer(int layer) const {
+    return layer == graph_.layers() ? "the head" : fmt::format("layer {}", layer);
+  }
 
   Load measure(int first, int end) const {
     Load load{{first, end}};
@@ -97,7 +112,7 @@ class Planner {
     for (int first = 0, end = 1; first <= graph_.layers(); first = end++) {
       while (end <= graph_.layers() && fits(measure(first, end + 1).shard)) ++end;
       const auto [shard, megabytes] = measure(first, end);
-      const std::string name = first == graph_.layers() ? "the head" : fmt::format("layer {}", first);
+      const std::string name = name_of_layer(first);
       if (shard.bytes > most_bytes()) {
         return Error("{} alone would take {} in a context binary, but the limit is {}", name, format_bytes(shard.bytes),
                      format_bytes(most_bytes()))
@@ -162,13 +177,15 @@ std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
   fixed += plan.layout.chunk() * (kv_row_bytes + 2 * chunk_columns) +
            int64_t{2} * plan.layout.head_rows().back() * graph.vocabulary();
 
-  std::set<int> lengths;
-  for (const ChunkShape& shape : plan.layout.shapes) {
-    if (shape.rows > 1) lengths.insert(shape.length());
-  }
+  // A sequence takes the cache of the next length that has more than a decode graph.
+  std::map<int, bool, std::greater<>> reads_prompts;
+  for (const ChunkShape& shape : plan.layout.shapes) reads_prompts[shape.length()] |= shape.rows > 1;
   std::vector<PhoneMemory> memory;
-  memory.reserve(lengths.size());
-  for (const int length : lengths) memory.push_back({length, length * kv_row_bytes, fixed + length * kv_row_bytes});
+  int64_t kv_bytes = 0;
+  for (const auto& [length, is_whole] : reads_prompts) {
+    if (is_whole) kv_bytes = length * kv_row_bytes;
+    memory.insert(memory.begin(), {length, kv_bytes, fixed + kv_bytes});
+  }
   return memory;
 }
 

@@ -19,7 +19,7 @@ struct Plan {
   bool share_weights = true;
   std::vector<Shard> shards;
   int loader_megabytes = 0;
-  std::vector<ChunkShape> left_out;  // of the default layout, for the limits' sake
+  std::vector<std::string> notes;  // on where it departs from the defaults or the options
 
   /// An expert's graph is bound by reading its weights, so this many rows cost little more than one.
   static constexpr int kExpertRows = 32;

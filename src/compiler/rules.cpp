@@ -11,6 +11,12 @@
 namespace hexlm {
 namespace {
 
+void require_v73(const Soc& soc, std::string_view what) {
+  if (soc.htp >= 73) return;
+  throw Error("{} needs HTP v73, but {} has v{}", what, soc.name, soc.htp)
+      .with_hint("on that SoC, run the model on the CPU: `hexlm quantize` writes its package.");
+}
+
 class NodeRules {
  public:
   NodeRules(const StaticGraph& graph, const StaticNode& node)
@@ -48,10 +54,6 @@ class NodeRules {
       throw Error("{} takes {}, but a buffer shared with the NPU must stay under {}", tensor.name,
                   format_bytes(tensor.bytes()), format_bytes(kMaxBufferBytes));
     }
-  }
-
-  static void require_v73(const Soc& soc, std::string_view what) {
-    if (soc.htp < 73) throw Error("{} needs HTP v73, but {} has v{}", what, soc.name, soc.htp);
   }
 
   void check_conv(const Weight& weight) const {
@@ -112,6 +114,12 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
 }
 
 }  // namespace
+
+void check_ops(const Graph& graph, const Soc& soc) {
+  for (const Node& node : graph.nodes) {
+    if (node.as<LayerNorm>() != nullptr) require_v73(soc, node.name + " is a LayerNorm, which");
+  }
+}
 
 void check_rules(const std::vector<StaticGraph>& graphs, const std::vector<Weight>& weights, const Soc& soc,
                  bool share_weights) {

@@ -31,27 +31,6 @@ std::vector<fs::path> binaries_of(const Package& package, const Soc& soc, const 
   return files;
 }
 
-std::shared_ptr<Device> load_simulator(const Package& package, const NpuBuild& build, const qnn::Target& target,
-                                       Reporter& reporter) {
-  reporter.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", target.soc.name));
-  const std::vector<fs::path> binaries = binaries_of(package, target.soc, build.program);
-  std::vector<std::shared_ptr<Device>> contexts;
-  if (!build.shared_weights) {
-    for (const fs::path& file : binaries)
-      contexts.push_back(std::make_shared<qnn::IsolatedContext>(target, file, reporter));
-    return join_devices(build.program, contexts);
-  }
-  reporter.note(
-      "a PC cannot load binaries whose graphs share weights, so the graphs are compiled again from the package");
-  const Graph graph = package.graph();
-  const std::vector<StaticGraph> graphs = package.static_graphs(target.soc, graph);
-  for (int context = 0; context < build.program.binaries; ++context) {
-    contexts.push_back(
-        std::make_shared<qnn::IsolatedContext>(target, graphs_in(graphs, context), graph.weights, true, reporter));
-  }
-  return join_devices(build.program, contexts);
-}
-
 std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
   const Soc& soc = choose_soc(package, options);
   const qnn::Target target{qnn::locate(options.qnn_folder), soc};
@@ -59,7 +38,10 @@ std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& optio
   NpuBuild build = package.build(soc, graph);
   std::shared_ptr<Device> device;
   if (npu_is_simulated()) {
-    device = load_simulator(package, build, target, reporter);
+    const ContextLoader load = simulator_for(package, build, target, reporter);
+    std::vector<std::shared_ptr<Device>> contexts;
+    while (std::ssize(contexts) < build.program.binaries) contexts.push_back(load(static_cast<int>(contexts.size())));
+    device = join_devices(build.program, contexts);
   } else {
     // An older QNN may not even read what a binary says of itself.
     qnn::check_can_load(qnn::Backend(target).version(), build.qnn_version);
@@ -87,6 +69,23 @@ std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& op
 }  // namespace
 
 bool npu_is_simulated() { return qnn::kHostCompiles && !qnn::has_dsp_driver(); }
+
+ContextLoader simulator_for(const Package& package, const NpuBuild& build, const qnn::Target& target,
+                            Reporter& reporter) {
+  reporter.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", target.soc.name));
+  const std::vector<fs::path> binaries = binaries_of(package, target.soc, build.program);
+  if (!build.shared_weights) {
+    return [=, &reporter](int context) {
+      return std::make_shared<qnn::IsolatedContext>(target, binaries.at(context), reporter);
+    };
+  }
+  reporter.note(
+      "a PC cannot load binaries whose graphs share weights, so the graphs are compiled again from the package");
+  const Graph graph = package.graph();
+  return [target, weights = graph.weights, graphs = package.static_graphs(target.soc, graph), &reporter](int context) {
+    return std::make_shared<qnn::IsolatedContext>(target, graphs_in(graphs, context), weights, true, reporter);
+  };
+}
 
 const Soc& choose_soc(const Package& package, const LoadOptions& options) {
   const std::vector<const Soc*> built = package.socs();

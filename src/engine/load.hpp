@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/cpu.hpp"
+#include "npu/qnn/library.hpp"
 #include "npu/runner.hpp"
 #include "package/package.hpp"
 
@@ -20,6 +21,12 @@ struct LoadOptions {
 
 /// Whether `npu` is Qualcomm's simulator here, and not a real one.
 bool npu_is_simulated();
+
+using ContextLoader = std::function<std::shared_ptr<Device>(int context)>;
+
+/// Puts a build's contexts on the simulator, each when it is asked for.
+ContextLoader simulator_for(const Package& package, const NpuBuild& build, const qnn::Target& target,
+                            Reporter& reporter);
 
 /// The SoC whose build `emulator` and `npu` use: on a phone its own, on a PC the one asked for or else the first.
 /// Throws with the `compile` line to run if the package has no such build.

@@ -6,14 +6,14 @@
 
 namespace hexlm {
 
-std::span<std::byte> find_port(const std::vector<Port>& ports, std::string_view name, size_t size, size_t likely) {
+const Port& find_port(const std::vector<Port>& ports, std::string_view name, size_t size, size_t likely) {
   const bool is_there = likely < ports.size() && ports[likely].name == name;
   const auto port = is_there ? ports.begin() + likely : std::ranges::find(ports, name, &Port::name);
   if (port == ports.end()) throw Error("the graph has the tensor {}, for which the program has no buffer", name);
   if (port->bytes.size() != size) {
     throw Error("the graph's tensor {} takes {} bytes, but the program gives it {}", name, size, port->bytes.size());
   }
-  return port->bytes;
+  return *port;
 }
 
 }  // namespace hexlm

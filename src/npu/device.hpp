@@ -14,6 +14,7 @@ namespace hexlm {
 struct Port {
   std::string_view name;
   std::span<std::byte> bytes;
+  int most_rows = 0;  // that any graph uses of the same buffer
 };
 
 /// Sums of what a device measures, by its own labels.
@@ -25,9 +26,9 @@ struct Ports {
   Measurements* measurements = nullptr;  // optional
 };
 
-/// The bytes for the tensor `name`, which is looked for at `likely` first. Throws unless there are exactly `size`: QNN
+/// The port of the tensor `name`, which is looked for at `likely` first. Throws unless it has exactly `size` bytes: QNN
 /// would run on too few.
-std::span<std::byte> find_port(const std::vector<Port>& ports, std::string_view name, size_t size, size_t likely = 0);
+const Port& find_port(const std::vector<Port>& ports, std::string_view name, size_t size, size_t likely = 0);
 
 /// Executes static graphs, by name.
 class Device {

@@ -207,7 +207,7 @@ Matrix steps_of(const StaticTensor& tensor, const std::byte* stored) {
 }  // namespace
 
 Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports) {
-  return steps_of(tensor, find_port(ports, tensor.name, tensor.bytes()).data());
+  return steps_of(tensor, find_port(ports, tensor.name, tensor.bytes()).bytes.data());
 }
 
 void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const std::vector<Port>& inputs,
@@ -242,7 +242,7 @@ void Emulator::execute(std::string_view graph, const Ports& ports, Reporter& rep
   emulate(found, weights_, ports.inputs, pool_, [&](const StaticNode& node, const Matrix& steps) {
     const StaticTensor& tensor = found.tensors[node.output];
     if (tensor.role != Role::Output) return;
-    tensor.encoding.store(steps.values, 1, find_port(ports.outputs, tensor.name, tensor.bytes()).data());
+    tensor.encoding.store(steps.values, 1, find_port(ports.outputs, tensor.name, tensor.bytes()).bytes.data());
     reporter.check_cancelled();
   });
 }

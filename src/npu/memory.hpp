@@ -13,6 +13,12 @@ class ProgramMemory {
 
   const ProgramBuffer& operator[](BufferId id) const { return buffers_[id]; }
 
+  Port port(const Binding& binding) const {
+    const ProgramBuffer& buffer = buffers_[binding.buffer];
+    return {buffer.name, rows(binding.buffer, 0, binding.rows),
+            static_cast<int>(places_[binding.buffer].size() / buffer.row_bytes())};
+  }
+
   /// Throws if the buffer is too short.
   std::span<std::byte> rows(BufferId id, int first, int count) const;
 

@@ -105,7 +105,7 @@ int Program::length_for(int rows) const {
 const Schedule& Program::schedule_for(int past, int waiting, int length) const {
   return *std::ranges::min_element(schedules, {}, [&](const Schedule& schedule) {
     return std::tuple(schedule.past < past || schedule.length() > length, std::max(0, waiting - schedule.rows),
-                      schedule.rows, schedule.past);
+                      schedule.length(), schedule.rows);
   });
 }
 

@@ -115,8 +115,8 @@ struct Program {
   /// The shortest of the schedules' lengths that holds so many rows. A sequence's cache is that long.
   int length_for(int rows) const;
 
-  /// The schedule for the next of `waiting` rows: the smallest that takes them all, or else the largest. It is no
-  /// longer than `length`, which must come from `length_for`.
+  /// The schedule for the next of `waiting` rows: of those that take the most of them, the shortest, and then the one
+  /// of the fewest rows. It is no longer than `length`, which must come from `length_for`.
   const Schedule& schedule_for(int past, int waiting, int length) const;
 
   const Schedule& head_for(int waiting) const;

@@ -104,7 +104,7 @@ struct StepRunner {
     const auto bind = [&](const std::vector<Binding>& bindings) {
       std::vector<Port> ports;
       ports.reserve(bindings.size());
-      for (const auto& [buffer, rows] : bindings) ports.push_back({memory[buffer].name, memory.rows(buffer, 0, rows)});
+      for (const Binding& binding : bindings) ports.push_back(memory.port(binding));
       return ports;
     };
     model.launch(step.graph, {bind(step.inputs), bind(step.outputs)}, reporter);

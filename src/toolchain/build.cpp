@@ -168,12 +168,10 @@ void Build::require_layers_agree(const std::vector<LayerError>& errors) {
 
 void Build::execute_binaries() {
   if (plan_.share_weights) return;
-  std::vector<std::shared_ptr<Device>> contexts;
-  for (const BinaryRecord& binary : report_.binaries) {
-    contexts.push_back(std::make_shared<qnn::IsolatedContext>(target_, draft_.file(binary.file), reporter_));
-  }
-  replay_probes(probes_, *make_program_model("npu", model_.graph, program(), join_devices(program(), contexts)),
-                reporter_);
+  const ContextLoader load = [&](int context) {
+    return std::make_shared<qnn::IsolatedContext>(target_, draft_.file(report_.binaries[context].file), reporter_);
+  };
+  replay_probes(probes_, model_.graph, program(), load, reporter_);
   for (BinaryRecord& binary : report_.binaries) binary.executed = true;
 }
 

@@ -1,7 +1,7 @@
 #include "toolchain/compile.hpp"
 
 #include "base/error.hpp"
-#include "base/strings.hpp"
+#include "compiler/rules.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/locate.hpp"
@@ -25,6 +25,7 @@ qnn::Target find_compiler(const CompileOptions& options) {
 }
 
 Forecast plan_for(Graph outline, const CompileOptions& options, double int8_budget) {
+  check_ops(outline, find_soc(options.soc));
   Plan plan = make_plan(outline, layout_for_soc(options), int8_budget);
   return {std::move(outline), std::move(plan)};
 }
@@ -71,15 +72,6 @@ Forecast forecast(const Package& package, const CompileOptions& options, Reporte
   return result;
 }
 
-std::string describe_left_out(const Plan& plan) {
-  std::vector<std::string> names;
-  names.reserve(plan.left_out.size());
-  for (const ChunkShape& shape : plan.left_out)
-    names.push_back(fmt::format("{} at {}", plan.layout.kind_of(shape.rows), shape.length()));
-  return fmt::format("the device's limits leave no room for these graphs, which would only save time: {}",
-                     format_list(names));
-}
-
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter) {
   const qnn::Target target = find_compiler(options);
   const Soc& soc = target.soc;
@@ -96,7 +88,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   const std::string qnn_version = qnn::installed_version(target, reporter);
   const Plan plan = package != nullptr ? plan_for(package->graph(WeightsWanted::EmbeddingsOnly), options, 0).plan
                                        : forecast(source.checkpoint().config(), options).plan;
-  if (!plan.left_out.empty()) reporter.note(describe_left_out(plan));
+  for (const std::string& note : plan.notes) reporter.note(note);
 
   const Quantized model = package != nullptr ? take_package(*package, draft, reporter)
                                              : quantize(source, options.quantize, draft, pool, reporter);

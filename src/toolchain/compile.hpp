@@ -29,9 +29,6 @@ Forecast forecast(const Config& config, const CompileOptions& options);
 /// With `estimates`, Qualcomm's compiler is asked too. Nothing is verified or written.
 Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter);
 
-/// A note on the graphs that the plan leaves out.
-std::string describe_left_out(const Plan& plan);
-
 /// The main job: quantizes unless the source is a package, compiles, and verifies. Only a verified build is written.
 /// For one that is not, the report says why, and is left in `failure_folder`.
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter);

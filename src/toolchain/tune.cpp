@@ -53,7 +53,6 @@ Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journ
 
 ChunkShape Tuner::choose_among(const std::vector<ChunkShape>& shapes, const Plan& plan) {
   constexpr int kTrialLayers = 2;  // one alone is scheduled unlike a layer among others
-  constexpr double kMostSpilled = 0.05;
   const int end = end_of_graph(graph_, plan.shards.front(), 0);
   std::vector<Trial> trials;
   trials.reserve(shapes.size());
@@ -69,7 +68,7 @@ ChunkShape Tuner::choose_among(const std::vector<ChunkShape>& shapes, const Plan
     if (!plan.layout.is_prefill(trial.shape)) break;
     trial.spilled_share = cost_of(target_.cost(lower_part(graph_, plan, trial.shape, 0, end))).spilled_share();
     if (trial.spilled_share < best->spilled_share) best = &trial;
-    if (best->spilled_share < kMostSpilled) break;
+    if (best->spilled_share < Cost::kMostSpilled) break;
   }
   best->chosen = true;
   trials_.insert(trials_.end(), trials.begin(), trials.end());
@@ -96,6 +95,11 @@ Estimate Tuner::estimate(const Plan& plan, const Lowered& lowered, Costs costs) 
   Estimate estimate = sum_costs(graph_, plan.layout, lowered.program, costs);
   estimate.cycles_soc = stand_in_.soc().name;
   estimate.trials = trials_;
+  for (const ShapeCost& entry : estimate.shapes) {
+    if (entry.cost.spilled_share() < Cost::kMostSpilled) continue;
+    reporter_.note(fmt::format("on {}, {} at {} spills {:.0f}% of what it reads", target_.soc().name, entry.kind,
+                               entry.shape.length(), 100 * entry.cost.spilled_share()));
+  }
   return estimate;
 }
 

@@ -56,10 +56,12 @@ Estimate sum_costs(const Graph& graph, const Layout& layout, const Program& prog
   estimate.prompt = sum.of_batch(0, estimate.prompt_tokens, 1);
   estimate.decode = sum.of_batch(estimate.depth, 1, 1);
   if (program.heads.size() > 1) estimate.draft = sum.of_batch(estimate.depth, layout.draft, layout.draft);
+  const std::vector<ValueId> attentions = graph.attention_nodes();
   for (size_t i = 0; i < layout.shapes.size(); ++i) {
     const ChunkShape& shape = layout.shapes[i];
     estimate.shapes.push_back(
-        {std::string(layout.kind_of(shape.rows)), shape, sum.of(program.schedules[i], shape.rows)});
+        {std::string(layout.kind_of(shape.rows)), shape, sum.of(program.schedules[i], shape.rows),
+         attentions.empty() ? 0 : shape.heads_at_once(*graph.nodes[attentions[0]].as<Attention>())});
   }
   std::ranges::sort(estimate.shapes, {},
                     [](const ShapeCost& entry) { return std::pair(entry.shape.length(), entry.shape.past); });
@@ -86,9 +88,10 @@ Json estimate_json(const Estimate& estimate) {
                {"draft_cycles", if_estimated(estimate.draft ? Json(estimate.draft->cycles) : Json())},
                {"shapes", Json::array()},
                {"trials", Json::array()}};
-  for (const auto& [kind, shape, cost] : estimate.shapes) {
+  for (const auto& [kind, shape, cost, heads_at_once] : estimate.shapes) {
     Json& entry = json["shapes"].emplace_back(kind == "head" ? Json{{"rows", shape.rows}} : describe(shape));
     entry.update({{"kind", kind},
+                  {"heads_at_once", heads_at_once},
                   {"cycles", if_estimated(cost.cycles)},
                   {"read_bytes", cost.read_bytes},
                   {"spilled_bytes", cost.spilled_bytes},
@@ -106,11 +109,11 @@ Json estimate_json(const Estimate& estimate) {
 
 std::vector<std::vector<std::string>> estimate_table(const Estimate& estimate) {
   std::vector<std::vector<std::string>> rows = {
-      {"graphs", "rows", "context", "attention", "launches", "cycles", "read", "spilled"}};
-  for (const auto& [kind, shape, cost] : estimate.shapes) {
+      {"graphs", "rows", "context", "heads at once", "launches", "cycles", "read", "spilled"}};
+  for (const auto& [kind, shape, cost, heads_at_once] : estimate.shapes) {
     const bool attends = kind != "head";
     rows.push_back({kind, std::to_string(shape.rows), attends ? std::to_string(shape.length()) : "",
-                    attends ? std::string(name_of(shape.attention)) : "", std::to_string(cost.launches),
+                    attends ? std::to_string(heads_at_once) : "", std::to_string(cost.launches),
                     estimate.cycles_soc.empty() ? "" : std::to_string(cost.cycles), format_bytes(cost.read_bytes),
                     format_bytes(cost.spilled_bytes)});
   }

@@ -15,6 +15,8 @@ struct Cost {
   int64_t spilled_bytes = 0;
   int64_t launches = 0;
 
+  static constexpr double kMostSpilled = 0.05;  // as a share of what is read
+
   void add(const Cost& other, int64_t times = 1);
   double spilled_share() const { return static_cast<double>(spilled_bytes) / std::max<double>(1, read_bytes); }
 };
@@ -26,6 +28,7 @@ struct ShapeCost {
   std::string kind;  // "prefill", "draft", "decode" or "head"
   ChunkShape shape;
   Cost cost;
+  int heads_at_once = 0;  // of the first attention
 };
 
 /// A shape that was tried on the first layers.

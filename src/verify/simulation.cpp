@@ -2,44 +2,15 @@
 
 #include <set>
 
-#include "npu/runner.hpp"
+#include "verify/tape.hpp"
 
 namespace hexlm {
 namespace {
 
-using Execute = std::function<void(std::string_view graph, const Ports& ports, Reporter& reporter)>;
-
-class ScriptedDevice final : public Device {
- public:
-  explicit ScriptedDevice(Execute action) : action_(std::move(action)) {}
-  void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override {
-    action_(graph, ports, reporter);
-  }
-
- private:
-  Execute action_;
-};
-
-/// The script's tokens are fixed, and experts lie with their routers. So nothing that later contexts compute comes back
-/// to an earlier one, which is launched in the same order every time.
-Recording play_behind(const Simulation& simulation, std::span<const ShardCheck> earlier, const Execute& next,
-                      Reporter& reporter) {
-  const Program& program = simulation.lowered.program;
-  std::vector<std::shared_ptr<Device>> devices;
-  for (const ShardCheck& check : earlier) {
-    devices.push_back(std::make_shared<ScriptedDevice>(
-        [&tape = check.tape, at = size_t{0}](std::string_view /*graph*/, const Ports& ports,
-                                             Reporter& /*reporter*/) mutable {
-          for (const Port& port : ports.outputs) {
-            std::ranges::copy(tape.slice(at, port.bytes.size()).span(), port.bytes.begin());
-            at += port.bytes.size();
-          }
-        }));
-  }
-  devices.push_back(std::make_shared<ScriptedDevice>(next));
-  devices.resize(program.binaries, std::make_shared<ScriptedDevice>([](auto&&...) {}));
-  return Recording::make(*make_program_model("npu", simulation.graph, program, join_devices(program, devices)),
-                         simulation.script, reporter);
+std::vector<Bytes> tapes_of(std::span<const ShardCheck> checks) {
+  std::vector<Bytes> tapes;
+  for (const ShardCheck& check : checks) tapes.push_back(check.tape);
+  return tapes;
 }
 
 void keep_worst(std::vector<LayerError>& worst, const std::vector<LayerError>& errors) {
@@ -73,15 +44,7 @@ ShardCheck Simulation::check_next(std::span<const ShardCheck> earlier, Device& d
     device.execute(name, ports, inner);
     keep_worst(check.errors, compare_layers(find_graph(lowered.graphs, name), graph.weights, ports, pool));
   };
-  std::vector<std::byte> tape;
-  play_behind(
-      *this, earlier,
-      [&](std::string_view name, const Ports& ports, Reporter& inner) {
-        execute(name, ports, inner);
-        for (const Port& port : ports.outputs) tape.insert(tape.end(), port.bytes.begin(), port.bytes.end());
-      },
-      reporter);
-  check.tape = Bytes::copy_of(tape);
+  check.tape = record_tape(graph, lowered.program, tapes_of(earlier), script, execute, reporter);
 
   const std::set<std::string> longest = graphs_of_whole_context(lowered.program);
   for (const StaticGraph& own : graphs_in(lowered.graphs, static_cast<int>(earlier.size()))) {
@@ -92,7 +55,7 @@ ShardCheck Simulation::check_next(std::span<const ShardCheck> earlier, Device& d
 }
 
 Recording Simulation::answers(std::span<const ShardCheck> all, Reporter& reporter) const {
-  return play_behind(*this, all, {}, reporter);
+  return Recording::make(*make_taped_model(graph, lowered.program, tapes_of(all)), script, reporter);
 }
 
 }  // namespace hexlm

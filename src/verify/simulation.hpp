@@ -14,8 +14,8 @@ struct ShardCheck {
 /// Executes every graph of a program with only one context on a device at a time, and compares each launch with the
 /// emulator.
 ///
-/// A short script runs through the whole program: the contexts before the one on the device give what they gave when it
-/// was their turn. Graphs that it does not reach, and those of the whole context, then run once on their samples.
+/// A short script runs through the whole program. Graphs that it does not reach, and those of the whole context, then
+/// run once on their samples.
 struct Simulation {
   const Graph& graph;
   const Lowered& lowered;

@@ -1,5 +1,6 @@
 #include "base/thread_pool.hpp"
 
+#include "base/cores.hpp"
 #include "support/support.hpp"
 
 namespace hexlm::test {
@@ -12,6 +13,31 @@ TEST(ThreadPool, RunsEachTaskOnceAlsoAfterItsWorkersSlept) {
     pool.for_each(loop % 37, [&](int task, int thread) { calls[task] += thread < pool.size() ? 1 : 100; });
     ASSERT_THAT(calls, ::testing::Each(1));
   }
+}
+
+TEST(ThreadPool, WakesEveryWorker) {
+  ThreadPool pool(3);
+  for (int loop = 0; loop < 3; ++loop) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    std::atomic<int> arrived = 0;
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    pool.for_each(3, [&](int /*task*/, int /*thread*/) {
+      ++arrived;
+      while (arrived < 3 && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+      EXPECT_EQ(arrived, 3);
+    });
+  }
+}
+
+TEST(Cores, LittleOnesAreLeftOut) {
+  const TempDir folder;
+  const std::vector cores = {0, 1, 2, 4};
+  EXPECT_EQ(fast_cores(cores, folder.path()), cores);
+  for (const auto& [name, capacity] : {std::pair("cpu0", "280"), {"cpu1", "855"}, {"cpu2", "280"}, {"cpu4", "1024"}}) {
+    fs::create_directory(folder.path() / name);
+    write_file(folder.path() / name / "cpu_capacity", capacity);
+  }
+  EXPECT_THAT(fast_cores(cores, folder.path()), ElementsAre(1, 4));
 }
 
 TEST(ThreadPool, PassesOnAnErrorAndStaysUsable) {

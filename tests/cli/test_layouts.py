@@ -50,6 +50,12 @@ def test_a_plan_needs_only_the_config(tmp_path):
     assert [length["rows"] for length in longer["lengths"]] == [[1, 8, 128], [1, 8, 32]]
 
 
+def test_a_plan_says_what_a_soc_lacks_and_what_cannot_be_split(tmp_path):
+    config = config_file(tmp_path, model_type="phimoe")
+    assert "LayerNorm, which needs HTP v73" in refusal("plan", config, "--soc", "SM8450")
+    assert "layer 0 cannot be split" in hexlm("plan", config, "--soc", "SM8650", "--shard-bytes", "10MB").stderr
+
+
 def test_a_plan_keeps_experts_within_the_loaders_budget(tmp_path):
     done = hexlm("plan", config_file(tmp_path, model_type="phimoe"), "--soc", "SM8650", "--json")
     assert all(context["graphs"] <= 64 for context in json.loads(done.stdout)["contexts"])

@@ -87,5 +87,5 @@ def test_a_phimoe_export_of_mixed_formats_compiles(copy_of, tmp_path, attention)
     options = ("--attention", attention, "--max-kl", 1, *TINY_BUILD)
     report = result("compile", *typed, "--soc", "SM8650", "-o", tmp_path / "out", *options)
     assert report["verified"]
-    assert report["estimate"]["shapes"][0]["attention"] == attention
+    assert report["estimate"]["shapes"][0]["heads_at_once"] == {"heads": 1, "whole": 4}[attention]
     assert_npu_follows_the_emulator(tmp_path / "out")

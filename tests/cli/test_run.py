@@ -125,3 +125,10 @@ def test_the_profile_holds_each_op_against_a_ceiling():
     report = result("bench", MODELS / "llama", "--prompt-tokens", 8, "-n", 2, "--profile")
     assert sorted(report["ceilings"]) == ["bytes", "float_multiply_adds", "integer_multiply_adds"]
     assert report["profile"]["decode"]["attention"]["share_of_ceiling"] > 0
+
+
+def test_speculation_leaves_a_seeded_answer_as_it_is():
+    words = ("run", LLAMA, "--raw", "-p", "a b c " * 6, "-n", 120, "--ignore-eos", "--temperature", 0.1, "--seed", 1)
+    guessing, plain = result(*words), result(*words, "--no-speculation")
+    assert (guessing["ids"], guessing["logprobs"]) == (plain["ids"], plain["logprobs"])
+    assert guessing["guessed"] > plain["guessed"] == 0

@@ -96,23 +96,32 @@ TEST(CpuAttention, SegmentsJoinAlikeWhateverTheChunksThreadsAndInstructionSet) {
   }
 }
 
-TEST(CpuAttention, TheKernelStaysInsideItsBuffers) {
-  constexpr int kWidth = 48;
+constexpr int kWidth = 48;
+
+/// All of the segment's values are a half.
+void expect_to_stay_inside(const void* segment, Storage storage) {
   const std::vector<cpu::Visible> visible = {{0, kSegmentRows}, {kSegmentRows - 1, kSegmentRows}, {70, 73}};
-  const Guarded segment(std::vector(2 * kSegmentRows * kWidth, to_half(0.5F)));
   for_each_isa([&](const cpu::Kernels& kernels) {
     const Guarded<float> queries(visible.size() * kWidth);
     const Guarded<float> scores(visible.size() * kSegmentRows);
     const Guarded<float> sums(visible.size() * kWidth);
     const Guarded<cpu::Softmax> softmax(visible.size());
-    kernels.floats.attend({queries.data(), visible.data(), 3, kWidth, reinterpret_cast<std::byte*>(segment.data()),
-                           Storage::F16, scores.data(), softmax.data(), sums.data()});
+    kernels.floats.attend({queries.data(), visible.data(), 3, kWidth, static_cast<const std::byte*>(segment), storage,
+                           scores.data(), softmax.data(), sums.data()});
     for (size_t query = 0; query < visible.size(); ++query) {
       const int seen = visible[query].end - visible[query].first;
       EXPECT_EQ(softmax.data()[query].total, seen);
       EXPECT_EQ(sums.data()[(query + 1) * kWidth - 1], 0.5F * seen);
     }
   });
+}
+
+TEST(CpuAttention, TheKernelStaysInsideItsBuffers) {
+  constexpr int kElements = 2 * kSegmentRows * kWidth;
+  expect_to_stay_inside(Guarded(std::vector(kElements, to_half(0.5F))).data(), Storage::F16);
+  std::vector<float> bytes_and_scales(kElements / sizeof(float) + 2 * kSegmentRows, 0.5F);
+  std::memset(bytes_and_scales.data(), 1, kElements);
+  expect_to_stay_inside(Guarded(bytes_and_scales).data(), Storage::I8);
 }
 
 TEST(KvCache, GivesBackWhatWasWritten) {

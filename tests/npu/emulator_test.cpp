@@ -98,6 +98,11 @@ TEST(Program, TakesTheSmallestGraphThatFits) {
   EXPECT_EQ(chosen(61, 3), std::pair(1, 64));
 }
 
+TEST(Program, PrefersAShortContextToFewRows) {
+  const Program program{.context = 32768, .schedules = {{16, 32752}, {128, 128}}};
+  EXPECT_EQ(program.schedule_for(0, 12, 32768).length(), 256);
+}
+
 TEST(Emulator, RoutesAChunkAsItDoesSingleRows) {
   constexpr int kStart = 40;  // past LongRoPE's threshold
   constexpr int kRows = 96;   // more for each expert than its graph has

@@ -86,7 +86,14 @@ struct Mapping {
   Pointer start;
   uint64_t bytes;
   uint64_t offset;
+  uint32_t tensor_bytes;
 };
+
+uint32_t bytes_of(uint32_t type, const uint32_t* dims, uint32_t rank) {
+  uint32_t bytes = type == 0x408 ? 1 : 2;
+  for (const uint32_t side : std::span(dims, rank)) bytes *= side;
+  return bytes;
+}
 
 Status build_id(const char** text) {
   static const std::string version = setting("VERSION");
@@ -129,9 +136,8 @@ Status execute(void* graph, Pointer inputs, uint32_t input_count, Pointer output
         continue;
       }
       const Mapping& mapping = *at<Mapping*>(tensor, 104);
-      uint32_t bytes = at<uint32_t>(tensor, 32) == 0x408 ? 1 : 2;
-      for (const uint32_t side : std::span(at<uint32_t*>(tensor, 88), at<uint32_t>(tensor, 80))) bytes *= side;
-      if (mapping.offset + bytes > mapping.bytes) std::abort();
+      const uint32_t bytes = bytes_of(at<uint32_t>(tensor, 32), at<uint32_t*>(tensor, 88), at<uint32_t>(tensor, 80));
+      if (bytes > mapping.tensor_bytes || mapping.offset + mapping.tensor_bytes > mapping.bytes) std::abort();
       at<Pointer>(tensor, 104) = mapping.start + mapping.offset;
       at<uint32_t>(tensor, 112) = bytes;
     }
@@ -158,7 +164,8 @@ Status register_memory(void* context, Pointer record, uint32_t count, Mapping** 
   const auto bytes = at<uint64_t>(place, 8);
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, at<int32_t>(place, 16), 0);
   if (start == MAP_FAILED) return 8003;
-  *handle = new Mapping{static_cast<Pointer>(start), bytes, at<uint64_t>(place, 24)};
+  *handle = new Mapping{static_cast<Pointer>(start), bytes, at<uint64_t>(place, 24),
+                        bytes_of(at<uint32_t>(record, 24), at<uint32_t*>(record, 8), at<uint32_t>(record, 0))};
   log("register", context, at<int32_t>(place, 16), (*handle)->offset);
   return 0;
 }

@@ -130,7 +130,7 @@ struct SettingLink {
 using SettingList = const SettingLink* const*;
 
 struct Event {
-  enum Type : uint32_t { Cycles = 2006 };
+  enum Type : uint32_t { Cycles = 2006, HvxThreads = 8001 };
   uint32_t type = 0;
   uint32_t unit = 0;
   uint64_t value = 0;

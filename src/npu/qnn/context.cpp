@@ -113,12 +113,13 @@ void Context::execute(std::string_view graph, const Ports& ports, SharedMemory* 
     std::vector<TensorRecord> records;
     records.reserve(tensors.size());
     for (const TensorSignature& tensor : tensors) {
-      const std::byte* data = find_port(side, tensor.name, tensor.bytes(), records.size()).data();
+      const Port& port = find_port(side, tensor.name, tensor.bytes(), records.size());
       TensorRecord& record = records.emplace_back(tensor.record);
       record.name = tensor.name.c_str();
       record.dims = tensor.dims.data();
       record.is_registered = shared != nullptr ? 1 : 0;
-      record.data = shared != nullptr ? shared->handle_of(data, record, handle()) : static_cast<const void*>(data);
+      record.data = shared != nullptr ? shared->handle_of(port, tensor.record.type, tensor.dims.back(), handle())
+                                      : static_cast<void*>(port.bytes.data());
       record.data_bytes = shared != nullptr ? 0 : tensor.bytes();
     }
     return records;
@@ -130,8 +131,9 @@ void Context::execute(std::string_view graph, const Ports& ports, SharedMemory* 
   backend_.call(kExecute, found.handle, inputs.data(), inputs.size(), outputs.data(), outputs.size(),
                 profile ? profile->handle() : nullptr, nullptr);
   if (!profile) return;
-  for (const Event& event : profile->events())
-    (*ports.measurements)[label_of(event)] += static_cast<int64_t>(event.value);
+  for (const Event& event : profile->events()) {
+    if (event.type != Event::HvxThreads) (*ports.measurements)[label_of(event)] += static_cast<int64_t>(event.value);
+  }
 }
 
 void Context::save(const fs::path& path) const {

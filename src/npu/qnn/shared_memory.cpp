@@ -60,16 +60,18 @@ void SharedMemory::release(std::byte* start) {
   free_(start);
 }
 
-Handle SharedMemory::handle_of(const std::byte* address, const TensorRecord& tensor, Handle context) {
+Handle SharedMemory::handle_of(const Port& port, DataType type, uint32_t columns, Handle context) {
+  const std::byte* address = port.bytes.data();
   const std::lock_guard lock(mutex_);
   const auto found = blocks_.lower_bound(address);
   if (found == blocks_.end() || address >= found->first + found->second.bytes) {
-    throw Error("the tensor {} does not lie in memory that is shared with the NPU", tensor.name);
+    throw Error("the tensor {} does not lie in memory that is shared with the NPU", port.name);
   }
   auto& [bytes, descriptor, handles] = found->second;
   if (const auto known = handles.find({address, context}); known != handles.end()) return known->second;
   const SharedPlace place{.total_bytes = bytes, .descriptor = descriptor, .offset = uint64_t(address - found->first)};
-  const MemoryRecord record{.rank = tensor.rank, .dims = tensor.dims, .type = tensor.type, .place = &place};
+  const std::array<uint32_t, 4> dims = {1, 1, static_cast<uint32_t>(port.most_rows), columns};
+  const MemoryRecord record{.rank = dims.size(), .dims = dims.data(), .type = type, .place = &place};
   Handle handle = nullptr;
   backend_.call(kMemoryRegister, context, &record, 1, &handle);
   return handles[{address, context}] = handle;

@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "npu/device.hpp"
 #include "npu/qnn/library.hpp"
 
 namespace hexlm::qnn {
@@ -18,8 +19,9 @@ class SharedMemory {
   /// It must be freed before this object, and before the contexts that use it.
   Buffer allocate(size_t bytes);
 
-  /// Registers the address with the context on first use. Graphs that read more or fewer of its rows share the handle.
-  Handle handle_of(const std::byte* address, const TensorRecord& tensor, Handle context);
+  /// Registers the port's whole buffer with the context on first use. QNN takes one registration for an address, so
+  /// graphs that use fewer rows share it.
+  Handle handle_of(const Port& port, DataType type, uint32_t columns, Handle context);
 
  private:
   struct Block {

@@ -29,7 +29,7 @@ target_include_directories(googletest PRIVATE ${GOOGLETEST}/googletest ${GOOGLET
 
 # Stands in for the layers below the CPU backend, with only what that needs of them.
 file(GLOB graph CONFIGURE_DEPENDS ${root}/src/graph/*.cpp)
-set(below backend/sequence base/bytes base/matrix base/progress base/strings base/tensor base/thread_pool)
+set(below backend/sequence base/bytes base/cores base/matrix base/progress base/strings base/tensor base/thread_pool)
 list(TRANSFORM below REPLACE ".+" "${root}/src/\\0.cpp")
 add_library(hexlm_backend STATIC ${below} ${graph})
 set_target_properties(hexlm_backend PROPERTIES HEXLM_VISIBLE "base;graph;backend")
