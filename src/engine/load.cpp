@@ -94,6 +94,7 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options) {
   if (wanted == nullptr && !built.empty()) return *built.front();
   if (wanted != nullptr && std::ranges::count(built, wanted) > 0) return *wanted;
   std::vector<std::string> names;
+  names.reserve(built.size());
   for (const Soc* soc : built) names.emplace_back(soc->name);
   throw Error("{} was not compiled for {}{}", package.folder().string(), wanted == nullptr ? "any NPU" : wanted->name,
               names.empty() ? "" : ", only for " + format_list(names))

@@ -52,20 +52,22 @@ Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journ
       stand_in_({target.qnn_folder, target.soc.stand_in_for_cycles()}, graph.weights, journal, reporter) {}
 
 ChunkShape Tuner::choose_among(const std::vector<ChunkShape>& shapes, const Plan& plan) {
-  constexpr int kTrialLayers = 2;  // one alone is scheduled unlike a layer among others
+  constexpr int kTrialLayers = 2;      // one alone is scheduled unlike a layer among others
+  constexpr double kLeastGain = 0.03;  // over the default; less does not carry over to whole shards
   const int end = end_of_graph(graph_, plan.shards.front(), 0);
   std::vector<Trial> trials;
   trials.reserve(shapes.size());
   for (const ChunkShape& shape : shapes) {
     trials.push_back({shape, stand_in_.cost(lower_part(graph_, plan, shape, 0, std::min(end, kTrialLayers))).cycles});
   }
-  std::ranges::stable_sort(trials, {},
-                           [](const Trial& trial) { return static_cast<double>(trial.cycles) / trial.shape.rows; });
+  std::ranges::stable_sort(trials, {}, [&](const Trial& trial) {
+    return static_cast<double>(trial.cycles) / trial.shape.rows * (trial.shape == shapes.front() ? 1 - kLeastGain : 1);
+  });
 
-  // Neither a few layers nor another SoC tell what a shard spills. Graphs of a few rows have little that could.
+  // Neither a few layers nor another SoC tell what a shard spills. A few rows, head by head, have little that could.
   Trial* best = &trials.front();
   for (Trial& trial : trials) {
-    if (!plan.layout.is_prefill(trial.shape)) break;
+    if (&trial == best && trial.shape == shapes.front() && !plan.layout.is_prefill(trial.shape)) break;
     trial.spilled_share = cost_of(target_.cost(lower_part(graph_, plan, trial.shape, 0, end))).spilled_share();
     if (trial.spilled_share < best->spilled_share) best = &trial;
     if (best->spilled_share < Cost::kMostSpilled) break;

@@ -87,8 +87,8 @@ def test_the_best_layout_is_kept_and_estimated(tmp_path):
     assert estimate["decode_read_bytes"] > 0
     decodes = [trial for trial in estimate["trials"] if (trial["rows"], trial["context"]) == (1, 64)]
     assert {trial["attention"] for trial in decodes} == {"heads", "groups"}
-    best = min(decodes, key=lambda trial: trial["cycles"])
-    assert best["chosen"]
+    (best,) = (trial for trial in decodes if trial["chosen"])
+    assert 0.97 * best["cycles"] <= min(trial["cycles"] for trial in decodes)
     assert any(
         shape.items() >= {key: best[key] for key in ("rows", "context", "attention")}.items()
         for shape in estimate["shapes"]

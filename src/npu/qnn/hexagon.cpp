@@ -38,7 +38,9 @@ class ClockVote {
   }
 
  private:
-  enum Option : uint32_t { kClocks = 1, kLatency = 2, kPolling = 3 };  // the last two take microseconds
+  static constexpr uint32_t kClocks = 1;
+  static constexpr uint32_t kLatency = 2;  // these two take microseconds
+  static constexpr uint32_t kPolling = 3;
 
   Status set(const PowerSetting& setting) const {
     const std::array<const PowerSetting*, 2> list = {&setting, nullptr};
