@@ -74,13 +74,13 @@ ContextLoader simulator_for(const Package& package, const NpuBuild& build, const
                             Reporter& reporter) {
   reporter.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", target.soc.name));
   const std::vector<fs::path> binaries = binaries_of(package, target.soc, build.program);
-  if (!build.shared_weights) {
+  if (build.loads_on_pc()) {
     return [=, &reporter](int context) {
       return std::make_shared<qnn::IsolatedContext>(target, binaries.at(context), reporter);
     };
   }
   reporter.note(
-      "a PC cannot load binaries whose graphs share weights, so the graphs are compiled again from the package");
+      "a PC cannot load binaries with shared weights or experts, so the graphs are compiled again from the package");
   const Graph graph = package.graph();
   return [target, weights = graph.weights, graphs = package.static_graphs(target.soc, graph), &reporter](int context) {
     return std::make_shared<qnn::IsolatedContext>(target, graphs_in(graphs, context), weights, true, reporter);

@@ -71,6 +71,11 @@ Graph parse_graph(std::string_view text, std::string_view source) {
   });
 }
 
+bool NpuBuild::loads_on_pc() const {
+  const auto mixes = [](const Step& step) { return std::holds_alternative<MixExperts>(step); };
+  return !shared_weights && std::ranges::none_of(program.schedules.front().steps, mixes);
+}
+
 std::string format_document(const NpuBuild& build) { return format_json(build, kOneLine); }
 
 NpuBuild parse_build(std::string_view text, std::string_view source, const Graph& graph) {

@@ -15,6 +15,9 @@ struct NpuBuild {
   std::string qnn_version;
   bool shared_weights = true;
   Program program;
+
+  /// The simulator takes no binary whose graphs share weights or differ in VTCM, as those of experts do.
+  bool loads_on_pc() const;
 };
 
 std::string format_document(const Manifest& manifest);

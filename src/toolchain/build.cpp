@@ -167,7 +167,7 @@ void Build::require_layers_agree(const std::vector<LayerError>& errors) {
 }
 
 void Build::execute_binaries() {
-  if (plan_.share_weights) return;
+  if (!NpuBuild{report_.qnn_version, plan_.share_weights, program()}.loads_on_pc()) return;
   const ContextLoader load = [&](int context) {
     return std::make_shared<qnn::IsolatedContext>(target_, draft_.file(report_.binaries[context].file), reporter_);
   };

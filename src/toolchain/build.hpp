@@ -17,7 +17,7 @@ class Build {
 
   void check_emulator();
 
-  /// The graphs that are executed are the very ones that are then saved.
+  /// The graphs that are executed are the very ones that are then saved, but for those of experts.
   void compile_and_simulate();
 
   void execute_binaries();

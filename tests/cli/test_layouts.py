@@ -101,10 +101,12 @@ def test_the_best_layout_is_kept_and_estimated(tmp_path):
 
 
 @needs_compiler
-def test_experts_compile_in_several_binaries(tmp_path):
-    report = compile_to(tmp_path / "out", "--shard-bytes", 1, model=MODELS / "phimoe")
+@pytest.mark.parametrize("sharing", [(), ("--no-weight-sharing",)])
+def test_experts_compile_in_several_binaries(tmp_path, sharing):
+    report = compile_to(tmp_path / "out", "--shard-bytes", 1, *sharing, model=MODELS / "phimoe")
     assert len(report["binaries"]) == 3
     assert sum(name.startswith("expert") for name in report["graphs_executed"]) == 8
+    assert not report["binaries"][0]["executed"]
     assert report["estimate"]["decode_launches_per_token"] == 2 * (1 + 2) + 1
     assert result("verify", tmp_path / "out")["verified"]
     assert_npu_follows_the_emulator(tmp_path / "out")

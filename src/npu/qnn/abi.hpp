@@ -208,7 +208,6 @@ static_assert(offsetof(SystemProvider, slots) == 32);
 struct GraphDetail {
   uint32_t version;
   uint64_t spill_fill_bytes;
-  uint32_t vtcm_bytes;
 };
 
 struct GraphInfo {

@@ -43,7 +43,6 @@ class Context {
   void save(const fs::path& path) const;
 
   Handle handle() const { return context_.get(); }
-  int vtcm_megabytes(std::string_view graph) const { return find(graph).signature.vtcm_megabytes; }
 
  private:
   struct CompiledGraph {

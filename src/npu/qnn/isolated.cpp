@@ -1,6 +1,7 @@
 #include "npu/qnn/isolated.hpp"
 
 #include <cstring>
+#include <numeric>
 
 #include "base/error.hpp"
 
@@ -33,7 +34,6 @@ struct Server {
   std::function<GraphCost(Context&, size_t graph)> compile;
   std::shared_ptr<Backend> backend;
   std::shared_ptr<Context> context;
-  std::optional<int> simulated_vtcm;
 
   Packet operator()(Packet request) {
     const std::string& verb = request.at(0);
@@ -48,21 +48,9 @@ struct Server {
     return {};
   }
 
-  /// The simulator has one VTCM, of the size that the process last compiled for, and graphs of another size fail in it.
-  void resize_vtcm(int megabytes) {
-    if (std::exchange(simulated_vtcm, megabytes) == megabytes) return;
-    const Encoding any = Encoding::symmetric(1);
-    const StaticGraph trivial = {.name = "resize",
-                                 .tensors = {{"x", Role::Input, 1, 32, any}, {"y", Role::Output, 1, 32, any}},
-                                 .nodes = {{HtpOp::Add, {0, 0}, 1}},
-                                 .vtcm_megabytes = megabytes};
-    Context(*backend, false).compile(trivial, {});
-  }
-
   /// After the verb: the graph, the number of inputs, and a name and bytes for each input and each output.
   /// The reply has the outputs' bytes, and then a label and a value for each measurement.
-  Packet execute(Packet& request) {
-    resize_vtcm(context->vtcm_megabytes(request.at(1)));
+  Packet execute(Packet& request) const {
     const auto inputs = from_text<size_t>(request.at(2));
     Ports ports;
     for (size_t i = 3; i + 1 < request.size(); i += 2) {
@@ -87,17 +75,26 @@ IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGra
       kChildName, kPatienceSeconds,
       Server{target, [&](const Backend& backend) { return std::make_unique<Context>(backend, share_weights); },
              [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
-  Progress progress(reporter, fmt::format("compiling for {}", target.soc.name), std::ssize(graphs));
-  child_->call({"open"}, progress);
-  for (size_t index = 0; index < graphs.size(); ++index) {
+  std::optional<Progress> progress(std::in_place, reporter, fmt::format("compiling for {}", target.soc.name),
+                                   std::ssize(graphs));
+  child_->call({"open"}, *progress);
+  std::vector<size_t> order(graphs.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater<>(), [&](size_t index) { return graphs[index].vtcm_megabytes; });
+  std::vector<StaticGraph> others;
+  for (const size_t index : order) {
+    if (graphs[index].vtcm_megabytes != graphs[order.back()].vtcm_megabytes) others.push_back(graphs[index]);
     try {
-      costs_[graphs[index].name] = from_text<GraphCost>(child_->call({"compile", as_text(index)}, progress).at(0));
+      costs_[graphs[index].name] = from_text<GraphCost>(child_->call({"compile", as_text(index)}, *progress).at(0));
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::Cancelled) throw;
       throw error.within(fmt::format("compiling the graph {}", graphs[index].name));
     }
-    progress.advance();
+    progress->advance();
   }
+  if (others.empty()) return;
+  progress.reset();
+  twin_ = std::make_unique<IsolatedContext>(target, others, weights, false, reporter);
 }
 
 IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter) {
@@ -110,6 +107,7 @@ IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, R
 }
 
 void IsolatedContext::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
+  if (twin_ != nullptr && twin_->costs_.contains(std::string(graph))) return twin_->execute(graph, ports, reporter);
   Packet request = {ports.measurements != nullptr ? "profile" : "execute", std::string(graph),
                     as_text(ports.inputs.size())};
   for (const std::vector<Port>* side : {&ports.inputs, &ports.outputs}) {

@@ -28,6 +28,9 @@ class IsolatedContext final : public Device {
  private:
   std::optional<ChildProcess> child_;
   GraphCosts costs_;
+
+  /// A process simulates only graphs of the VTCM size that it compiled last. Others are compiled again in this one.
+  std::unique_ptr<IsolatedContext> twin_;
 };
 
 /// The version of QNN's libraries. Throws unless they load, and know the SoC.

@@ -26,7 +26,6 @@ struct GraphSignature {
   std::vector<TensorSignature> inputs;
   std::vector<TensorSignature> outputs;
   uint64_t spill_fill_bytes = 0;
-  int vtcm_megabytes = 0;
 };
 
 struct Metadata {

@@ -44,7 +44,7 @@ class Translator {
       : graph_(graph), weights_(weights), backend_(backend), target_(target) {}
 
   GraphSignature run() {
-    GraphSignature signature{.name = graph_.name, .vtcm_megabytes = graph_.vtcm_megabytes};
+    GraphSignature signature{graph_.name};
     std::vector<bool> is_gain(graph_.tensors.size());
     for (const StaticNode& node : graph_.nodes) {
       if (node.op != HtpOp::RmsNorm && node.op != HtpOp::LayerNorm) continue;
