@@ -116,7 +116,7 @@ struct Program {
   int length_for(int rows) const;
 
   /// The schedule for the next of `waiting` rows: of those that take the most of them, the shortest, and then the one
-  /// of the fewest rows. It is no longer than `length`, which must come from `length_for`.
+  /// of the fewest rows. It fits within `length`, which must come from `length_for`.
   const Schedule& schedule_for(int past, int waiting, int length) const;
 
   const Schedule& head_for(int waiting) const;
