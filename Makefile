@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 600
 
 # Two runs of apt would fight over its lock. Ninja uses all cores anyway.
 .NOTPARALLEL:
-.PHONY: all qnn demo test sanitize lint format test-arm test-full accuracy bench fuzz clean
+.PHONY: all qnn demo test sanitize lint format test-arm test-full false-alarms accuracy bench fuzz clean
 
 all:
 	@tools/setup build
@@ -48,6 +48,11 @@ test-arm:
 test-full: all qnn
 	@tools/setup python
 	.deps/venv/bin/pytest -rs tests/full
+
+# Sound builds of every family, recipe and SoC, over many seeds: none may be refused.
+false-alarms: all qnn
+	@tools/setup python
+	.deps/venv/bin/python tools/false_alarms.py
 
 # LLAMA is llama.cpp's source with a native build in build/. TEXT and CALIBRATION are files, OTHERS more texts.
 accuracy: all

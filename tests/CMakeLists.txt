@@ -26,6 +26,8 @@ file(GLOB upper CONFIGURE_DEPENDS graph/*.cpp npu/*.cpp package/*.cpp engine/*.c
 add_executable(toolchain_test ${upper})
 target_link_libraries(toolchain_test PRIVATE hexlm_test_support hexlm_toolchain)
 target_compile_options(toolchain_test PRIVATE -O0)
+target_compile_definitions(toolchain_test PRIVATE HEXLM_STAND_IN="$<TARGET_FILE_DIR:stand_in_qnn>")
+add_dependencies(toolchain_test stand_in_qnn)
 add_test(NAME toolchain COMMAND toolchain_test)
 
 set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)

@@ -136,7 +136,7 @@ class Grammar {
 
   void recipe(CLI::App& app) {
     QuantizeOptions& options = a_.compile.quantize;
-    app.add_option("--recipe", options.recipe, "w4a16, w8a16, w8a8, or a JSON file")
+    app.add_option("--recipe", options.recipe, "w4a16, w8a16, w8a8, or JSON: a file, or the text itself")
         ->capture_default_str()
         ->each(mark_quantize_option());
     add_choice<Method>(app, "--method", options.method, {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}},
@@ -144,13 +144,17 @@ class Grammar {
         ->each(mark_quantize_option());
   }
 
-  void quantize(CLI::App& app, bool needs_output) {
-    QuantizeOptions& options = a_.compile.quantize;
-    app.add_option("-o,--output", a_.compile.output, "The package's folder")->required(needs_output)->type_name("PKG");
-    app.add_option("--calibration", options.calibration,
+  void calibration(CLI::App& app) {
+    app.add_option("--calibration", a_.compile.quantize.calibration,
                    "Text, or JSONL conversations; by default the model writes its own")
         ->each(mark_quantize_option())
         ->type_name("FILE");
+  }
+
+  void quantize(CLI::App& app, bool needs_output) {
+    QuantizeOptions& options = a_.compile.quantize;
+    app.add_option("-o,--output", a_.compile.output, "The package's folder")->required(needs_output)->type_name("PKG");
+    calibration(app);
     recipe(app);
     app.add_flag("--allow-incoherent", options.allow_incoherent,
                  "Admit a model that talks nonsense in float, such as a random one");
@@ -215,10 +219,19 @@ class Grammar {
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
     app.add_flag("!--no-estimate", options.estimates, "Skip the compilations that try layouts and estimate cycles");
+    app.add_flag("--quick", options.quick,
+                 "Verify only the graphs of the shortest context; the report lists what that leaves out");
+    app.add_option("--compiler-patience", options.patience_seconds,
+                   "When Qualcomm's compiler counts as hung on a graph; by default by the graph's size")
+        ->check(CLI::PositiveNumber.description(""))
+        ->type_name("SECONDS");
   }
 
   void verify(CLI::App& app) {
     app.add_option("--soc", a_.open.load.soc, "Replay only this build; by default all");
+    add_choice<BackendChoice>(app, "--backend", a_.open.load.backend,
+                              {{"npu", BackendChoice::Npu}, {"emulator", BackendChoice::Emulator}},
+                              "npu (default) is the simulator on a PC; emulator needs no QNN, and runs no binary");
     qnn(app);
   }
 
@@ -247,7 +260,21 @@ class Grammar {
   }
 
   void inspect(CLI::App& app) {
-    app.add_flag("--graph", a_.print_graph, "Print the graph, node by node");
+    using enum Pass;
+    app.add_flag("--graph", a_.print_graph, "Print the graph, node by node, with its encodings once it has them");
+    add_choice<Pass>(app, "--after", a_.after,
+                     {{"import", Import},
+                      {"rotate", Rotate},
+                      {"balance", Balance},
+                      {"round", Round},
+                      {"calibrate", Calibrate},
+                      {"narrow", Narrow},
+                      {"lower", Lower}},
+                     "The graph after this pass, which a checkpoint is taken through first");
+    app.add_option("--soc", a_.open.load.soc,
+                   "After lower: whose build; by default the first, or else the default layout");
+    recipe(app);
+    calibration(app);
     qnn(app);
   }
 

@@ -52,6 +52,9 @@ std::string describe_build(const Report& report, const fs::path& folder) {
                       100 * report.worst_layer_error(), 100 * kMostLayerError);
   text += fmt::format("  context binaries:            {}, {}\n", report.binaries.size(), format_bytes(bytes));
   text += describe_cycles(report.estimate);
+  if (!report.workarounds.empty())
+    text += fmt::format("  worked around:               {} of QNN's failures\n", report.workarounds.size());
+  for (const std::string& line : report.left_out) text += fmt::format("  left out:                    {}\n", line);
   return text +
          fmt::format("  report:                      {}\n", (folder / build_file(report.soc, "report.html")).string());
 }
@@ -88,7 +91,7 @@ void quantize_command(const Arguments& arguments, Console& console) {
                {"kept_at_16_bits", names_of(model.graph, kept_at_16_bits(model.graph))}};
   std::string quality;
   if (model.reference) {
-    const double kl = model.reference->compare(*make_cpu_model(model.graph, pool), console).kl;
+    const double kl = model.reference->logits.compare(*make_cpu_model(model.graph, pool), console).kl;
     json["kl"] = kl;
     note_unmeasured_activations(model.graph, console);
     quality = fmt::format(", KL {:.4f} from the float model on built-in text", kl);
@@ -107,15 +110,15 @@ void compile_command(const Arguments& arguments, Console& console) {
   const fs::path folder = options.output.empty() ? fs::path(arguments.source.model) : options.output;
   print_result(arguments, console, report_json(report), report.verified() ? describe_build(report, folder) : "");
   if (report.verified()) return;
-  throw Error("{}", report.failure)
-      .with_hint("no build was written. The report is in {}", failure_folder(folder, report.soc).string())
+  throw Error("{}", report.fault->message())
+      .with_hint("{}\nNo build was written. The report is {}", report.fault->remedy,
+                 (failure_folder(folder, report.soc) / "report.html").string())
       .with_kind(ErrorKind::Unverified);
 }
 
 void verify_command(const Arguments& arguments, Console& console) {
   const Package package(arguments.source.model);
   LoadOptions options = arguments.open.load;
-  options.backend = BackendChoice::Npu;
   const bool only_one = !options.soc.empty() || (!npu_is_simulated() && !package.socs().empty());
   const std::vector<const Soc*> socs = only_one ? std::vector{&choose_soc(package, options)} : package.socs();
   const int files = package.check_hashes(socs, console);
@@ -124,10 +127,10 @@ void verify_command(const Arguments& arguments, Console& console) {
   std::string text = fmt::format("{} files have their hashes\n", files);
   for (const Soc* soc : socs) {
     options.soc = soc->name;
-    const Agreement agreement = replay_probes(package, options, pool, console);
-    json["builds"].push_back({{"soc", soc->name}, {"probes", agreement.rows}, {"kl", agreement.kl}});
-    text +=
-        fmt::format("{}: {} probes give the recorded answers (KL {:.4f})\n", soc->name, agreement.rows, agreement.kl);
+    const auto [logits, drift] = verify_build(package, options, pool, console);
+    json["builds"].push_back({{"soc", soc->name}, {"probes", logits.rows}, {"kl", logits.kl}, {"drift", drift}});
+    text += fmt::format("{}: the probes give the recorded answers (KL {:.4f}; the worst layer is {:.1f}% off)\n",
+                        soc->name, logits.kl, 100 * drift);
   }
   print_result(arguments, console, json, socs.empty() ? text + "the package has no NPU build\n" : text);
 }

@@ -51,6 +51,7 @@ struct Arguments {
 
   // inspect
   bool print_graph = false;
+  std::optional<Pass> after;
 };
 
 /// Nothing if the help or the version was asked for, and has been printed. Throws an Error of kind Usage.

@@ -12,8 +12,8 @@ namespace {
 /// A folder's weights may have been trained on since, so the package's record of their answers decides.
 void require_source_of(const Package& package, const Model& model, Console& console) {
   constexpr double kSameModel = 1e-4;
-  const std::optional<Recording> recorded = package.reference();
-  if (!recorded || recorded->compare(model, console).kl <= kSameModel) return;
+  const std::optional<Reference> recorded = package.reference();
+  if (!recorded || recorded->logits.compare(model, console).kl <= kSameModel) return;
   throw Error("the float model does not answer as the one that {} was made from", package.folder().string());
 }
 

@@ -3,6 +3,7 @@
 #include "base/child_process.hpp"
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
+#include "compiler/print.hpp"
 #include "formats/mllm.hpp"
 #include "graph/print.hpp"
 #include "models/families.hpp"
@@ -124,6 +125,20 @@ Graph describe_source(const SourceOptions& options, Description& out, Console& c
                                      : describe_checkpoint(source.checkpoint(), out, console);
 }
 
+std::string format_after(Pass pass, const Arguments& arguments, Console& console) {
+  Source source(arguments.source, console);
+  ThreadPool pool(arguments.threads);
+  const Graph graph = graph_after(pass, source, arguments.compile.quantize, pool, console);
+  if (pass != Pass::Lower) return format_with_encodings(graph);
+  LoadOptions options = arguments.open.load;
+  options.backend = BackendChoice::Emulator;
+  const Package* package = source.package();
+  if (package == nullptr || (package->socs().empty() && options.soc.empty()))
+    return format_lowered(lower(graph, make_plan(graph, {})), graph.weights);
+  const Soc& soc = choose_soc(*package, options);
+  return format_lowered({package->build(soc, graph).program, package->static_graphs(soc, graph)}, graph.weights);
+}
+
 void describe_binary(const qnn::Metadata& metadata, Description& out) {
   constexpr size_t kShownTensors = 6;
   const Soc* soc = soc_with_id(metadata.soc_id);
@@ -157,14 +172,14 @@ void describe_binary(const qnn::Metadata& metadata, Description& out) {
 void inspect_binary(const Arguments& arguments, Console& console) {
   constexpr double kPatienceSeconds = 120;
   const fs::path folder = qnn::locate(arguments.open.load.qnn_folder);
-  ChildProcess child("Qualcomm's QNN", kPatienceSeconds, [&](const ChildProcess::Packet& /*request*/) {
+  ChildProcess child("Qualcomm's QNN", [&](const ChildProcess::Packet& /*request*/) {
     Description out;
     describe_binary(qnn::read_metadata(folder, map_file(arguments.source.model)), out);
     return ChildProcess::Packet{format_json(out.json), out.text};
   });
   Progress progress(console, "reading", 0);
   try {
-    const ChildProcess::Packet reply = child.call({}, progress);
+    const ChildProcess::Packet reply = child.call({}, kPatienceSeconds, progress);
     print_result(arguments, console, parse_json(reply.at(0), "QNN's answer"), reply.at(1));
   } catch (const Error& error) {
     throw error.within(
@@ -179,9 +194,15 @@ void inspect_command(const Arguments& arguments, Console& console) {
   if (fs::is_regular_file(path) && may_be_context_binary(path)) return inspect_binary(arguments, console);
   Description out;
   const Graph graph = describe_source(arguments.source, out, console);
-  if (arguments.print_graph) {
-    out.json["graph"] = format_graph(graph);
-    out.text += "\n" + format_graph(graph);
+  if (arguments.has_quantize_options && (!arguments.after || out.json["kind"] == "package")) {
+    throw Error("--recipe, --method and --calibration go only with a checkpoint and --after")
+        .with_kind(ErrorKind::Usage);
+  }
+  if (arguments.print_graph || arguments.after) {
+    const std::string text =
+        arguments.after ? format_after(*arguments.after, arguments, console) : format_with_encodings(graph);
+    out.json["graph"] = text;
+    out.text += "\n" + text;
   }
   print_result(arguments, console, out.json, out.text);
 }

@@ -11,7 +11,9 @@ void execute(const Arguments& arguments, Console& console) {
     arguments.command(arguments, console);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Unverified && !console.has_printed()) {
-      print_result(arguments, console, {{"verified", false}, {"failure", error.what()}}, "");
+      const auto* found = dynamic_cast<const FaultFound*>(&error);
+      const Json plain = {{"verified", false}, {"failure", error.what()}, {"fault", nullptr}};
+      print_result(arguments, console, found != nullptr ? failure_json(found->fault()) : plain, "");
     }
     throw;
   }

@@ -65,6 +65,10 @@ class Sequence {
   /// Forgets the rows from `rows` on.
   void truncate(int rows);
 
+  /// Makes it that long by repeating the cached rows behind the first: a full cache at once, for tests of what comes
+  /// after. `final_length` is that after the next batch.
+  void repeat_up_to(int rows, int final_length);
+
   /// To be held across calls of `forward` that follow closely on one another.
   virtual Burst burst() const { return nullptr; }
 

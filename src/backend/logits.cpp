@@ -26,6 +26,12 @@ float log_normalizer(std::span<const float> logits) {
   return top + static_cast<float>(std::log(sum));
 }
 
+void check_not_constant(std::span<const float> logits) {
+  if (std::ranges::adjacent_find(logits, std::not_equal_to<>()) != logits.end()) return;
+  throw Error("all of the model's logits are {}", logits.front())
+      .with_hint("the weights are damaged, or the NPU wrote nothing: `hexlm verify` checks a package.");
+}
+
 Token best_token(std::span<const float> logits) {
   return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
 }

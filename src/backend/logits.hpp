@@ -10,6 +10,9 @@ namespace hexlm {
 /// What to subtract from the logits to get log probabilities. Throws if they are not finite.
 float log_normalizer(std::span<const float> logits);
 
+/// Throws if they are all the same, as those of no working model are.
+void check_not_constant(std::span<const float> logits);
+
 /// The first of the most likely tokens.
 Token best_token(std::span<const float> logits);
 

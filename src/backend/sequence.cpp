@@ -81,6 +81,18 @@ void Sequence::truncate(int rows) {
   only_text_ = only_text_ || tokens_.empty();
 }
 
+void Sequence::repeat_up_to(int rows, int final_length) {
+  if (rows <= length()) return;
+  if (rows > context_ || length() < 2) throw Error("{} rows cannot be repeated up to {}", length(), rows);
+  const int caches = static_cast<int>(graph_.attention_nodes().size());
+  for (const int period = length() - 1; length() < rows;) {
+    const int count = std::min(period, rows - length());
+    for (int cache = 0; cache < caches; ++cache) write_cache(cache, length(), read_cache(cache, 1, count));
+    for (int row = 1; row <= count; ++row) tokens_.push_back(tokens_[row]);
+  }
+  final_length_ = final_length;
+}
+
 KvSnapshot Sequence::export_cache() const {
   KvSnapshot snapshot{tokens_, final_length_, {}};
   const int caches = static_cast<int>(graph_.attention_nodes().size());

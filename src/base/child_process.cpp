@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <ctime>
 #include <optional>
 #include <thread>
 
@@ -61,7 +62,7 @@ std::optional<Packet> receive_packet(int socket) {
   return packet;
 }
 
-/// A reply ends with an error's message and hint, both empty if there was none.
+/// A reply ends with an error's message, hint and kind, all empty if there was none.
 [[noreturn]] void serve(int socket, int output, const ChildProcess::Handler& handler) noexcept {
   ::dup2(output, STDOUT_FILENO);
   ::dup2(output, STDERR_FILENO);
@@ -77,11 +78,11 @@ std::optional<Packet> receive_packet(int socket) {
     Packet reply;
     try {
       reply = handler(std::move(*request));
-      reply.resize(reply.size() + 2);
+      reply.resize(reply.size() + 3);
     } catch (const Error& error) {
-      reply = {error.what(), error.hint()};
+      reply = {error.what(), error.hint(), std::to_string(static_cast<int>(error.kind()))};
     } catch (const std::exception& error) {
-      reply = {error.what(), ""};
+      reply = {error.what(), "", "0"};
     }
     send_packet(socket, reply);
   }
@@ -90,8 +91,8 @@ std::optional<Packet> receive_packet(int socket) {
 
 }  // namespace
 
-ChildProcess::ChildProcess(std::string name, double patience_seconds, const Handler& handler)
-    : name_(std::move(name)), patience_seconds_(patience_seconds), output_(::memfd_create("output", MFD_CLOEXEC)) {
+ChildProcess::ChildProcess(std::string name, const Handler& handler)
+    : name_(std::move(name)), output_(::memfd_create("output", MFD_CLOEXEC)) {
   int ends[2] = {-1, -1};
   const bool ready = output_.get() >= 0 && ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
   socket_ = Descriptor(ends[0]);
@@ -124,12 +125,23 @@ void ChildProcess::fail(std::string_view what) const {
   throw Error("{} {}{}{}", name_, what, tail.empty() ? "" : ". It last printed:\n", tail);
 }
 
+double ChildProcess::cpu_seconds() const {
+  clockid_t clock = 0;
+  timespec used = {};
+  if (::clock_getcpuclockid(pid_, &clock) == 0) ::clock_gettime(clock, &used);
+  return static_cast<double>(used.tv_sec) + 1e-9 * static_cast<double>(used.tv_nsec);
+}
+
 Packet ChildProcess::await_reply(Progress& progress) {
   constexpr int kTickMilliseconds = 100;
-  const Stopwatch waited;
+  constexpr double kIdleSeconds = 0.002;  // in a tick; a child that polls for something uses less
+  double spent = 0;
+  double used = cpu_seconds();
   for (pollfd ready{socket_.get(), POLLIN, 0}; ::poll(&ready, 1, kTickMilliseconds) <= 0;) {
     progress.advance(0);
-    if (waited.seconds() < patience_seconds_) continue;
+    const double before = std::exchange(used, cpu_seconds());
+    spent += used - before > kIdleSeconds ? used - before : kTickMilliseconds / 1000.0;
+    if (spent < patience_seconds_) continue;
     reap();
     fail(fmt::format("hung for {}, and was stopped", format_duration(patience_seconds_)));
   }
@@ -137,18 +149,20 @@ Packet ChildProcess::await_reply(Progress& progress) {
   if (std::optional<Packet> reply = receive_packet(socket_.get())) return std::move(*reply);
   const int status = reap();
   if (!WIFSIGNALED(status)) fail(fmt::format("exited with status {}", WEXITSTATUS(status)));
-  fail(WTERMSIG(status) == SIGKILL ? "was killed, probably for lack of memory"
-                                   : fmt::format("crashed: {}", ::strsignal(WTERMSIG(status))));
+  fail(WTERMSIG(status) == SIGKILL ? std::string(kKilled) : fmt::format("crashed: {}", ::strsignal(WTERMSIG(status))));
 }
 
-Packet ChildProcess::call(const Packet& request, Progress& progress) {
+Packet ChildProcess::call(const Packet& request, double patience_seconds, Progress& progress) {
   if (pid_ < 0) throw Error("{} has ended after an earlier error", name_);
   if (reply_is_due_) await_reply(progress);
   send_packet(socket_.get(), request);  // if the child is gone, waiting for it says why
   reply_is_due_ = true;
+  patience_seconds_ = patience_seconds;
   Packet reply = await_reply(progress);
-  const size_t parts = reply.size() - 2;
-  if (!reply[parts].empty()) throw Error("{}", reply[parts]).with_hint("{}", reply[parts + 1]);
+  const size_t parts = reply.size() - 3;
+  if (!reply[parts].empty()) {
+    throw Error("{}", reply[parts]).with_hint("{}", reply[parts + 1]).with_kind(ErrorKind{std::stoi(reply[parts + 2])});
+  }
   reply.resize(parts);
   return reply;
 }

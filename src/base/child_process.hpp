@@ -19,23 +19,28 @@ class ChildProcess {
   using Packet = std::vector<std::string>;
   using Handler = std::function<Packet(Packet)>;
 
-  /// `name` begins the errors. A call that takes more than `patience_seconds` counts as a hang.
-  ChildProcess(std::string name, double patience_seconds, const Handler& handler);
+  static constexpr std::string_view kKilled = "was killed, probably for lack of memory";
+
+  /// `name` begins the errors.
+  ChildProcess(std::string name, const Handler& handler);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
   /// Throws the handler's error, or one that says how the child died and what it last printed.
   /// A call that is cancelled leaves the child at work; the next one first waits for that to end.
-  Packet call(const Packet& request, Progress& progress);
+  /// The child counts as hung once it has worked or stood still for `patience_seconds`. Time in which other programs
+  /// have the cores does not count.
+  Packet call(const Packet& request, double patience_seconds, Progress& progress);
 
  private:
   Packet await_reply(Progress& progress);
   [[noreturn]] void fail(std::string_view what) const;
+  double cpu_seconds() const;
   int reap();
 
   std::string name_;
-  double patience_seconds_;
+  double patience_seconds_ = 0;  // of the last call
   Descriptor socket_;
   Descriptor output_;
   pid_t pid_ = -1;

@@ -115,6 +115,17 @@ void AtomicFile::commit() {
   file_ = Descriptor();
 }
 
+TemporaryFolder::TemporaryFolder() {
+  std::string name = (fs::temp_directory_path() / "hexlm-XXXXXX").string();
+  if (::mkdtemp(name.data()) == nullptr) throw Error("cannot create {}: {}", name, std::strerror(errno));
+  path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
 void write_file(const fs::path& path, std::string_view contents) {
   AtomicFile file(path);
   file.write(contents);

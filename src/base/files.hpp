@@ -56,6 +56,20 @@ class AtomicFile {
   Descriptor file_;
 };
 
+/// A new folder among the system's temporary files, which goes with all that is in it.
+class TemporaryFolder {
+ public:
+  TemporaryFolder();
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
 void write_file(const fs::path& path, std::string_view contents);
 
 /// XXH3-128, in hexadecimal. It finds damage; it is no signature.

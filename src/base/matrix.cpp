@@ -1,6 +1,8 @@
 #include "base/matrix.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 namespace hexlm {
 
@@ -17,6 +19,10 @@ Matrix transposed(const Matrix& matrix) {
     }
   }
   return result;
+}
+
+float length_of(std::span<const float> vector) {
+  return static_cast<float>(std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 1e-30)));
 }
 
 }  // namespace hexlm

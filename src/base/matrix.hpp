@@ -29,4 +29,7 @@ struct Matrix {
 
 Matrix transposed(const Matrix& matrix);
 
+/// Never quite 0, so that one can divide by it.
+float length_of(std::span<const float> vector);
+
 }  // namespace hexlm

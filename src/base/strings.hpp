@@ -25,6 +25,9 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows, std:
 /// The `count` candidates that are the fewest edits away from `name`, nearest first.
 std::vector<std::string> nearest_names(std::string_view name, const std::vector<std::string>& candidates, size_t count);
 
+/// One word for a POSIX shell, whatever the text holds.
+std::string shell_quoted(std::string_view text);
+
 /// An environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 

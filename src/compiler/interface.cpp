@@ -35,8 +35,8 @@ GraphInterface::GraphInterface(const Graph& graph, ChunkShape shape) : graph_(gr
 ProgramBuffer GraphInterface::value(ValueId id) const {
   const Node& node = graph_.nodes[id];
   const bool ends_layer = graph_.layer(node.layer).end == id + 1;
-  return {id == 0      ? "embeddings"
-          : ends_layer ? fmt::format("stream_{}", node.layer)
+  return {id == 0      ? std::string(kEmbeddingsName)
+          : ends_layer ? stream_name(node.layer)
                        : fmt::format("value_{}", id),
           shape_.rows, node.width, activation_encoding(node.range)};
 }

@@ -50,6 +50,7 @@ class ProgramWriter {
   Launch launch(StaticGraph graph, int context) {
     StaticGraph& lowered = lowered_.graphs.emplace_back(std::move(graph));
     lowered.context = context;
+    for (StaticNode& node : lowered.nodes) node.as_int8 = plan_.as_int8.contains(node.weight);
     Launch step{lowered.name, context};
     for (const StaticTensor& tensor : lowered.tensors) {
       if (tensor.role != Role::Input && tensor.role != Role::Output) continue;

@@ -34,8 +34,8 @@ class OpLowering {
 
   void run_up_to(ValueId end) {
     for (; id_ < end; ++id_) {
-      out_.enter_layer(node().layer);
-      values_[id_] = std::visit(*this, node().op);
+      out_.begin(node(), id_);
+      out_.end(values_[id_] = std::visit(*this, node().op));
     }
   }
 

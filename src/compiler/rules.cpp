@@ -98,7 +98,9 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
   int64_t graph_bytes = 0;
   for (const StaticNode& node : graph.nodes) {
     if (node.op != HtpOp::Conv) continue;
-    const auto bytes = static_cast<int64_t>(weights[node.weight].layout().bytes());
+    TileLayout layout = weights[node.weight].layout();
+    if (node.as_int8) layout.block = 0;
+    const auto bytes = static_cast<int64_t>(layout.bytes());
     graph_bytes += bytes;
     if (context.weights.insert(node.weight).second || !share_weights) context.bytes += bytes;
   }

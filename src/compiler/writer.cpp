@@ -9,6 +9,11 @@ Encoding activation_encoding(Range range) {
       {std::min(range.low * kHeadroom, range.low - margin), std::max(range.high * kHeadroom, range.high + margin)});
 }
 
+void StaticWriter::begin(const Node& node, ValueId id) {
+  layer_ = node.layer;
+  graph_.origins.push_back({node.name, id});
+}
+
 TensorId StaticWriter::declare(StaticTensor tensor) {
   graph_.tensors.push_back(std::move(tensor));
   return static_cast<TensorId>(graph_.tensors.size()) - 1;
@@ -43,6 +48,7 @@ TensorId StaticWriter::emit(std::string name, StaticNode node, Encoding encoding
                          {},
                          first.planes});
   node.layer = layer_;
+  node.origin = static_cast<int>(graph_.origins.size()) - 1;
   return graph_.nodes.emplace_back(std::move(node)).output;
 }
 

@@ -23,7 +23,10 @@ class StaticWriter {
   explicit StaticWriter(StaticGraph& graph) : graph_(graph) {}
 
   const StaticTensor& operator[](TensorId id) const { return graph_.tensors[id]; }
-  void enter_layer(int layer) { layer_ = layer; }
+
+  /// What is written between these two calls comes from that node, whose value ends up in `results`.
+  void begin(const Node& node, ValueId id);
+  void end(const Parts& results) { graph_.origins.back().results = results; }
 
   /// The input of that name, declared on first use.
   TensorId input(const ProgramBuffer& buffer);

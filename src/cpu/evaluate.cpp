@@ -30,7 +30,7 @@ Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, co
     const bool rotates = node.as<Rope>() != nullptr;
     cpu::RowOps ops(machine, graph, rotates ? window.rows() : 0);
     ops.set_tokens(window.tokens, {});
-    if (rotates) ops.set_positions(window.positions, window.rows());
+    if (rotates) ops.set_positions(window.positions, window.rows() + window.beyond);
     cpu::for_each_row(pool, {0, out.rows}, [&](int row) {
       cpu::RowOps::Inputs operands = {};
       for (size_t i = 0; i < inputs.size(); ++i) operands.at(i) = inputs[i]->row(row).data();

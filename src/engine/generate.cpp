@@ -106,6 +106,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& pr
       const std::span logits = stepper.logits(reporter);
       if (result.tokens.empty()) result.prefill_seconds = watch.seconds();
       const float shift = log_normalizer(logits);
+      check_not_constant(logits);
       const Token token = sampler.pick(logits, stepper.text());
       result.tokens.push_back(token);
       result.logprobs.push_back(logits[token] - shift);

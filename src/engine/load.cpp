@@ -1,7 +1,9 @@
 #include "engine/load.hpp"
 
+#include <sys/utsname.h>
+
 #include "backend/hybrid.hpp"
-#include "base/error.hpp"
+#include "base/fault.hpp"
 #include "base/strings.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/hexagon.hpp"
@@ -31,23 +33,78 @@ std::vector<fs::path> binaries_of(const Package& package, const Soc& soc, const 
   return files;
 }
 
-std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
+std::unique_ptr<Model> load_simulator(const Package& package, const LoadOptions& options, Reporter& reporter) {
   const Soc& soc = choose_soc(package, options);
-  const qnn::Target target{qnn::locate(options.qnn_folder), soc};
   Graph graph = package.graph(WeightsWanted::EmbeddingsOnly);
-  NpuBuild build = package.build(soc, graph);
-  std::shared_ptr<Device> device;
-  if (npu_is_simulated()) {
-    const ContextLoader load = simulator_for(package, build, target, reporter);
-    std::vector<std::shared_ptr<Device>> contexts;
-    while (std::ssize(contexts) < build.program.binaries) contexts.push_back(load(static_cast<int>(contexts.size())));
-    device = join_devices(build.program, contexts);
-  } else {
-    // An older QNN may not even read what a binary says of itself.
-    qnn::check_can_load(qnn::Backend(target).version(), build.qnn_version);
-    device = std::make_shared<qnn::Hexagon>(target, binaries_of(package, soc, build.program), reporter);
+  const NpuBuild build = package.build(soc, graph);
+  const ContextLoader load = simulator_for(package, build, {qnn::locate(options.qnn_folder), soc}, reporter);
+  std::vector<std::shared_ptr<Device>> contexts;
+  while (std::ssize(contexts) < build.program.binaries) contexts.push_back(load(static_cast<int>(contexts.size())));
+  return make_program_model("npu", std::move(graph), build.program, join_devices(build.program, contexts),
+                            options.npu_profile);
+}
+
+/// Changes with the builds, the device, its system and its QNN. It needs no call of QNN, which might crash.
+std::string load_key(const Package& package, const fs::path& qnn_folder) {
+  utsname system = {};
+  ::uname(&system);
+  const fs::path library = qnn_folder / "libQnnHtp.so";
+  std::string key =
+      fmt::format("{} {} {} {} {}", system.nodename, system.release, system.version, fs::file_size(library),
+                  static_cast<int64_t>(fs::last_write_time(library).time_since_epoch().count()));
+  for (const auto& [name, record] : package.manifest().files) key += name.ends_with(".bin") ? record.hash : "";
+  return key;
+}
+
+struct LoadedNpu {
+  std::unique_ptr<Model> model;
+  ProbeResult probes;
+};
+
+LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, bool all_probes, LoadRecord& record,
+                         Reporter& reporter) {
+  const qnn::Target target{qnn::locate(options.qnn_folder), choose_soc(package, options)};
+  const std::string_view soc = target.soc.name;
+  const Graph graph = package.graph(WeightsWanted::EmbeddingsOnly);
+  const NpuBuild build = package.build(target.soc, graph);
+  // An older QNN may not even read what a binary says of itself.
+  const std::string version = qnn::Backend(target).version();
+  qnn::check_can_load(version, build.qnn_version);
+  const bool is_first = !record.has_passed(version);
+  for (int context = 0; is_first && context < build.program.binaries; ++context)
+    package.check_hash(binary_file(soc, context));
+  const auto device = std::make_shared<qnn::Hexagon>(target, binaries_of(package, target.soc, build.program), reporter);
+  LoadedNpu loaded{make_program_model("npu", graph, build.program, device, options.npu_profile)};
+  if (is_first || all_probes) {
+    const Probes probes = Probes::read(package.file(build_file(soc, kProbesFile)));
+    loaded.probes = replay_probes(all_probes ? probes : probes.quick(), graph, build.program, device, reporter,
+                                  ProbeLimits::of(graph));
   }
-  return make_program_model("npu", std::move(graph), std::move(build.program), std::move(device), options.npu_profile);
+  record.pass(version);
+  return loaded;
+}
+
+LoadedNpu load_own_npu(const Package& package, const LoadOptions& options, bool all_probes, Reporter& reporter) {
+  LoadRecord record(options.cache_folder, load_key(package, qnn::locate(options.qnn_folder)));
+  if (const auto objection = record.objection(); objection && options.backend == BackendChoice::Auto)
+    throw Error("{}\n--backend npu or `hexlm verify` tries it again", *objection);
+  record.begin();
+  if (!record.is_kept())
+    reporter.note("every load replays the NPU's probes, and a crash is not remembered: set HEXLM_CACHE to a folder");
+  try {
+    return load_and_probe(package, options, all_probes, record, reporter);
+  } catch (const FaultFound& found) {
+    record.fail(found.what());
+    throw;
+  } catch (...) {
+    record.withdraw();
+    throw;
+  }
+}
+
+std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
+  return npu_is_simulated() ? load_simulator(package, options, reporter)
+                            : load_own_npu(package, options, /*all_probes=*/false, reporter).model;
 }
 
 /// Null, with a note that says why, if this device cannot use an NPU build of the package.
@@ -99,6 +156,12 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options) {
   throw Error("{} was not compiled for {}{}", package.folder().string(), wanted == nullptr ? "any NPU" : wanted->name,
               names.empty() ? "" : ", only for " + format_list(names))
       .with_hint("hexlm compile {} --soc {}", package.folder().string(), wanted == nullptr ? "SOC" : wanted->name);
+}
+
+ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
+  LoadOptions asked = options;
+  asked.backend = BackendChoice::Npu;
+  return load_own_npu(package, asked, /*all_probes=*/true, reporter).probes;
 }
 
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,

@@ -1,6 +1,8 @@
 #pragma once
 
 #include "cpu/cpu.hpp"
+#include "engine/load_record.hpp"
+#include "engine/probe.hpp"
 #include "npu/qnn/library.hpp"
 #include "npu/runner.hpp"
 #include "package/package.hpp"
@@ -11,8 +13,9 @@ enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
 
 struct LoadOptions {
   BackendChoice backend = BackendChoice::Auto;
-  std::string soc;      // whose build to use on a PC; by default the first
-  fs::path qnn_folder;  // by default, as qnn::locate finds it
+  std::string soc;                                       // whose build to use on a PC; by default the first
+  fs::path qnn_folder;                                   // by default, as qnn::locate finds it
+  fs::path cache_folder = LoadRecord::default_folder();  // for what came of loading onto this device's NPU
   CpuOptions cpu;
   NpuProfile* npu_profile = nullptr;  // optional; must outlive the model
 
@@ -32,6 +35,11 @@ ContextLoader simulator_for(const Package& package, const NpuBuild& build, const
 /// Throws with the `compile` line to run if the package has no such build.
 const Soc& choose_soc(const Package& package, const LoadOptions& options);
 
+/// Loads a build onto this device's real NPU, whatever came of that before, and replays all its probes.
+ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter);
+
+/// On a real NPU, a build's first load with each QNN replays the quick probes, and throws FaultFound if they fail.
+/// `auto` then takes the CPU, and does so from the start after that, or after a load that ended the process.
 /// The pool must outlive the model.
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter);

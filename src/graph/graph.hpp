@@ -60,6 +60,9 @@ struct Graph {
   int vocabulary() const { return nodes.back().width; }
   WeightId embedding_table() const { return nodes.front().as<Embed>()->table; }
   WeightId head_weight() const { return weights_of(nodes.back().op).front(); }
+  bool has_experts() const {
+    return std::ranges::any_of(nodes, [](const Node& node) { return node.as<Experts>() != nullptr; });
+  }
   bool calibrated() const { return !nodes.front().range.empty(); }
 
   /// -1 is the embedding and layers() the head. The input of either of the others is the value before `first`.

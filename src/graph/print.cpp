@@ -8,7 +8,7 @@
 
 namespace hexlm {
 
-std::string format_graph(const Graph& graph) {
+std::string format_graph(const Graph& graph, const std::function<std::string(ValueId)>& annotate) {
   std::string text;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
@@ -25,7 +25,7 @@ std::string format_graph(const Graph& graph) {
     text += fmt::format("%{} = {}({}) : {}", id, name_of(node.op), format_list(operands), node.width);
     if (node.as<Linear>() != nullptr && node.as<Linear>()->activation_bits == 8) text += " in 8 bits,";
     if (!node.range.empty()) text += fmt::format(" in [{:.4g}, {:.4g}]", node.range.low, node.range.high);
-    text += fmt::format("  # {}\n", node.name);
+    text += fmt::format("{}  # {}\n", annotate ? annotate(id) : "", node.name);
   }
   return text;
 }

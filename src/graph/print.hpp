@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.hpp"
 
 namespace hexlm {
 
-/// One line for each node, with its shape, weights and range.
-std::string format_graph(const Graph& graph);
+/// One line for each node, with its shape, weights and range, and what `annotate` adds to that.
+std::string format_graph(const Graph& graph, const std::function<std::string(ValueId)>& annotate = {});
 
 std::vector<std::string> names_of(const Graph& graph, const std::vector<ValueId>& ids);
 

@@ -12,6 +12,7 @@ namespace hexlm {
 struct Window {
   Tokens tokens;
   std::vector<Position> positions;
+  int beyond = 0;  // rows of the sequence that it lacks, if it is only for ops without attention: LongRoPE counts them
 
   static Window of_text(std::span<const Token> tokens);
   int rows() const { return static_cast<int>(tokens.size()); }

@@ -36,6 +36,9 @@ class Device {
   virtual ~Device() = default;
   virtual void execute(std::string_view graph, const Ports& ports, Reporter& reporter) = 0;
 
+  /// For devices that watch: the next launches are for this chunk, by graphs that hold `most_past` earlier rows.
+  virtual void announce(const Chunk& /*chunk*/, int /*most_past*/) {}
+
   /// Memory that it reads and writes in place. It must not outlive the device.
   virtual Buffer allocate(size_t bytes) { return Buffer(bytes); }
 

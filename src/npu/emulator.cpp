@@ -119,17 +119,9 @@ class NodeEmulation {
   }
 
   void softmax() {
-    constexpr float kNegligible = -19;  // a thousand such terms are less than half a step of 2^-16
-    const float scale = encoding_of(0).scale * node_.factor;
     for_rows([&](int row, std::span<float> out) {
-      const std::span x = in(0).row(row);
-      const float top = std::ranges::max(x);
-      float sum = 0;
-      for (size_t i = 0; i < x.size(); ++i) {
-        const float exponent = (x[i] - top) * scale;
-        if (exponent > kNegligible) sum += out[i] = std::exp(exponent);
-      }
-      rescale(out, 1 / sum, out.data());
+      std::ranges::copy(in(0).row(row), out.begin());
+      htp_softmax(out, encoding_of(0).scale * node_.factor);
     });
   }
 
@@ -206,6 +198,20 @@ Matrix steps_of(const StaticTensor& tensor, const std::byte* stored) {
 
 }  // namespace
 
+void htp_softmax(std::span<float> scores, float scale) {
+  constexpr float kCutOff = -10.5;
+  const float top = std::ranges::max(scores);
+  int64_t sum = 0;
+  for (float& score : scores) {
+    const float exponent = (score - top) * scale;
+    const int whole = exponent > kCutOff ? static_cast<int>(std::exp(exponent) * 0x1p15F) : 0;
+    score = static_cast<float>(whole);
+    sum += whole;
+  }
+  const float steps_each = 0x1p16F / static_cast<float>(sum);
+  for (float& score : scores) score = static_cast<float>(static_cast<int>(score * steps_each)) * 0x1p-16F;
+}
+
 Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports) {
   return steps_of(tensor, find_port(ports, tensor.name, tensor.bytes()).bytes.data());
 }
@@ -232,19 +238,24 @@ void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const
   }
 }
 
+void emulate_launch(const StaticGraph& graph, const std::vector<Weight>& weights, const Ports& ports, ThreadPool& pool,
+                    Reporter& reporter, const TensorHook& hook) {
+  emulate(graph, weights, ports.inputs, pool, [&](const StaticNode& node, Matrix& steps) {
+    if (const StaticTensor& tensor = graph.tensors[node.output]; tensor.role == Role::Output) {
+      tensor.encoding.store(steps.values, 1, find_port(ports.outputs, tensor.name, tensor.bytes()).bytes.data());
+      reporter.check_cancelled();
+    }
+    if (hook) hook(node, steps);
+  });
+}
+
 Emulator::Emulator(std::vector<StaticGraph> graphs, std::vector<Weight> weights, ThreadPool& pool)
     : graphs_(std::move(graphs)), weights_(std::move(weights)), pool_(pool) {
   for (const StaticGraph& graph : graphs_) check_shapes(graph, weights_);
 }
 
 void Emulator::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
-  const StaticGraph& found = find_graph(graphs_, graph);
-  emulate(found, weights_, ports.inputs, pool_, [&](const StaticNode& node, const Matrix& steps) {
-    const StaticTensor& tensor = found.tensors[node.output];
-    if (tensor.role != Role::Output) return;
-    tensor.encoding.store(steps.values, 1, find_port(ports.outputs, tensor.name, tensor.bytes()).bytes.data());
-    reporter.check_cancelled();
-  });
+  emulate_launch(find_graph(graphs_, graph), weights_, ports, pool_, reporter);
 }
 
 }  // namespace hexlm

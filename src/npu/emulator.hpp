@@ -11,9 +11,17 @@ namespace hexlm {
 /// Sees each tensor, in whole steps of its encoding, as soon as it is computed. Later nodes read what it leaves there.
 using TensorHook = std::function<void(const StaticNode& node, Matrix& steps)>;
 
-/// Runs a static graph on the CPU. Each op is computed exactly, and rounded once, to its output's encoding.
+/// The softmax of `scores * scale` in place, as the simulator computes it: each exponential is cut to 15 bits, and each
+/// share to 16. So a row that is 33,000 times less likely than the best gets nothing, which shows in long contexts.
+void htp_softmax(std::span<float> scores, float scale);
+
+/// Runs a static graph on the CPU. Each other op is computed exactly, and rounded once, to its output's encoding.
 void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const std::vector<Port>& inputs,
              ThreadPool& pool, const TensorHook& hook);
+
+/// The same, and it writes the outputs. The hook may be empty.
+void emulate_launch(const StaticGraph& graph, const std::vector<Weight>& weights, const Ports& ports, ThreadPool& pool,
+                    Reporter& reporter, const TensorHook& hook = {});
 
 /// A tensor's memory, in whole steps.
 Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports);

@@ -22,6 +22,10 @@ struct ProgramBuffer {
   size_t row_bytes() const { return columns * encoding.bytes(); }
 };
 
+/// The buffers of the residual stream: before the first layer, and behind each.
+inline constexpr std::string_view kEmbeddingsName = "embeddings";
+inline std::string stream_name(int layer) { return "stream_" + std::to_string(layer); }
+
 /// Looks up the chunk's tokens, or takes its embeddings.
 struct WriteEmbeddings {
   static constexpr std::string_view kName = "embed";

@@ -182,7 +182,9 @@ class ProgramSequence final : public Sequence {
   }
 
   void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
-    StepRunner{model_, memory_, program_.schedule_for(chunk.past, chunk.rows(), length_), chunk, reporter}.run();
+    const Schedule& schedule = program_.schedule_for(chunk.past, chunk.rows(), length_);
+    model_.device().announce(chunk, schedule.past);
+    StepRunner{model_, memory_, schedule, chunk, reporter}.run();
     const size_t vocabulary = model_.graph().vocabulary();
     for (int left = chunk.logit_rows; left > 0;) {
       const Schedule& head = program_.head_for(left);

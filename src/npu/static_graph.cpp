@@ -92,8 +92,14 @@ std::vector<std::byte> StaticTensor::stored() const {
   return result;
 }
 
+std::string StaticGraph::label(const StaticNode& node) const {
+  const std::string& own = tensors[node.output].name;
+  const std::string& origin = origins.at(node.origin).name;
+  return fmt::format("{} ({})", own.starts_with(origin) ? own : origin, name_of(node.op));
+}
+
 std::string StaticGraph::describe(const StaticNode& node) const {
-  return fmt::format("layer {}, {} ({})", node.layer, tensors[node.output].name, name_of(node.op));
+  return fmt::format("layer {}, {}", node.layer, label(node));
 }
 
 const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name) {
@@ -116,6 +122,7 @@ void check_shapes(const StaticGraph& graph, const std::vector<Weight>& weights) 
   const auto exists = [&](TensorId id) { return id >= 0 && id < std::ssize(graph.tensors); };
   for (const StaticNode& node : graph.nodes) {
     if (!exists(node.output) || ready[node.output]) throw Error("{} cannot write tensor {}", graph.name, node.output);
+    if (node.origin < 0 || node.origin >= std::ssize(graph.origins)) throw Error("{} lacks an origin", graph.name);
     std::vector<Extent> operands;
     std::string shapes;
     for (const TensorId input : node.inputs) {

@@ -55,6 +55,13 @@ enum class HtpOp {
 
 std::string_view name_of(HtpOp op);
 
+/// A node of the model's graph, which has become some static ones.
+struct Origin {
+  std::string name;
+  int value = 0;                  // its place in the graph, or in an expert's own nodes
+  std::vector<TensorId> results;  // they hold its value, side by side
+};
+
 /// It goes by the name of its output.
 struct StaticNode {
   HtpOp op = HtpOp::Convert;
@@ -65,6 +72,8 @@ struct StaticNode {
   std::vector<int32_t> bias;    // empty, or for each channel, in units of the input's scale times the channel's
   float factor = 0;
   int first = 0;
+  int origin = 0;
+  bool as_int8 = false;  // an LPBQ weight goes to QNN as the int8 weight of the same values
 };
 
 struct StaticGraph {
@@ -73,6 +82,10 @@ struct StaticGraph {
   std::vector<StaticTensor> tensors;
   std::vector<StaticNode> nodes;
   int vtcm_megabytes = 0;  // of the NPU's own memory that it may use; 0 for all
+  std::vector<Origin> origins;
+
+  /// "model.layers.3.mlp.up_proj (conv)".
+  std::string label(const StaticNode& node) const;
 
   /// "layer 3, model.layers.3.mlp.up_proj (conv)".
   std::string describe(const StaticNode& node) const;

@@ -91,7 +91,8 @@ HEXLM_FIELDS(Program, context, binaries, buffers, caches, schedules, heads)
 HEXLM_FIELDS(NpuBuild, qnn_version, shared_weights, program)
 
 HEXLM_FIELDS(StaticTensor, name, role, rows, columns, encoding, constant, planes)
-HEXLM_FIELDS(StaticNode, op, inputs, output, layer, weight, bias, factor, first)
-HEXLM_FIELDS(StaticGraph, name, context, tensors, nodes, vtcm_megabytes)
+HEXLM_FIELDS(Origin, name, value, results)
+HEXLM_FIELDS(StaticNode, op, inputs, output, layer, weight, bias, factor, first, origin, as_int8)
+HEXLM_FIELDS(StaticGraph, name, context, tensors, nodes, vtcm_megabytes, origins)
 
 }  // namespace hexlm

@@ -107,9 +107,9 @@ TextCodec Package::codec() const {
   return TextCodec::load(folder_);
 }
 
-std::optional<Recording> Package::reference() const {
+std::optional<Reference> Package::reference() const {
   if (!manifest_.files.contains(kReferenceFile)) return std::nullopt;
-  return Recording::read(file(kReferenceFile));
+  return Reference::read(file(kReferenceFile));
 }
 
 std::vector<const Soc*> Package::socs() const {

@@ -4,7 +4,7 @@
 
 #include "npu/soc.hpp"
 #include "package/documents.hpp"
-#include "package/recording.hpp"
+#include "package/reference.hpp"
 #include "text/codec.hpp"
 
 namespace hexlm {
@@ -26,8 +26,8 @@ class Package {
   Graph graph(WeightsWanted wanted = WeightsWanted::All) const;
   TextCodec codec() const;
 
-  /// The float model's answers, unless there never was a float model.
-  std::optional<Recording> reference() const;
+  /// Nothing if there never was a float model.
+  std::optional<Reference> reference() const;
 
   /// Those that it was compiled for.
   std::vector<const Soc*> socs() const;
@@ -37,7 +37,10 @@ class Package {
   /// The checked path of a file.
   fs::path file(const std::string& name) const;
 
-  /// Reads every byte of the files that all backends share, and of these SoCs' builds. Returns how many they are.
+  /// Reads every byte of one file.
+  void check_hash(const std::string& name) const { check_file(name, true); }
+
+  /// The same for the files that all backends share, and of these SoCs' builds. Returns how many they are.
   int check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const;
 
  private:

@@ -1,18 +1,21 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "backend/backend.hpp"
-#include "base/files.hpp"
+#include "base/error.hpp"
+#include "formats/safetensors.hpp"
 
 namespace hexlm {
 
 /// One call of Sequence::forward.
 struct Feed {
-  bool restarts = false;  // on an empty sequence, or else behind the feed before
   Tokens tokens;
   int logit_rows = 1;
-  int rewinds = 0;  // rows to forget first
+
+  /// The rows before it; by default all that there are. More than that are made by repeating those.
+  std::optional<int> past;
 };
 
 using Script = std::vector<Feed>;
@@ -24,9 +27,9 @@ void play(const Model& model, const Script& script, Reporter& reporter,
 
 struct Agreement {
   int rows = 0;
-  double kl = 0;              // the mean
-  double worst_phase_kl = 0;  // the higher of the means over rows fed alone, as in decode, and over the others
-  double top1 = 0;            // how often both pick the same token
+  double kl = 0;    // the mean
+  double top1 = 0;  // how often both pick the same token
+  double median_kl = 0;
 };
 
 /// What a model answered to a script: for each row, its likeliest tokens. Small enough to ship in a package.
@@ -39,11 +42,18 @@ struct Recording {
   std::vector<float> logprobs;
 
   static Recording make(const Model& model, Script script, Reporter& reporter);
-  static Recording read(const fs::path& path);
-  void write(const fs::path& path) const;
+  static Recording from_tensors(const TensorMap& tensors);
+  TensorMap to_tensors() const;
 
   /// Plays the script again. The KL divergence counts all tokens that were not kept as one, so it errs on the low side.
   Agreement compare(const Model& model, Reporter& reporter) const;
 };
+
+template <class T>
+std::vector<T> values_named(const TensorMap& tensors, const std::string& name, DType dtype) {
+  const auto found = tensors.find(name);
+  if (found == tensors.end() || found->second.dtype != dtype) throw Error("it lacks {} as {}", name, name_of(dtype));
+  return values_of<T>(found->second);
+}
 
 }  // namespace hexlm

@@ -120,10 +120,7 @@ void balance(Graph& graph, const GatedMlp& mlp, const ColumnSizes& activations, 
 
 std::vector<float> row_lengths(const Matrix& matrix) {
   std::vector<float> lengths(matrix.rows);
-  for (int i = 0; i < matrix.rows; ++i) {
-    const std::span row = matrix.row(i);
-    lengths[i] = static_cast<float>(std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 1e-30)));
-  }
+  for (int i = 0; i < matrix.rows; ++i) lengths[i] = length_of(matrix.row(i));
   return lengths;
 }
 

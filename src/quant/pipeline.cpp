@@ -52,28 +52,30 @@ CalibrationSize calibration_size(const Graph& graph, const Recipe& recipe, Metho
 }
 
 Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& store, const Journal& journal,
-                     ThreadPool& pool, Reporter& reporter) {
+                     ThreadPool& pool, Reporter& reporter, Pass first, Pass last) {
   const auto& [recipe, method, windows, openings] = job;
-  const std::vector<Window> for_ranges = range_windows(job);
   for (const auto* group : {&windows, &openings}) {
     for (const Window& window : *group) {
       for (const Token token : window.tokens) graph.check_token(token);
     }
   }
-  if (method == Method::Nearest) {
+  const auto runs = [&](Pass pass) { return first <= pass && pass <= last; };
+  const bool fits = method == Method::Gptq;
+  if (runs(Pass::Rotate) && fits) rotate(graph, store, pool, reporter);
+  if (runs(Pass::Balance) && fits) balance_mlps(graph, spread(windows, kBalanceWindows), store, pool, reporter);
+  if (runs(Pass::Round) && !fits) {
     lift_imported_channels(graph);
     round_to_nearest(graph, recipe.formats(graph), pool, reporter);
-  } else {
-    rotate(graph, store, pool, reporter);
-    balance_mlps(graph, spread(windows, kBalanceWindows), store, pool, reporter);
+  } else if (runs(Pass::Round)) {
     const std::vector<double> sensitivities =
         uses_4_bits(recipe, graph)
             ? measure_curvatures(graph, spread(windows, kCurvatureWindows), journal, pool, reporter)
             : std::vector<double>();
     graph = round_layer_by_layer(graph, recipe.formats(graph, sensitivities), windows, journal, pool, reporter);
   }
-  calibrate_ranges(graph, for_ranges, pool, reporter);
-  if (recipe.activation_kl > 0) narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, reporter);
+  if (runs(Pass::Calibrate)) calibrate_ranges(graph, range_windows(job), pool, reporter);
+  if (runs(Pass::Narrow) && recipe.activation_kl > 0)
+    narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, reporter);
   return graph;
 }
 

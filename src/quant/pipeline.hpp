@@ -8,6 +8,10 @@ namespace hexlm {
 
 enum class Method { Gptq, Nearest };
 
+/// The passes from a checkpoint to static graphs, in their order. The quantizer has all but the first and the last.
+/// Method::Nearest neither rotates nor balances, and only a recipe with 8-bit activations narrows.
+enum class Pass { Import, Rotate, Balance, Round, Calibrate, Narrow, Lower };
+
 /// How much text the method is worth giving.
 CalibrationSize calibration_size(const Graph& graph, const Recipe& recipe, Method method);
 
@@ -18,8 +22,8 @@ struct QuantizeJob {
   std::vector<Window> openings;  // of other kinds of text, which the ranges must hold too
 };
 
-/// The passes from a float graph to a quantized and calibrated one, in their order.
+/// Runs the passes from `first` to `last`. All of them take a float graph to a quantized and calibrated one.
 Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& store, const Journal& journal,
-                     ThreadPool& pool, Reporter& reporter);
+                     ThreadPool& pool, Reporter& reporter, Pass first = Pass::Rotate, Pass last = Pass::Narrow);
 
 }  // namespace hexlm

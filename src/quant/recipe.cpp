@@ -86,22 +86,30 @@ void spend_budget(double budget, const Graph& graph, std::vector<WeightId> free,
   }
 }
 
+OrderedJson json_of_recipe(const std::string& name) {
+  const OrderedJson json = OrderedJson::parse(name.substr(std::min(name.find('{'), name.size())), nullptr, false);
+  return json.is_object() ? json : OrderedJson{{"base", name.substr(name.rfind(' ') + 1)}};
+}
+
+std::string as_option(const OrderedJson& recipe) { return "--recipe " + shell_quoted(recipe.dump()); }
+
 }  // namespace
 
 Recipe Recipe::named(const std::string& name_or_path) {
   const auto found = std::ranges::find(built_in_recipes(), name_or_path, &Recipe::name);
   if (found != built_in_recipes().end()) return *found;
-  if (!fs::exists(name_or_path)) {
+  const bool is_inline = name_or_path.starts_with('{');
+  if (!is_inline && !fs::exists(name_or_path)) {
     throw Error("\"{}\" is neither a file nor one of the recipes {}", name_or_path, built_in_names())
         .with_kind(ErrorKind::Usage);
   }
-  const OrderedJson json = read_ordered_json(name_or_path);
+  const OrderedJson json = is_inline ? parse_ordered_json(name_or_path, "--recipe") : read_ordered_json(name_or_path);
   try {
     Recipe recipe = parse_recipe(json);
     recipe.name = json.dump();
     return recipe;
   } catch (const Error& error) {
-    throw error.within(name_or_path);
+    throw error.within(is_inline ? "--recipe" : name_or_path);
   }
 }
 
@@ -144,6 +152,25 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
 bool Recipe::allows_8_bit_activations(const Weight& weight) const {
   return weight.format == WeightFormat::Int8 &&
          std::ranges::none_of(keep_16_bits, [&](const std::string& pattern) { return matches(pattern, weight.name); });
+}
+
+std::string recipe_with_int8(const std::string& name, const std::string& weight) {
+  OrderedJson recipe = json_of_recipe(name);
+  if (recipe.contains("overrides")) recipe["overrides"].erase(weight);  // the last that matches counts
+  recipe["overrides"][weight] = name_of(WeightFormat::Int8);
+  return as_option(recipe);
+}
+
+std::string recipe_with_larger_budget(const std::string& name) {
+  OrderedJson recipe = json_of_recipe(name);
+  recipe["budget"] = std::max(0.25, 2 * recipe.value("budget", 0.0));
+  return as_option(recipe);
+}
+
+std::string recipe_with_16_bits(const std::string& name, const std::string& weight) {
+  OrderedJson recipe = json_of_recipe(name);
+  recipe["keep_16_bits"].push_back(weight);
+  return as_option(recipe);
 }
 
 }  // namespace hexlm

@@ -23,7 +23,7 @@ struct Recipe {
   double activation_kl = 0;
   std::vector<std::string> keep_16_bits;  // patterns of weights whose linears never get 8
 
-  /// "w4a16", "w8a16", "w8a8", or the path of a JSON file.
+  /// "w4a16", "w8a16", "w8a8", a JSON object, or the path of a file with one.
   static Recipe named(const std::string& name_or_path);
 
   /// For each weight of the graph. Unless overridden, the embedding table, the head and the routers are int8: they are
@@ -34,5 +34,10 @@ struct Recipe {
 
   bool allows_8_bit_activations(const Weight& weight) const;
 };
+
+/// The option `--recipe '...'`, for a shell: the recipe of that name, with one change.
+std::string recipe_with_int8(const std::string& name, const std::string& weight);
+std::string recipe_with_16_bits(const std::string& name, const std::string& weight);
+std::string recipe_with_larger_budget(const std::string& name);
 
 }  // namespace hexlm

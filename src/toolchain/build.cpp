@@ -2,23 +2,22 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.hpp"
+#include "base/strings.hpp"
 #include "compiler/rules.hpp"
-#include "cpu/cpu.hpp"
-#include "npu/emulator.hpp"
-#include "npu/runner.hpp"
+#include "verify/emulation.hpp"
 #include "verify/passages.hpp"
 #include "verify/probes.hpp"
 
 namespace hexlm {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Agreement, rows, kl, worst_phase_kl, top1)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Agreement, rows, kl, top1)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleAnswer, prompt, in_float, emulated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpError, layer, op, clipped, coarse, lowering)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerError, graph, layer, tensor, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, cycles, read_bytes, spilled_bytes, launches)
 
 namespace {
 
-constexpr const char* kEmulatorEntry = "emulator";
 constexpr const char* kFindings = "findings";  // in each entry, as JSON
 
 Tensor byte_tensor(const Bytes& bytes) { return {DType::U8, {static_cast<int64_t>(bytes.size())}, bytes}; }
@@ -30,159 +29,229 @@ Tensor findings_tensor(const Json& json) {
 
 Json findings_in(const TensorMap& entry) { return parse_json(entry.at(kFindings).data.text(), "the journal"); }
 
-/// Of all that a build depends on. `lowered` has the default layout.
-std::string build_fingerprint(const Graph& graph, const Lowered& lowered, const Report& report,
-                              const CompileOptions& options) {
+std::string hash_text(const std::string& text) { return hash_bytes(std::as_bytes(std::span(text))); }
+
+/// Of all that a build depends on besides its static graphs.
+std::string build_fingerprint(const Graph& graph, const Report& report, const CompileOptions& options) {
   TensorMap weights;
   for (const Weight& weight : graph.weights) weights[weight.name] = weight.data;
-  const LayoutOptions& layout = options.layout;
-  const std::string all =
-      fmt::format("{} {} {} {} {} {} {} {} {}", HEXLM_VERSION, hash_tensors(weights), format_document(graph),
-                  format_document(lowered.graphs),
-                  format_document(NpuBuild{report.qnn_version, layout.share_weights, lowered.program}), options.max_kl,
-                  options.estimates, layout.chunk, layout.attention.has_value());
-  return hash_bytes(std::as_bytes(std::span(all)));
+  return hash_text(fmt::format("{} {} {} {} {} {}", HEXLM_VERSION, hash_tensors(weights), format_document(graph),
+                               report.qnn_version, options.max_kl, options.quick));
+}
+
+std::vector<Size> sizes_of(const Lowered& lowered, const Plan& plan, const std::vector<BinaryRecord>& binaries) {
+  std::vector<Size> sizes;
+  sizes.reserve(binaries.size() + 4);
+  for (const BinaryRecord& binary : binaries)
+    sizes.push_back({binary.file, static_cast<int64_t>(binary.bytes), kMaxContextBytes});
+  Size buffer = {"The largest buffer", 0, kMaxBufferBytes};
+  Size mask = {"The largest masked scores", 0, kMaxMaskBytes};
+  for (const StaticGraph& graph : lowered.graphs) {
+    for (const StaticNode& node : graph.nodes) {
+      const StaticTensor& tensor = graph.tensors[node.output];
+      if (node.op == HtpOp::Softmax) mask.amount = std::max<int64_t>(mask.amount, tensor.bytes());
+    }
+  }
+  for (const ProgramBuffer& one : lowered.program.buffers)
+    buffer.amount = std::max<int64_t>(buffer.amount, one.rows * one.row_bytes());
+  sizes.insert(
+      sizes.end(),
+      {buffer, mask, {"What the loader sets aside, in MiB", plan.loader_megabytes, kMaxLoaderMegabytes, false}});
+  if (plan.share_weights) {
+    sizes.push_back({"Graphs that share weights", std::ranges::max(plan.shards, {}, &Shard::graphs).graphs,
+                     kMaxGraphsSharingWeights, false});
+  }
+  return sizes;
 }
 
 }  // namespace
 
-Build::Build(const Quantized& model, const qnn::Target& target, const std::string& qnn_version,
-             const CompileOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter)
+Lowering lowering_for(const Graph& graph, const Soc& soc) {
+  return [&](const Plan& plan) {
+    Lowered lowered = lower(graph, plan);
+    check_rules(lowered.graphs, graph.weights, soc, plan.share_weights);
+    return lowered;
+  };
+}
+
+Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
+             Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter)
     : model_(model),
+      lowering_(std::move(lowering)),
       target_(target),
+      options_(options),
       draft_(draft),
+      report_(report),
       pool_(pool),
       reporter_(reporter),
       plan_(make_plan(model.graph, options.layout)),
-      lowered_(lower(model.graph, plan_)),
-      report_{.model = model.provenance.model,
-              .soc = std::string(target.soc.name),
-              .qnn_version = qnn_version,
-              .context = program().context,
-              .incoherent = model.provenance.incoherent,
-              .max_kl = options.max_kl},
-      journal_(draft.claim_journal_folder() / report_.soc, build_fingerprint(model.graph, lowered_, report_, options),
-               reporter) {
-  check_rules(lowered_.graphs, model.graph.weights, target.soc, plan_.share_weights);
-  if (options.estimates) {
-    tuner_.emplace(model.graph, target, &journal_, reporter).choose_shapes(plan_, options.layout);
-    lowered_ = lower(model.graph, plan_);
-    check_rules(lowered_.graphs, model.graph.weights, target.soc, plan_.share_weights);
+      journal_(draft.claim_journal_folder() / target.soc.name, build_fingerprint(model.graph, report, options),
+               reporter),
+      workarounds_(model.graph) {
+  report.model_layers = model.graph.layers();
+  report.has_experts = model.graph.has_experts();
+  report.incoherent = model.provenance.incoherent;
+}
+
+void Build::verify() {
+  lower();
+  if (model_.reference)
+    check_weights(model_.graph, *model_.reference, model_.provenance.recipe, report_.weights, pool_, reporter_);
+  if (options_.estimates) {
+    tuner_.emplace(model_.graph, target_, &journal_, reporter_).choose_shapes(plan_, options_.layout);
+    lower();
   }
+  for (bool is_done = false; !is_done;) {
+    emulate();
+    try {
+      compile_and_simulate();
+      is_done = true;
+    } catch (const qnn::GraphFailure& failure) {
+      work_around(failure);
+    }
+  }
+  execute_binaries();
+  note_what_is_left_out();
+  report_.sizes = sizes_of(lowered_, plan_, report_.binaries);
+}
+
+void Build::lower() {
+  lowered_ = lowering_(plan_);
+  lowered_hash_ = hash_text(format_document(lowered_.graphs) + format_document(description()));
+  report_.context = program().context;
   report_.chunk = plan_.layout.chunk();
+  report_.sizes = sizes_of(lowered_, plan_, {});
 }
 
-Samples Build::run_emulator() {
-  const auto device = std::make_shared<Emulator>(lowered_.graphs, model_.graph.weights, pool_);
-  const std::unique_ptr<Model> cpu = make_cpu_model(model_.graph, pool_, {.float_activations = true});
-  if (model_.reference) {
-    report_.with_float =
-        model_.reference->compare(*make_program_model("emulator", model_.graph, program(), device), reporter_);
+void Build::emulate() {
+  report_.ops.clear();
+  if (!journal_.has(entry("emulator"))) {
+    const int length = options_.quick ? program().length_for(1) : program().context;
+    TensorMap samples = Emulation{model_.graph, model_.codec, model_.reference, model_.provenance.recipe, lowered_,
+                                  length,       pool_,        reporter_}
+                            .run(report_);
+    samples[kFindings] = findings_tensor({{"float", report_.with_float.value_or(Agreement())},
+                                          {"cpu", *report_.kl_from_cpu},
+                                          {"ops", report_.ops},
+                                          {"answers", report_.answers}});
+    journal_.write(entry("emulator"), std::move(samples));
   }
-  if (report_.with_float && report_.with_float->kl > report_.max_kl) {
-    throw Error(
-        "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone "
-        "cause {:.4f}. More bits (--recipe) lower that part, and other text (--calibration) the rest",
-        report_.with_float->kl, report_.max_kl, model_.reference->compare(*cpu, reporter_).kl)
-        .with_kind(ErrorKind::Unverified);
-  }
-  // The simulator gets the same program as the emulator, so only this can find a fault in the program.
-  const auto sampler = std::make_shared<LaunchSampler>(device);
-  report_.kl_from_cpu = Recording::make(*cpu, context_script(model_.codec, program()), reporter_)
-                            .compare(*make_program_model("emulator", model_.graph, program(), sampler), reporter_)
-                            .worst_phase_kl;
-  if (*report_.kl_from_cpu > report_.max_kl_from_cpu()) {
-    throw Error(
-        "on the same weights, the emulator's KL divergence from the CPU is {:.4f}, above the limit of {}: the "
-        "static ranges, calibrated on {}, do not fit ordinary text",
-        *report_.kl_from_cpu, report_.max_kl_from_cpu(), model_.provenance.calibration)
-        .with_kind(ErrorKind::Unverified);
-  }
-  return sampler->take();
-}
-
-void Build::check_emulator() {
-  if (!model_.reference)
-    reporter_.note("the weights came quantized, so there is no float model to compare the build with");
-  if (!journal_.has(kEmulatorEntry)) {
-    TensorMap entry = run_emulator();
-    entry[kFindings] =
-        findings_tensor({{"float", report_.with_float.value_or(Agreement())}, {"cpu", *report_.kl_from_cpu}});
-    journal_.write(kEmulatorEntry, std::move(entry));
-  }
-  const Json findings = findings_in(journal_.read(kEmulatorEntry));
+  const Json findings = findings_in(journal_.read(entry("emulator")));
   if (model_.reference) report_.with_float = findings.at("float").get<Agreement>();
   report_.kl_from_cpu = findings.at("cpu").get<double>();
+  findings.at("ops").get_to(report_.ops);
+  findings.at("answers").get_to(report_.answers);
 }
 
-void Build::make_shard(const Simulation& simulation, std::span<const ShardCheck> earlier, const std::string& entry) {
-  const int context = static_cast<int>(earlier.size());
+void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, const std::string& name) {
+  const int context = static_cast<int>(tapes.size());
   if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", context + 1, program().binaries));
   for (int layer = -1; layer <= model_.graph.layers(); ++layer) model_.graph.page_out(layer);
   qnn::IsolatedContext compiled(target_, graphs_in(lowered_.graphs, context), model_.graph.weights, plan_.share_weights,
                                 reporter_);
-  const ShardCheck check = simulation.check_next(earlier, compiled, reporter_);
-  require_layers_agree(check.errors);
+  const Bytes tape = simulation.check_next(tapes, compiled, report_.layers);
   const fs::path file = draft_.file(binary_file(report_.soc, context));
-  compiled.save(file, reporter_);
+  try {
+    compiled.save(file, reporter_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::Unverified) throw;
+    throw FaultFound(
+        {.kind = FaultKind::Compiler, .evidence = error.what(), .remedy = "try another QNN release with --qnn."});
+  }
   Costs costs;
   for (const auto& [graph, cost] : compiled.costs()) costs[graph] = cost_of(cost);
-  journal_.write(entry, {{"binary", byte_tensor(map_file(file))},
-                         {"tape", byte_tensor(check.tape)},
-                         {kFindings, findings_tensor({{"errors", check.errors}, {"costs", costs}})}});
+  journal_.write(name, {{"binary", byte_tensor(map_file(file))},
+                        {"tape", byte_tensor(tape)},
+                        {kFindings, findings_tensor({{"errors", report_.layers}, {"costs", costs}})}});
 }
 
 void Build::compile_and_simulate() {
-  const Simulation simulation{model_.graph, lowered_, probe_script(model_.codec, program()),
-                              journal_.read(kEmulatorEntry), pool_};
-  std::vector<ShardCheck> checks;
+  Script script = probe_script(model_.codec, program());
+  if (options_.quick) script.resize(Probes::kQuickFeeds);
+  const Simulation simulation{
+      model_.graph,   lowered_,  script, journal_.read(entry("emulator")), longest_graphs(plan_.layout, program()),
+      options_.quick, isolator()};
+  report_.layers.clear();
+  report_.binaries.clear();
+  costs_.clear();
+  std::vector<Bytes> tapes;
   for (int context = 0; context < program().binaries; ++context) {
-    const std::string entry = fmt::format("context{}", context);
-    if (!journal_.has(entry)) make_shard(simulation, checks, entry);
-    const TensorMap saved = journal_.read(entry);
+    const std::string name = entry(fmt::format("context{}", context));
+    const bool was_made = journal_.has(name);
+    if (!was_made) make_shard(simulation, tapes, name);
+    const TensorMap saved = journal_.read(name);
     const Json findings = findings_in(saved);
-    const ShardCheck& check = checks.emplace_back(ShardCheck{findings.at("errors"), saved.at("tape").data});
-    report_.layers.insert(report_.layers.end(), check.errors.begin(), check.errors.end());
+    tapes.push_back(saved.at("tape").data);
+    findings.at("errors").get_to(report_.layers);
     costs_.merge(findings.at("costs").get<Costs>());
 
-    const std::string name = binary_file(report_.soc, context);
+    const std::string file = binary_file(report_.soc, context);
     const Bytes& binary = saved.at("binary").data;
-    if (!fs::exists(draft_.file(name))) write_file(draft_.file(name), binary.text());
-    report_.binaries.push_back({name, binary.size(), hash_bytes(binary.span())});
+    if (was_made) write_file(draft_.file(file), binary.text());
+    report_.binaries.push_back({file, binary.size(), hash_bytes(binary.span())});
     binary.page_out();
   }
-  probes_ = simulation.answers(checks, reporter_);
+  probes_ = simulation.answers(tapes);
 }
 
-void Build::require_layers_agree(const std::vector<LayerError>& errors) {
-  for (const LayerError& layer : errors) {
-    if (layer.error <= kMostLayerError) continue;
-    report_.layers.insert(report_.layers.end(), errors.begin(), errors.end());
-    throw Error(
-        "in {} of the graph {}, Qualcomm's simulator is {:.1f}% away from the emulator at {}, but the limit is {}%",
-        layer.layer == model_.graph.layers() ? "the head" : fmt::format("layer {}", layer.layer), layer.graph,
-        100 * layer.error, layer.tensor, 100 * kMostLayerError)
-        .with_kind(ErrorKind::Unverified);
-  }
+void Build::work_around(const qnn::GraphFailure& failure) {
+  const auto [fault, part] = isolator().explain_failure(find_graph(lowered_.graphs, failure.graph), failure);
+  const std::optional<std::string> change = workarounds_.apply(part, plan_);
+  if (!change) throw FaultFound(fault);
+  reporter_.note(report_.workarounds.emplace_back(fmt::format("{}\nSo {}.", fault.message(), *change)));
+  lower();
 }
 
 void Build::execute_binaries() {
-  if (!NpuBuild{report_.qnn_version, plan_.share_weights, program()}.loads_on_pc()) return;
+  if (!description().loads_on_pc()) return;
   const ContextLoader load = [&](int context) {
     return std::make_shared<qnn::IsolatedContext>(target_, draft_.file(report_.binaries[context].file), reporter_);
   };
-  replay_probes(probes_, model_.graph, program(), load, reporter_);
+  try {
+    replay_probes(probes_, model_.graph, program(),
+                  run_by_shard(probes_.logits.script, model_.graph, program(), load, reporter_), reporter_,
+                  ProbeLimits::exact());
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;
+    const auto* found = dynamic_cast<const FaultFound*>(&error);
+    Fault fault = found != nullptr ? found->fault() : Fault{.evidence = error.what()};
+    fault.kind = FaultKind::Compiler;
+    fault.evidence = "the graphs were right before they were saved. From their binary: " + fault.evidence;
+    fault.remedy = "compile again; if that does not help, try another QNN release with --qnn.";
+    throw FaultFound(fault);
+  }
   for (BinaryRecord& binary : report_.binaries) binary.executed = true;
 }
 
+void Build::note_what_is_left_out() {
+  std::vector<std::string>& lines = report_.left_out;
+  if (!model_.reference) lines.emplace_back("The weights came quantized, so there is no float model to compare with.");
+  if (!options_.quick) return;
+  std::vector<std::string> idle;
+  for (const StaticGraph& graph : lowered_.graphs) {
+    if (std::ranges::count(report_.layers, graph.name, &LayerError::graph) == 0) idle.push_back(graph.name);
+  }
+  lines.emplace_back("--quick: the simulator ran no graph on a full KV cache, and the probes fill none.");
+  if (program().length_for(1) < program().context) {
+    lines.push_back(fmt::format("--quick: the emulator went through {} tokens of the context, and not {}.",
+                                program().length_for(1), program().context));
+  }
+  if (!idle.empty()) lines.push_back("--quick: these graphs were compiled, but not simulated: " + format_list(idle));
+}
+
 void Build::estimate() {
-  report_.estimate =
-      tuner_ ? tuner_->estimate(plan_, lowered_, costs_) : sum_costs(model_.graph, plan_.layout, program(), costs_);
+  report_.estimate = sum_costs(model_.graph, plan_.layout, program(), costs_);
+  try {
+    if (tuner_) report_.estimate = tuner_->estimate(plan_, lowered_, costs_);
+  } catch (const qnn::GraphFailure& failure) {
+    reporter_.note(
+        fmt::format("no cycles are estimated: for the SoC that stands in, QNN has failed in {}", failure.what()));
+  }
 }
 
 void Build::write() const {
   const auto path_of = [&](const char* name) { return draft_.file(build_file(report_.soc, name)); };
-  write_file(path_of(kProgramFile), format_document(NpuBuild{report_.qnn_version, plan_.share_weights, program()}));
+  write_file(path_of(kProgramFile), format_document(description()));
   write_file(path_of(kStaticGraphsFile), format_document(lowered_.graphs));
   probes_.write(path_of(kProbesFile));
   write_report(report_, path_of(kProgramFile).parent_path());

@@ -2,46 +2,65 @@
 
 #include "toolchain/compile.hpp"
 #include "toolchain/tune.hpp"
+#include "toolchain/workaround.hpp"
 #include "verify/simulation.hpp"
 
 namespace hexlm {
 
-/// One SoC's build, step by step. A step that finds the build wrong throws an Error of kind Unverified.
-/// The long ones keep their results in a journal, from which a killed run goes on.
+/// Makes the static graphs of a plan.
+using Lowering = std::function<Lowered(const Plan& plan)>;
+
+/// `lower`, and then the rules.
+Lowering lowering_for(const Graph& graph, const Soc& soc);
+
+/// One SoC's build, step by step. The long steps keep their results in a journal, from which a killed run goes on.
 class Build {
  public:
-  Build(const Quantized& model, const qnn::Target& target, const std::string& qnn_version,
-        const CompileOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter);
+  /// It fills in the report as it goes.
+  Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
+        Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter);
 
-  Report& report() { return report_; }
+  /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
+  void verify();
 
-  void check_emulator();
-
-  /// The graphs that are executed are the very ones that are then saved, but for those of experts.
-  void compile_and_simulate();
-
-  void execute_binaries();
   void estimate();
   void write() const;
 
  private:
   const Program& program() const { return lowered_.program; }
-  Samples run_emulator();
-  void make_shard(const Simulation& simulation, std::span<const ShardCheck> earlier, const std::string& entry);
-  void require_layers_agree(const std::vector<LayerError>& errors);
+  NpuBuild description() const { return {report_.qnn_version, plan_.share_weights, program()}; }
+  Isolator isolator() const { return {target_, model_.graph.weights, pool_, reporter_}; }
+
+  /// In the journal, for the graphs as they are now.
+  std::string entry(const std::string& step) const { return step + "-" + lowered_hash_; }
+
+  void lower();
+  void emulate();
+
+  /// The graphs that are executed are the very ones that are then saved, but for those of experts.
+  void compile_and_simulate();
+  void make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, const std::string& name);
+
+  void work_around(const qnn::GraphFailure& failure);
+  void execute_binaries();
+  void note_what_is_left_out();
 
   const Quantized& model_;
+  Lowering lowering_;
   qnn::Target target_;
+  const CompileOptions& options_;
   const Draft& draft_;
+  Report& report_;
   ThreadPool& pool_;
   Reporter& reporter_;
   Plan plan_;
-  Lowered lowered_;
-  Report report_;
   Journal journal_;
+  Workarounds workarounds_;
   std::optional<Tuner> tuner_;
+  Lowered lowered_;
+  std::string lowered_hash_;
   Costs costs_;
-  Recording probes_;
+  Probes probes_;
 };
 
 }  // namespace hexlm

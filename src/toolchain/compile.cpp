@@ -19,7 +19,7 @@ LayoutOptions layout_for_soc(const CompileOptions& options) {
 
 qnn::Target find_compiler(const CompileOptions& options) {
   const Soc& soc = find_soc(options.soc);
-  if (qnn::kHostCompiles) return {qnn::locate(options.qnn_folder), soc};
+  if (qnn::kHostCompiles) return {qnn::locate(options.qnn_folder), soc, options.patience_seconds};
   throw Error("Qualcomm's compiler runs only on x86-64 Linux, WSL2 included")
       .with_hint("`hexlm quantize` works here; compile its package on such a machine.");
 }
@@ -85,30 +85,29 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   Draft draft(options.output.empty() ? package->folder() : options.output);
 
   // Whatever can be refused is, before the long work.
-  const std::string qnn_version = qnn::installed_version(target, reporter);
+  Report report{.model = package != nullptr ? package->manifest().source.model : source.name(),
+                .soc = std::string(soc.name),
+                .qnn_version = qnn::installed_version(target, reporter),
+                .max_kl = options.max_kl};
   const Plan plan = package != nullptr ? plan_for(package->graph(WeightsWanted::EmbeddingsOnly), options, 0).plan
                                        : forecast(source.checkpoint().config(), options).plan;
   for (const std::string& note : plan.notes) reporter.note(note);
 
-  const Quantized model = package != nullptr ? take_package(*package, draft, reporter)
-                                             : quantize(source, options.quantize, draft, pool, reporter);
-  fs::remove_all(draft.folder() / build_file(soc.name, ""));
-  Build build(model, target, qnn_version, options, draft, pool, reporter);
   try {
-    build.check_emulator();
-    build.compile_and_simulate();
-    build.execute_binaries();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Unverified) throw;
-    build.report().failure = error.what();
-    write_report(build.report(), failure_folder(draft.destination(), soc.name));
-    return build.report();
+    const Quantized model = package != nullptr ? take_package(*package, draft, reporter)
+                                               : quantize(source, options.quantize, draft, pool, reporter);
+    fs::remove_all(draft.folder() / build_file(soc.name, ""));
+    Build build(model, lowering_for(model.graph, soc), target, options, draft, report, pool, reporter);
+    build.verify();
+    build.estimate();
+    build.write();
+    draft.commit(model.provenance, reporter);
+    remove_report(failure_folder(draft.destination(), soc.name));
+  } catch (const FaultFound& found) {
+    report.fault = found.fault();
+    write_report(report, failure_folder(draft.destination(), soc.name));
   }
-  build.estimate();
-  build.write();
-  draft.commit(model.provenance, reporter);
-  remove_report(failure_folder(draft.destination(), soc.name));
-  return build.report();
+  return report;
 }
 
 }  // namespace hexlm

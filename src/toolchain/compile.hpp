@@ -13,7 +13,9 @@ struct CompileOptions {
   QuantizeOptions quantize;
   LayoutOptions layout;
   double max_kl = 0.35;
-  bool estimates = true;  // tries layouts and estimates cycles, which takes more compilations
+  bool estimates = true;        // tries layouts and estimates cycles, which takes more compilations
+  bool quick = false;           // verifies only the graphs of the shortest context
+  double patience_seconds = 0;  // see qnn::Target
 };
 
 /// What `compile` would build.

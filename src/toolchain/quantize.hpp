@@ -18,11 +18,15 @@ struct QuantizeOptions {
 struct Quantized {
   Graph graph;
   TextCodec codec;
-  std::optional<Recording> reference;
+  std::optional<Reference> reference;
   Provenance provenance;
 };
 
+/// Throws FaultFound if the float model is incoherent.
 /// Writes a package's files into the draft, and leaves committing it to the caller.
 Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter);
+
+/// The graph as `quantize` has it after that pass. Nothing is checked, and no package is written.
+Graph graph_after(Pass pass, Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter);
 
 }  // namespace hexlm

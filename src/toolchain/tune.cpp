@@ -12,7 +12,8 @@ std::string structure_of(const StaticGraph& graph, const std::vector<Weight>& we
                    {static_cast<int>(tensor.role), tensor.rows, tensor.columns, tensor.planes, tensor.encoding.bits});
   }
   for (const StaticNode& node : graph.nodes) {
-    const int format = node.op == HtpOp::Conv ? static_cast<int>(weights[node.weight].format) : 0;
+    const int format =
+        node.op == HtpOp::Conv ? static_cast<int>(node.as_int8 ? WeightFormat::Int8 : weights[node.weight].format) : 0;
     numbers.insert(numbers.end(), {static_cast<int>(node.op), node.first, format, node.bias.empty() ? 0 : 1});
     numbers.insert(numbers.end(), node.inputs.begin(), node.inputs.end());
   }
@@ -81,7 +82,12 @@ void Tuner::choose_shapes(Plan& plan, const LayoutOptions& options) {
   Progress progress(reporter_, "trying layouts", std::ssize(plan.layout.shapes));
   for (ChunkShape& shape : plan.layout.shapes) {
     const std::vector<ChunkShape> shapes = alternatives(graph_, plan.layout, shape, options);
-    if (shapes.size() > 1) shape = choose_among(shapes, plan);
+    try {
+      if (shapes.size() > 1) shape = choose_among(shapes, plan);
+    } catch (const qnn::GraphFailure& failure) {
+      reporter_.note(fmt::format("no more layouts are tried, since QNN has failed in {}", failure.what()));
+      return;
+    }
     progress.advance();
   }
 }

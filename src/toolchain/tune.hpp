@@ -30,6 +30,7 @@ class Tuner {
   Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, Reporter& reporter);
 
   /// Replaces each shape by the alternative with the fewest cycles a row that hardly spills on the target.
+  /// If QNN fails on one, the rest stay as they are: the build itself then finds out why.
   void choose_shapes(Plan& plan, const LayoutOptions& options);
 
   /// Of the whole build. `costs` has the bytes of the graphs that were compiled for the target already.

@@ -1,9 +1,7 @@
 #include "verify/passages.hpp"
 
 #include <map>
-#include <numbers>
-
-#include "backend/logits.hpp"
+#include <set>
 
 namespace hexlm {
 namespace {
@@ -62,12 +60,12 @@ Script reference_script(const TextCodec& codec, int max_context) {
   for (const Tokens& passage :
        {tokenizer.encode(kProse), conversation(codec), tokenizer.encode(kCode), tokenizer.encode(kChinese)}) {
     const Tokens tokens = at_most(passage, std::min(kPassageRows, max_context));
-    script.push_back({.restarts = true, .tokens = tokens, .logit_rows = static_cast<int>(tokens.size())});
+    script.push_back({tokens, static_cast<int>(tokens.size()), /*past=*/0});
   }
   return script;
 }
 
-Script context_script(const TextCodec& codec, const Program& program) {
+Script context_script(const TextCodec& codec, const Program& program, int length) {
   constexpr int kRounds = 3;
   constexpr int kWantedRows = 16;
   constexpr int kDecodeRows = 4;
@@ -78,11 +76,13 @@ Script context_script(const TextCodec& codec, const Program& program) {
   int fed = 0;
   const auto feed = [&](int first, int end) {
     if (end <= first) return;
-    Feed& next = script.emplace_back(Feed{.logit_rows = std::min(end - first, kWantedRows), .rewinds = fed - first});
+    Feed& next = script.emplace_back(Feed{.logit_rows = std::min(end - first, kWantedRows), .past = first});
     for (fed = first; fed < end; ++fed) next.tokens.push_back(text[fed % text.size()]);
   };
   std::multimap<int, int> rows_by_past;
-  for (const Schedule& schedule : program.schedules) rows_by_past.emplace(schedule.past, schedule.rows);
+  for (const Schedule& schedule : program.schedules) {
+    if (schedule.length() <= length) rows_by_past.emplace(schedule.past, schedule.rows);
+  }
   for (const auto& [past, rows] : rows_by_past) {
     for (int round = 1, start = fed; round <= kRounds; ++round) {
       const int end = start + (past - start) * round * round / (kRounds * kRounds);
@@ -101,27 +101,34 @@ Script probe_script(const TextCodec& codec, const Program& program) {
   // Without a draft graph they would take a launch of the prefill graph, the slowest to simulate.
   const int few = std::min({kFewRows, program.heads.back().rows, prefill.past - 1});
   Script script;
+  std::set<const Schedule*> reached;
   size_t next = 0;
-  for (const int rows : {few, prefill.rows, 1}) {
-    Feed& feed = script.emplace_back(Feed{.logit_rows = next == 0 ? few : 1});
-    while (std::ssize(feed.tokens) < rows) feed.tokens.push_back(text[next++ % text.size()]);
+  const auto feed = [&](int past, int rows, int logit_rows) {
+    Feed& added = script.emplace_back(Feed{{}, logit_rows, past});
+    while (std::ssize(added.tokens) < rows) added.tokens.push_back(text[next++ % text.size()]);
+    if (rows > 0) reached.insert(&program.schedule_for(past, rows, program.context));
+  };
+  feed(0, few, few);
+  feed(few, prefill.rows, 1);
+  feed(few + prefill.rows, 1, 1);
+  std::multimap<int, const Schedule*> by_past;
+  for (const Schedule& schedule : program.schedules) by_past.emplace(schedule.past, &schedule);
+  for (const auto& [past, schedule] : by_past) {
+    if (!reached.contains(schedule)) feed(past, schedule->rows, 0);
   }
   return script;
 }
 
-double bits_per_byte(const Model& model, const TextCodec& codec, Reporter& reporter) {
-  const Tokens tokens = at_most(codec.tokenizer().encode(kProse), std::min(kPassageRows, model.max_context()));
-  const int predicted = static_cast<int>(tokens.size()) - 1;
-  double nats = 0;
-  size_t bytes = 0;
-  play(model, {{.tokens = at_most(tokens, predicted), .logit_rows = predicted}}, reporter,
-       [&](int row, std::span<const float> logits) {
-         const Token next = tokens[row + 1];
-         if (next >= std::ssize(logits)) return;  // running it is the error that names the cause
-         nats += log_normalizer(logits) - logits[next];
-         bytes += codec.tokenizer().bytes_of(next).size();
-       });
-  return nats / std::numbers::ln2 / static_cast<double>(std::max<size_t>(bytes, 1));
+std::vector<SamplePrompt> sample_prompts(const TextCodec& codec) {
+  std::vector<SamplePrompt> prompts;
+  if (!codec.has_template()) {
+    for (const char* text : {"The capital of Japan is", "The sky is blue because"})
+      prompts.push_back({text, codec.tokenizer().encode(text)});
+    return prompts;
+  }
+  for (const char* text : {"What is the capital of Japan?", "Why is the sky blue?"})
+    prompts.push_back({text, codec.encode_chat(std::vector<Message>{{"user", text}}, {.thinking = false})});
+  return prompts;
 }
 
 }  // namespace hexlm

@@ -10,16 +10,20 @@ namespace hexlm {
 /// Prose, a conversation, code and Chinese, with logits wanted for every row.
 Script reference_script(const TextCodec& codec, int max_context);
 
-/// The same text in one sequence that fills the context, by turns in chunks of changing length and row by row.
-/// The last launch of each schedule is on as full a cache as it can take.
-Script context_script(const TextCodec& codec, const Program& program);
+/// The same text in one sequence of `length` rows, by turns in chunks of changing length and row by row.
+/// The last launch of each schedule that fits is on as full a cache as it can take.
+Script context_script(const TextCodec& codec, const Program& program, int length);
 
 /// A few rows, then a whole chunk behind them, then a single row: graphs run on what others left in the cache.
+/// Then a chunk for each other schedule, on a cache that is filled by repeating those rows.
 Script probe_script(const TextCodec& codec, const Program& program);
 
-/// How many bits the model needs for a byte of plain English. Working models need about 1, and random ones over 3.
-double bits_per_byte(const Model& model, const TextCodec& codec, Reporter& reporter);
+struct SamplePrompt {
+  std::string text;
+  Tokens tokens;
+};
 
-inline constexpr double kMostCoherentBitsPerByte = 2.0;
+/// Questions if the model has a chat template, and else beginnings.
+std::vector<SamplePrompt> sample_prompts(const TextCodec& codec);
 
 }  // namespace hexlm

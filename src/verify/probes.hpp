@@ -4,15 +4,12 @@
 
 namespace hexlm {
 
-/// Plays a build's probes, and throws an Error of kind Unverified unless the model gives the answers that Qualcomm's
-/// simulator gave when the build was made.
-Agreement replay_probes(const Recording& probes, const Model& model, Reporter& reporter);
+/// Replays all probes of a package's build: on a phone on its NPU, and on a PC on the simulator, unless the backend is
+/// the emulator. Throws FaultFound unless they get their recorded answers.
+ProbeResult verify_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Reporter& reporter);
 
-/// The same for a package's build. The simulator gets one context at a time.
-Agreement replay_probes(const Package& package, const LoadOptions& options, ThreadPool& pool, Reporter& reporter);
-
-/// The same on devices that `load` gives, one at a time.
-Agreement replay_probes(const Recording& probes, const Graph& graph, const Program& program, const ContextLoader& load,
-                        Reporter& reporter);
+/// Gives a device that answers the script as those of `load` do, which it takes one at a time.
+std::shared_ptr<Device> run_by_shard(const Script& script, const Graph& graph, const Program& program,
+                                     const ContextLoader& load, Reporter& reporter);
 
 }  // namespace hexlm

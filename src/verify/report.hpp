@@ -3,9 +3,10 @@
 #include <optional>
 
 #include "base/json.hpp"
-#include "package/recording.hpp"
 #include "verify/estimate.hpp"
 #include "verify/layer_check.hpp"
+#include "verify/op_errors.hpp"
+#include "verify/weight_check.hpp"
 
 namespace hexlm {
 
@@ -16,32 +17,65 @@ struct BinaryRecord {
   bool executed = false;  // loaded from the file and run, which a PC can do only without weight sharing
 };
 
-/// What `compile` found out about one build.
+struct SampleAnswer {
+  std::string prompt;
+  std::string in_float;  // empty if there never was a float model
+  std::string emulated;
+};
+
+/// Something of which the NPU takes only so much.
+struct Size {
+  std::string what;
+  int64_t amount = 0;
+  int64_t limit = 0;
+  bool in_bytes = true;
+};
+
+/// What `compile` found out about one build. A fault ends it, so what comes after that is missing.
 struct Report {
   std::string model;
   std::string soc;
   std::string qnn_version;
+  int model_layers = 0;
   int context = 0;
   int chunk = 0;
   bool incoherent = false;
+  bool has_experts = false;
+
+  // The chain, link by link.
+  std::vector<WeightError> weights;
+  std::vector<OpError> ops;
+  std::vector<LayerError> layers;
 
   double max_kl = 0;
   std::optional<Agreement> with_float;  // of the emulator; absent if there never was a float model
-  std::optional<double> kl_from_cpu;    // of the emulator, on the same weights: the worse of prefill and decode
-  std::vector<LayerError> layers;       // the simulator against the emulator
+  std::optional<double> kl_from_cpu;    // of the emulator, on the same weights
+  std::vector<SampleAnswer> answers;
+
   std::vector<BinaryRecord> binaries;
+  std::vector<Size> sizes;
   Estimate estimate;
 
-  std::string failure;  // empty if the build is verified
+  std::vector<std::string> workarounds;
+  std::vector<std::string> left_out;  // checks that were not made
+  std::optional<Fault> fault;
 
-  bool verified() const { return failure.empty() && !layers.empty(); }
+  bool verified() const { return !fault && !layers.empty(); }
   double worst_layer_error() const;
 
-  /// Static ranges may cost only a small part of what quantization may cost in all.
-  double max_kl_from_cpu() const { return max_kl / 4; }
+  /// Static ranges may cost only this part of what quantization may cost in all. With experts that holds for the median
+  /// row and not for the mean: any rounding sends a few rows whose router nearly ties to another expert.
+  static constexpr double kRangesShare = 0.25;
+  double max_kl_from_cpu() const { return has_experts ? max_kl : kRangesShare * max_kl; }
 };
 
+/// The keys "verified", "failure" and "fault" of a failed verification.
+Json failure_json(const Fault& fault);
+
 Json report_json(const Report& report);
+
+/// One page that needs no other file, no script and no network.
+std::string report_html(const Report& report);
 
 /// Writes report.json and report.html.
 void write_report(const Report& report, const fs::path& folder);

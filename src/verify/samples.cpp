@@ -5,11 +5,11 @@
 namespace hexlm {
 namespace {
 
-const Tensor& find_sample(const Samples& samples, const StaticGraph& graph, const StaticTensor& input) {
-  const std::string ending = "/" + input.name;
+const Tensor& find_sample(const Samples& samples, const StaticGraph& graph, const Port& input) {
+  const std::string ending = fmt::format("/{}", input.name);
   if (const auto own = samples.find(graph.name + ending); own != samples.end()) return own->second;
   for (const auto& [name, tensor] : samples) {
-    if (name.ends_with(ending) && tensor.data.size() == input.bytes()) return tensor;
+    if (name.ends_with(ending) && tensor.data.size() == input.bytes.size()) return tensor;
   }
   throw Error("the graph {} was never launched, so it cannot be checked", graph.name);
 }
@@ -24,14 +24,18 @@ void LaunchSampler::execute(std::string_view graph, const Ports& ports, Reporter
   device_->execute(graph, ports, reporter);
 }
 
-SampledLaunch::SampledLaunch(const StaticGraph& graph, const Samples& samples) {
+LaunchMemory::LaunchMemory(const StaticGraph& graph) {
   for (const StaticTensor& tensor : graph.tensors) {
     if (tensor.role != Role::Input && tensor.role != Role::Output) continue;
-    const std::span bytes = memory_.emplace_back(tensor.bytes()).span();
-    (tensor.role == Role::Input ? ports_.inputs : ports_.outputs).push_back({tensor.name, bytes});
-    if (tensor.role == Role::Output) continue;
-    const Bytes sample = find_sample(samples, graph, tensor).data.slice(0, bytes.size());
-    std::ranges::copy(sample.span(), bytes.begin());
+    (tensor.role == Role::Input ? ports_.inputs : ports_.outputs)
+        .push_back({tensor.name, memory_.emplace_back(tensor.bytes())});
+  }
+}
+
+void fill_from_samples(const StaticGraph& graph, const Samples& samples, const Ports& ports) {
+  for (const Port& port : ports.inputs) {
+    const Bytes sample = find_sample(samples, graph, port).data.slice(0, port.bytes.size());
+    std::ranges::copy(sample.span(), port.bytes.begin());
     sample.page_out();
   }
 }

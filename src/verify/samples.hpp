@@ -14,6 +14,7 @@ class LaunchSampler final : public Device {
  public:
   explicit LaunchSampler(std::shared_ptr<Device> device) : device_(std::move(device)) {}
 
+  void announce(const Chunk& chunk, int most_past) override { device_->announce(chunk, most_past); }
   void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override;
 
   Samples take() { return std::exchange(samples_, {}); }
@@ -23,16 +24,19 @@ class LaunchSampler final : public Device {
   Samples samples_;
 };
 
-/// The memory for one launch of a graph on its sample. An expert that was never chosen gets another one's rows.
-class SampledLaunch {
+/// For one launch of a graph, and zero at first. The graph must outlive it.
+class LaunchMemory {
  public:
-  SampledLaunch(const StaticGraph& graph, const Samples& samples);
+  explicit LaunchMemory(const StaticGraph& graph);
 
   const Ports& ports() const { return ports_; }
 
  private:
-  std::vector<Buffer> memory_;
+  std::vector<std::vector<std::byte>> memory_;
   Ports ports_;
 };
+
+/// An expert that was never chosen gets another one's rows.
+void fill_from_samples(const StaticGraph& graph, const Samples& samples, const Ports& ports);
 
 }  // namespace hexlm

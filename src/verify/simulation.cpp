@@ -1,17 +1,10 @@
 #include "verify/simulation.hpp"
 
-#include <set>
-
+#include "engine/probe.hpp"
 #include "verify/tape.hpp"
 
 namespace hexlm {
 namespace {
-
-std::vector<Bytes> tapes_of(std::span<const ShardCheck> checks) {
-  std::vector<Bytes> tapes;
-  for (const ShardCheck& check : checks) tapes.push_back(check.tape);
-  return tapes;
-}
 
 void keep_worst(std::vector<LayerError>& worst, const std::vector<LayerError>& errors) {
   for (const LayerError& fresh : errors) {
@@ -25,37 +18,41 @@ void keep_worst(std::vector<LayerError>& worst, const std::vector<LayerError>& e
   }
 }
 
-std::set<std::string> graphs_of_whole_context(const Program& program) {
+}  // namespace
+
+std::set<std::string> longest_graphs(const Layout& layout, const Program& program) {
   std::set<std::string> names;
   for (const Schedule& schedule : program.schedules) {
+    if (schedule.length() < program.context || layout.kind_of(schedule.rows) == "draft") continue;
     for (const Step& step : schedule.steps) {
-      const auto* launch = std::get_if<Launch>(&step);
-      if (launch != nullptr && schedule.length() == program.context) names.insert(launch->graph);
+      if (const auto* launch = std::get_if<Launch>(&step)) names.insert(launch->graph);
     }
   }
   return names;
 }
 
-}  // namespace
-
-ShardCheck Simulation::check_next(std::span<const ShardCheck> earlier, Device& device, Reporter& reporter) const {
-  ShardCheck check;
-  const auto execute = [&](std::string_view name, const Ports& ports, Reporter& inner) {
-    device.execute(name, ports, inner);
-    keep_worst(check.errors, compare_layers(find_graph(lowered.graphs, name), graph.weights, ports, pool));
+Bytes Simulation::check_next(const std::vector<Bytes>& tapes, Device& device, std::vector<LayerError>& errors) const {
+  const auto execute = [&](std::string_view name, const Ports& ports, Reporter& reporter) {
+    device.execute(name, ports, reporter);
+    const StaticGraph& executed = find_graph(lowered.graphs, name);
+    const std::vector<LayerError> found = compare_outputs(executed, graph.weights, ports, isolator.pool);
+    keep_worst(errors, found);
+    const auto first = std::ranges::find_if(found, [](const LayerError& one) { return one.error > kMostLayerError; });
+    if (first != found.end()) throw FaultFound(isolator.explain_difference(executed, *first, ports));
   };
-  check.tape = record_tape(graph, lowered.program, tapes_of(earlier), script, execute, reporter);
-
-  const std::set<std::string> longest = graphs_of_whole_context(lowered.program);
-  for (const StaticGraph& own : graphs_in(lowered.graphs, static_cast<int>(earlier.size()))) {
-    if (!longest.contains(own.name) && std::ranges::count(check.errors, own.name, &LayerError::graph) > 0) continue;
-    execute(own.name, SampledLaunch(own, samples).ports(), reporter);
+  Bytes tape = record_tape(graph, lowered.program, tapes, script, execute, isolator.reporter);
+  for (const StaticGraph& own : graphs_in(lowered.graphs, static_cast<int>(tapes.size()))) {
+    const bool was_reached = std::ranges::count(errors, own.name, &LayerError::graph) > 0;
+    if (is_quick || (was_reached && !sampled.contains(own.name))) continue;
+    const LaunchMemory memory(own);
+    fill_from_samples(own, samples, memory.ports());
+    execute(own.name, memory.ports(), isolator.reporter);
   }
-  return check;
+  return tape;
 }
 
-Recording Simulation::answers(std::span<const ShardCheck> all, Reporter& reporter) const {
-  return Recording::make(*make_taped_model(graph, lowered.program, tapes_of(all)), script, reporter);
+Probes Simulation::answers(const std::vector<Bytes>& tapes) const {
+  return record_probes(graph, lowered.program, play_tapes(lowered.program, tapes), script, isolator.reporter);
 }
 
 }  // namespace hexlm

@@ -1,33 +1,36 @@
 #pragma once
 
-#include "package/recording.hpp"
-#include "verify/layer_check.hpp"
+#include <set>
+
+#include "package/probes.hpp"
+#include "verify/isolate.hpp"
 #include "verify/samples.hpp"
 
 namespace hexlm {
 
-struct ShardCheck {
-  std::vector<LayerError> errors;  // the worst for each graph and layer, in the order of execution
-  Bytes tape;                      // the outputs of its launches for the script, one after another
-};
-
-/// Executes every graph of a program with only one context on a device at a time, and compares each launch with the
+/// Executes the graphs of a program with only one context on a device at a time, and compares each launch with the
 /// emulator.
 ///
-/// A short script runs through the whole program. Graphs that it does not reach, and those of the whole context, then
-/// run once on their samples.
+/// The script runs through the whole program. Then the graphs in `sampled` run once on their samples, and so do those
+/// that the script has not reached, unless the simulation is quick.
 struct Simulation {
   const Graph& graph;
   const Lowered& lowered;
   Script script;
   Samples samples;
-  ThreadPool& pool;
+  std::set<std::string> sampled;
+  bool is_quick = false;
+  Isolator isolator;
 
-  /// The context is the one behind those that have been checked.
-  ShardCheck check_next(std::span<const ShardCheck> earlier, Device& device, Reporter& reporter) const;
+  /// Of the context behind those whose tapes are given. Adds the worst error for each graph and layer, and returns the
+  /// context's own tape. Throws FaultFound, with the first op that differs, at a launch that passes the limit.
+  Bytes check_next(const std::vector<Bytes>& tapes, Device& device, std::vector<LayerError>& errors) const;
 
   /// What the devices alone answered to the script.
-  Recording answers(std::span<const ShardCheck> all, Reporter& reporter) const;
+  Probes answers(const std::vector<Bytes>& tapes) const;
 };
+
+/// The prefill and the decode graphs of the whole context.
+std::set<std::string> longest_graphs(const Layout& layout, const Program& program);
 
 }  // namespace hexlm

@@ -16,9 +16,9 @@ class ScriptedDevice final : public Device {
   Execute action_;
 };
 
-/// The contexts behind `next` do nothing.
-std::unique_ptr<Model> model_behind(const Graph& graph, const Program& program, const std::vector<Bytes>& tapes,
-                                    const Execute& next) {
+}  // namespace
+
+std::shared_ptr<Device> play_tapes(const Program& program, const std::vector<Bytes>& tapes, const Execute& next) {
   std::vector<std::shared_ptr<Device>> devices;
   devices.reserve(program.binaries + 1);
   for (const Bytes& tape : tapes) {
@@ -32,10 +32,8 @@ std::unique_ptr<Model> model_behind(const Graph& graph, const Program& program, 
   }
   devices.push_back(std::make_shared<ScriptedDevice>(next));
   devices.resize(program.binaries, std::make_shared<ScriptedDevice>([](auto&&...) {}));
-  return make_program_model("npu", graph, program, join_devices(program, devices));
+  return join_devices(program, devices);
 }
-
-}  // namespace
 
 Bytes record_tape(const Graph& graph, const Program& program, const std::vector<Bytes>& earlier, const Script& script,
                   const Execute& execute, Reporter& reporter) {
@@ -44,12 +42,9 @@ Bytes record_tape(const Graph& graph, const Program& program, const std::vector<
     execute(name, ports, inner);
     for (const Port& port : ports.outputs) tape.insert(tape.end(), port.bytes.begin(), port.bytes.end());
   };
-  play(*model_behind(graph, program, earlier, record), script, reporter, [](auto&&...) {});
+  play(*make_program_model("npu", graph, program, play_tapes(program, earlier, record)), script, reporter,
+       [](auto&&...) {});
   return Bytes::copy_of(tape);
-}
-
-std::unique_ptr<Model> make_taped_model(const Graph& graph, const Program& program, const std::vector<Bytes>& tapes) {
-  return model_behind(graph, program, tapes, {});
 }
 
 }  // namespace hexlm

@@ -17,7 +17,8 @@ using Execute = std::function<void(std::string_view graph, const Ports& ports, R
 Bytes record_tape(const Graph& graph, const Program& program, const std::vector<Bytes>& earlier, const Script& script,
                   const Execute& execute, Reporter& reporter);
 
-/// Answers the script once, as the devices did.
-std::unique_ptr<Model> make_taped_model(const Graph& graph, const Program& program, const std::vector<Bytes>& tapes);
+/// Answers the script once, as the devices did. The context behind the tapes goes to `next`, and those behind it do
+/// nothing.
+std::shared_ptr<Device> play_tapes(const Program& program, const std::vector<Bytes>& tapes, const Execute& next = {});
 
 }  // namespace hexlm

@@ -18,6 +18,7 @@ Packet obey(Packet request) {
     std::raise(SIGSEGV);
   }
   while (request[0] == "hang") ::pause();
+  for (volatile bool spins = request[0] == "spin"; spins;) continue;
   return request;
 }
 
@@ -27,23 +28,25 @@ class ChildProcessTest : public ::testing::Test {
 };
 
 TEST_F(ChildProcessTest, CarriesLargePacketsAndErrors) {
-  ChildProcess child("the child", 60, obey);
+  ChildProcess child("the child", obey);
   const Packet large = {"echo", "", std::string(3'000'000, '\0')};
-  EXPECT_TRUE(child.call(large, progress) == large);
-  EXPECT_EQ(error_of([&] { child.call({"refuse"}, progress); }), "no\nask nicely");
-  EXPECT_THAT(child.call({"still here"}, progress), ElementsAre("still here"));
+  EXPECT_TRUE(child.call(large, 60, progress) == large);
+  EXPECT_EQ(error_of([&] { child.call({"refuse"}, 60, progress); }), "no\nask nicely");
+  EXPECT_THAT(child.call({"still here"}, 60, progress), ElementsAre("still here"));
 }
 
 TEST_F(ChildProcessTest, ACrashBecomesAnError) {
-  ChildProcess child("the child", 60, obey);
-  EXPECT_THAT(error_of([&] { child.call({"crash"}, progress); }),
+  ChildProcess child("the child", obey);
+  EXPECT_THAT(error_of([&] { child.call({"crash"}, 60, progress); }),
               AllOf(HasSubstr("the child crashed"), HasSubstr("last words")));
-  EXPECT_THAT(error_of([&] { child.call({"echo"}, progress); }), HasSubstr("has ended"));
+  EXPECT_THAT(error_of([&] { child.call({"echo"}, 60, progress); }), HasSubstr("has ended"));
 }
 
 TEST_F(ChildProcessTest, AHangBecomesAnError) {
-  ChildProcess child("the child", 0.2, obey);
-  EXPECT_THAT(error_of([&] { child.call({"hang"}, progress); }), HasSubstr("the child hung"));
+  for (const char* way : {"hang", "spin"}) {
+    ChildProcess child("the child", obey);
+    EXPECT_THAT(error_of([&] { child.call({way}, 0.2, progress); }), HasSubstr("the child hung"));
+  }
 }
 
 }  // namespace

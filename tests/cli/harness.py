@@ -83,7 +83,7 @@ class StandIn:
         named = {
             f"STAND_IN_{key.upper()}": str(value) for key, value in (settings | {"real": real, "log": self.log}).items()
         }
-        return named | {"HEXLM_QNN": str(self.FOLDER)}
+        return named | {"HEXLM_QNN": str(self.FOLDER), "HEXLM_CACHE": str(self.log.parent / "cache")}
 
     def phone(self, soc=57, **settings):
         return self.env(soc=soc, **settings) | {"LD_LIBRARY_PATH": str(self.FOLDER / "driver")}

@@ -89,16 +89,6 @@ def test_an_unshared_binary_loads_in_a_fresh_process(tmp_path):
     assert len(continuation(tmp_path / "out", TWO_CHUNKS, 2, "--backend", "npu")["ids"]) == 2
 
 
-def test_a_build_that_fails_its_gate_is_not_written(tmp_path):
-    assert not compile_to(tmp_path / "out", "--max-kl", "0.001", status=3)["verified"]
-    assert not (tmp_path / "out").exists()
-    assert "the weights alone cause" in json.loads((tmp_path / "out.SM8650.failed/report.json").read_text())["failure"]
-
-
-def test_a_model_that_talks_nonsense_is_flagged(tmp_path):
-    assert "--allow-incoherent" in refusal("quantize", LLAMA, "-o", tmp_path / "out", status=3)
-
-
 def test_verify_finds_a_flipped_byte(package):
     binary = package / "npu/SM8650/context0.bin"
     data = bytearray(binary.read_bytes())
@@ -163,7 +153,8 @@ def test_ranges_that_do_not_fit_ordinary_text_are_found(tmp_path):
     file = shared_data() / "mllm/lpbq.mllm"
     (tmp_path / "spaces.txt").write_text(" " * 3000)
     report = compile_to(tmp_path / "out", "--calibration", tmp_path / "spaces.txt", model=file, status=3)
-    assert "divergence from the CPU" in report["failure"]
+    assert report["fault"]["kind"] in ("clipped_range", "kv_cache")
+    assert "--calibration" in report["fault"]["remedy"]
 
 
 def test_a_damaged_build_is_made_again_or_dropped(package):

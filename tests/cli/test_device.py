@@ -1,6 +1,7 @@
 """The path that a phone takes, against the libraries of tests/stand_in."""
 
 import json
+import signal
 
 import pytest
 from harness import (
@@ -43,7 +44,7 @@ def test_it_answers_as_the_simulator_does(package, run):
 
 def test_every_tensor_is_in_memory_that_is_registered_once(run):
     stand_in = run[1]
-    assert {unregistered for _, unregistered in stand_in.calls("execute")} == {"0"}
+    assert {call[1] for call in stand_in.calls("execute")} == {"0"}
     places = [tuple(call) for call in stand_in.calls("register")]
     assert len(set(places)) == len(places)
     ending = [call[0] for call in stand_in.calls("deregister", "unload")]
@@ -59,6 +60,8 @@ def test_contexts_share_the_largest_spill_fill_buffer(run):
 
 def test_clocks_are_high_for_the_whole_answer_and_no_longer(run):
     calls = run[1].calls("vote", "clocks", "polling", "execute", "release")
+    calls = calls[max(i for i, call in enumerate(calls) if call == ["vote"]) :]  # the probes come before
+    assert sum(call[0] == "execute" for call in calls) >= 6 * 3
     assert calls[:3] == [["vote"], ["clocks", "7", "7", "16", "160", "160"], ["polling", "9999"]]
     assert {call[0] for call in calls[3:-2]} == {"execute"}
     assert calls[-2:] == [["polling", "0"], ["release", "7"]]
@@ -84,3 +87,60 @@ def test_verify_replays_the_probes_there(package, tmp_path):
     stand_in = StandIn(tmp_path)
     assert result_on_phone("verify", package, env=stand_in.phone(version="v2.100.0.1"))["verified"]
     assert stand_in.calls("register")
+
+
+def answer_on_phone(package, stand_in, *more, **phone):
+    """The backend that answered, the notes, and how many graphs were executed."""
+    stand_in.log.unlink(missing_ok=True)
+    done = hexlm("run", package, "--raw", "-p", "a", "-n", 1, "--json", *more, env=stand_in.phone(**phone))
+    backend = next(json.loads(line)["backend"] for line in done.stdout.splitlines() if line[:1] == "{")
+    return backend, " ".join(done.stderr.split()), len(stand_in.calls("execute"))
+
+
+def test_probes_are_replayed_once_for_each_qnn(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    counts = [answer_on_phone(package, stand_in, version=version)[2] for version in ("v3.0.0", "v3.0.0", "v3.1.0")]
+    assert counts == [12, 3, 12]
+
+
+@pytest.mark.parametrize(("output", "place"), [("stream_1", "layer 1 of the graph"), ("logits", "layer 2:")])
+def test_an_npu_that_fails_the_probes_is_not_used(package, tmp_path, output, place):
+    stand_in = StandIn(tmp_path)
+    faulty = {"fault": "blank_output", "at": output}
+    backend, notes, _ = answer_on_phone(package, stand_in, **faulty)
+    assert backend == "cpu"
+    assert f"wrong answers from the NPU in {place}" in notes
+    backend, notes, executed = answer_on_phone(package, stand_in, **faulty)
+    assert (backend, executed) == ("cpu", 0)
+    assert place in notes
+    assert place in refusal(
+        "run", package, "--raw", "-p", "a", "--backend", "npu", status=3, env=stand_in.phone(**faulty)
+    )
+    assert result_on_phone("verify", package, env=stand_in.phone())["verified"]
+    assert answer_on_phone(package, stand_in)[0] == "npu"
+
+
+def test_a_load_that_ended_the_process_is_not_tried_again_unasked(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    hexlm("run", package, "--raw", "-p", "a", status=-signal.SIGKILL, env=stand_in.phone(fault="crash_in_loading"))
+    backend, notes, _ = answer_on_phone(package, stand_in, fault="crash_in_loading")
+    assert backend == "cpu"
+    assert "crashed the program" in notes
+    assert answer_on_phone(package, stand_in, "--backend", "npu")[0] == "npu"
+    assert answer_on_phone(package, stand_in)[0] == "npu"
+
+
+def test_constant_logits_stop_an_answer(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    answer_on_phone(package, stand_in)
+    faulty = stand_in.phone(fault="blank_output", at="logits")
+    assert "all of the model's logits are" in refusal("run", package, "--raw", "-p", "a", env=faulty)
+
+
+def test_without_a_cache_folder_every_load_is_probed(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    (tmp_path / "cache").write_text("a file")
+    for _ in range(2):
+        backend, notes, executed = answer_on_phone(package, stand_in)
+        assert (backend, executed) == ("npu", 12)
+        assert "HEXLM_CACHE" in notes

@@ -115,9 +115,9 @@ def test_experts_compile_in_several_binaries(tmp_path, sharing):
 @needs_compiler
 @pytest.mark.parametrize("weight", ["self_attn.v_proj", "block_sparse_moe.experts.3.up"])
 def test_a_wrong_scale_fails_its_layer(tmp_path, weight):
-    env = StandIn(tmp_path).env(spoil=f"model.layers.1.{weight}:weight")
+    env = StandIn(tmp_path).env(fault="scale", at=f"model.layers.1.{weight}")
     report = compile_to(tmp_path / "out", "--shard-bytes", 1, model=MODELS / "phimoe", env=env, status=3)
-    assert "in layer 1 of" in report["failure"]
+    assert (report["fault"]["layer"], report["fault"]["op"]) == (1, f"model.layers.1.{weight} (conv)")
     assert not (tmp_path / "out").exists()
 
 

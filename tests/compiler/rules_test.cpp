@@ -42,6 +42,7 @@ TEST_F(RulesTest, InputsComeInMultiplesOf32) {
   const Encoding any = Encoding::symmetric(1);
   lowered.graphs = {
       {"g", 0, {{"x", Role::Input, 1, 48, any}, {"y", Role::Output, 1, 2, any}}, {{HtpOp::Conv, {0}, 1, 0, 1}}}};
+  lowered.graphs[0].origins = {{"y"}};
   EXPECT_THAT(refusal(), HasSubstr("48 inputs, but the HTP needs a multiple of 32"));
 }
 

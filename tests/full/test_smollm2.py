@@ -1,5 +1,8 @@
 """Real weights: about twenty minutes on two cores."""
 
+import json
+import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -27,3 +30,27 @@ def test_the_simulator_names_paris(tmp_path):
     assert result("compile", MODEL, "--soc", "8 Gen 3", "-o", tmp_path)["verified"]
     question = ("-p", "What is the capital of France?", "--temperature", 0, "-n", 8)
     assert "Paris" in result("run", tmp_path, "--backend", "npu", *question)["text"]
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    """A copy to edit, from the cache that `hexlm` shares with the hub's own tools."""
+    result("inspect", MODEL)
+    cache = Path(os.environ.get("HF_HUB_CACHE") or Path(os.environ.get("HF_HOME", "~/.cache/huggingface")) / "hub")
+    weights = next(cache.expanduser().glob(f"models--{MODEL.replace('/', '--')}/snapshots/*/model.safetensors"))
+    return shutil.copytree(weights.parent, tmp_path / "checkpoint")
+
+
+def flagged(checkpoint):
+    return result("quantize", checkpoint, "-o", checkpoint.parent / "out", status=3)["fault"]["evidence"]
+
+
+def test_a_wrong_rope_base_is_flagged(checkpoint):
+    config = json.loads((checkpoint / "config.json").read_text())
+    (checkpoint / "config.json").write_text(json.dumps(config | {"rope_theta": 100}))
+    assert "the likely cause is a wrong rope_theta" in flagged(checkpoint)
+
+
+def test_another_models_tokenizer_is_flagged(checkpoint):
+    shutil.copytree(shared_data() / "tokenizers/phi3", checkpoint, dirs_exist_ok=True)
+    assert "the likely cause is the tokenizer" in flagged(checkpoint)

@@ -1,93 +1,22 @@
 // Plays a phone's libQnnHtp.so and libQnnSystem.so. It does itself what Qualcomm's x86-64 libraries cannot, passes the
-// rest on to them, and writes a line for each call of interest. Records are read by their offsets, and not through
-// npu/qnn/abi.hpp, so that a wrong declaration there shows.
+// rest on to them, and writes a line for each call of interest.
 //
 //   STAND_IN_REAL     the folder of the real libraries
 //   STAND_IN_LOG      the file for the lines
 //   STAND_IN_SOC      the SoC's number
 //   STAND_IN_VERSION  QNN's version
-//   STAND_IN_SPOIL    a weight whose channel scales the compiler gets a tenth too small
 //   STAND_IN_HANG     a graph at which the compiler hangs
-#include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstdint>
-#include <cstdlib>
-#include <cstring>
-#include <fstream>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
+#include "proxy.hpp"
+
+namespace stand_in {
 namespace {
-
-using Status = uint64_t;
-using Pointer = char*;
-
-constexpr size_t kTensorBytes = 144;
-
-template <class T>
-T& at(void* record, size_t offset) {
-  return *reinterpret_cast<T*>(static_cast<char*>(record) + offset);
-}
-
-std::string setting(const char* name) {
-  const char* value = std::getenv((std::string("STAND_IN_") + name).c_str());
-  return value == nullptr ? "" : value;
-}
-
-template <class... Words>
-void log(const Words&... words) {
-  std::ofstream file(setting("LOG"), std::ios::app);
-  ((file << words << ' '), ...) << '\n';
-}
-
-/// A provider with some slots replaced.
-template <size_t kTable, size_t kSlots>
-struct Provider {
-  void load(const char* library, const char* entry) {
-    void* handle = ::dlopen((setting("REAL") + "/" + library).c_str(), RTLD_NOW | RTLD_LOCAL);
-    Pointer* providers = nullptr;
-    uint32_t count = 0;
-    reinterpret_cast<Status (*)(Pointer**, uint32_t*)>(::dlsym(handle, entry))(&providers, &count);
-    real = providers[0];
-    std::memcpy(own.data(), real, sizeof(own));
-  }
-
-  template <class Function>
-  void replace(size_t slot, Function* function) {
-    at<Function*>(own.data(), kTable + 8 * slot) = function;
-  }
-
-  template <class... Args>
-  Status call(size_t slot, Args... args) const {
-    return at<Status (*)(Args...)>(real, kTable + 8 * slot)(args...);
-  }
-
-  Status offer(void*** providers, uint32_t* count) {
-    offered = own.data();
-    *providers = &offered;
-    *count = 1;
-    return 0;
-  }
-
-  Pointer real = nullptr;
-  std::array<uint64_t, kTable / 8 + kSlots> own = {};
-  void* offered = nullptr;
-};
-
-Provider<40, 49> htp;
-Provider<32, 4> metadata;
-
-struct Mapping {
-  Pointer start;
-  uint64_t bytes;
-  uint64_t offset;
-  uint32_t tensor_bytes;
-};
 
 uint32_t bytes_of(uint32_t type, const uint32_t* dims, uint32_t rank) {
   uint32_t bytes = type == 0x408 ? 1 : 2;
@@ -138,24 +67,15 @@ Status execute(void* graph, Pointer inputs, uint32_t input_count, Pointer output
       const Mapping& mapping = *at<Mapping*>(tensor, 104);
       const uint32_t bytes = bytes_of(at<uint32_t>(tensor, 32), at<uint32_t*>(tensor, 88), at<uint32_t>(tensor, 80));
       if (bytes > mapping.tensor_bytes || mapping.offset + mapping.tensor_bytes > mapping.bytes) std::abort();
-      at<Pointer>(tensor, 104) = mapping.start + mapping.offset;
+      at<Pointer>(tensor, 104) = mapping.data();
       at<uint32_t>(tensor, 112) = bytes;
     }
     return copies;
   };
   std::vector<char> in = in_plain_memory(inputs, input_count);
   std::vector<char> out = in_plain_memory(outputs, output_count);
-  log("execute", unregistered);
+  log("execute", unregistered, graph);
   return htp.call(21, graph, in.data(), input_count, out.data(), output_count, profile, signal);
-}
-
-Status create_tensor(void* graph, Pointer tensor) {
-  if (setting("SPOIL") == at<const char*>(tensor, 16)) {
-    const bool blockwise = at<uint32_t>(tensor, 44) == 5;
-    Pointer pairs = blockwise ? at<Pointer>(at<Pointer>(tensor, 48), 8) : at<Pointer>(tensor, 56);
-    for (size_t channel = 0; channel < at<uint32_t*>(tensor, 88)[3]; ++channel) at<float>(pairs, 8 * channel) *= 0.9F;
-  }
-  return htp.call(24, graph, tensor);
 }
 
 Status register_memory(void* context, Pointer record, uint32_t count, Mapping** handle) {
@@ -235,18 +155,21 @@ extern "C" Status QnnInterface_getProviders(void*** providers, uint32_t* count) 
   htp.replace(14, free_context);
   htp.replace(15, create_graph);
   htp.replace(21, execute);
-  htp.replace(24, create_tensor);
   htp.replace(35, register_memory);
   htp.replace(36, deregister_memory);
   htp.replace(37, platform);
   htp.replace(38, free_platform);
   htp.replace(39, infrastructure);
+  plant_in_htp();
   return htp.offer(providers, count);
 }
 
 extern "C" Status QnnSystemInterface_getProviders(void*** providers, uint32_t* count) {
   metadata.load("libQnnSystem.so", "QnnSystemInterface_getProviders");
   metadata.replace(2, read_metadata);
+  plant_in_metadata();
   return metadata.offer(providers, count);
 }
 // NOLINTEND(readability-identifier-naming)
+
+}  // namespace stand_in

@@ -18,17 +18,6 @@ void assign_environment(const std::string& name, const std::optional<std::string
 
 }  // namespace
 
-TempDir::TempDir() {
-  std::string pattern = fs::temp_directory_path() / "hexlm-test-XXXXXX";
-  if (::mkdtemp(pattern.data()) == nullptr) throw Error("cannot create {}", pattern);
-  path_ = pattern;
-}
-
-TempDir::~TempDir() {
-  std::error_code ignored;
-  fs::remove_all(path_, ignored);
-}
-
 ScopedEnvironment::ScopedEnvironment(std::string name, const std::optional<std::string>& value)
     : name_(std::move(name)), before_(environment(name_.c_str())) {
   assign_environment(name_, value);

@@ -17,19 +17,8 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-/// A fresh folder, removed with its contents at the end of the scope.
-class TempDir {
- public:
-  TempDir();
-  TempDir(const TempDir&) = delete;
-  TempDir& operator=(const TempDir&) = delete;
-  ~TempDir();
-
-  const fs::path& path() const { return path_; }
-  fs::path operator/(const fs::path& name) const { return path_ / name; }
-
- private:
-  fs::path path_;
+struct TempDir : TemporaryFolder {
+  fs::path operator/(const fs::path& name) const { return path() / name; }
 };
 
 /// Sets an environment variable, or with nullopt unsets it, until the end of the scope.

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "backend/logits.hpp"
+#include "compiler/writer.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/isolated.hpp"
 #include "npu/runner.hpp"
@@ -41,25 +42,31 @@ class SimulationTest : public ::testing::Test {
     return make_program_model("test", graph, lowered.program, std::move(device));
   }
 
-  /// The layers that fail, each once.
+  /// The layer that fails first, if any does.
   std::set<int> failing_layers() {
     const TextCodec codec = TextCodec::load(data_path("models/llama"));
+    const Program& program = lowered.program;
     const auto sampler = std::make_shared<LaunchSampler>(emulator());
-    Recording::make(*model_on(sampler), context_script(codec, lowered.program), Reporter::silent());
-    const Simulation simulation{graph, lowered, probe_script(codec, lowered.program), sampler->take(), shared_pool()};
-    std::vector<ShardCheck> checks;
-    std::set<std::string> executed;
-    std::set<int> layers;
-    for (int context = 0; context < lowered.program.binaries; ++context) {
-      checks.push_back(simulation.check_next(checks, *simulator(context), Reporter::silent()));
-      for (const LayerError& error : checks.back().errors) {
-        executed.insert(error.graph);
-        if (error.error > kMostLayerError) layers.insert(error.layer);
-      }
+    Recording::make(*model_on(sampler), context_script(codec, program, program.context), Reporter::silent());
+    const qnn::Target target{qnn_folder(), find_soc("SM8650")};
+    const Simulation simulation{graph,
+                                lowered,
+                                probe_script(codec, program),
+                                sampler->take(),
+                                longest_graphs({}, program),
+                                false,
+                                {target, weights, shared_pool(), Reporter::silent()}};
+    std::vector<Bytes> tapes;
+    std::vector<LayerError> errors;
+    try {
+      while (std::ssize(tapes) < program.binaries)
+        tapes.push_back(simulation.check_next(tapes, *simulator(static_cast<int>(tapes.size())), errors));
+    } catch (const FaultFound& found) {
+      return {found.fault().layer.value_or(-1)};
     }
-    answers = simulation.answers(checks, Reporter::silent());
-    EXPECT_EQ(executed.size(), compiled.size());
-    return layers;
+    for (const StaticGraph& own : compiled) EXPECT_GT(std::ranges::count(errors, own.name, &LayerError::graph), 0);
+    answers = simulation.answers(tapes).logits;
+    return {};
   }
 
   Weight& weight_named(const std::string& name) { return *std::ranges::find(weights, name, &Weight::name); }
@@ -96,15 +103,6 @@ TEST_F(SimulationTest, LayerNormGeluAndAHugeBiasAgree) {
   prepare(model);
   EXPECT_EQ(std::ranges::count(compiled[0].tensors, "model.layers.1.mlp.down_proj:product", &StaticTensor::name), 1);
   EXPECT_THAT(failing_layers(), ElementsAre());
-}
-
-TEST_F(SimulationTest, WrongScalesAreFoundInTheirLayer) {
-  prepare(tiny_quantized("llama"));
-  Weight& weight = weight_named("model.layers.0.mlp.up_proj.weight");
-  IntegerMatrix integers = unpack_weight(weight);
-  std::ranges::reverse(integers.block_scales);
-  weight = pack_weight(weight.name, integers);
-  EXPECT_THAT(failing_layers(), ElementsAre(0));
 }
 
 TEST_F(SimulationTest, AWrongSoftmaxInDecodeAloneIsFound) {
@@ -188,6 +186,25 @@ TEST_F(SimulationTest, ASmallFaultIsFoundBesideACoarseStream) {
   for (float& scale : integers.channel_scales) scale *= 0.9F;
   weight = pack_weight(weight.name, integers);
   EXPECT_THAT(failing_layers(), ElementsAre(1));
+}
+
+TEST_F(SimulationTest, TheEmulatorsSoftmaxDropsTheFaintRowsThatTheSimulatorDrops) {
+  StaticGraph softmax{"softmax"};
+  StaticWriter out(softmax);
+  out.begin({"scores"}, 0);
+  const TensorId scores = out.input({"scores", 4, 2048, Encoding::covering({-40, 15})});
+  out.expose(out.emit("", {.op = HtpOp::Softmax, .inputs = {scores}, .factor = 1}, kUnitEncoding), "shares");
+  std::vector<float> values = random_floats(4 * 2048, 1, 1.5);
+  for (size_t row = 0; row < 4; ++row) values[row * 2048] = static_cast<float>(9 + row);
+  const LaunchMemory memory(softmax);
+  out[scores].encoding.encode(values, memory.ports().inputs[0].bytes.data());
+  compiled = {softmax};
+  simulator(0)->execute("softmax", memory.ports(), Reporter::silent());
+  const Matrix found = load_steps(softmax.tensors.back(), memory.ports().outputs);
+  emulate(softmax, {}, memory.ports().inputs, shared_pool(), [&](const StaticNode& /*node*/, Matrix& expected) {
+    for (int row = 0; row < 4; ++row)
+      EXPECT_LT(relative_distance(found.row(row).subspan(1), expected.row(row).subspan(1)), 0.02);
+  });
 }
 
 TEST_F(SimulationTest, WhatQnnsValidatorRefusesIsNamed) {

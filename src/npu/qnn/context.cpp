@@ -82,7 +82,11 @@ Context::Context(const Backend& backend, const Binary& binary, const std::vector
   context_ = backend_.own(handle, kContextFree, nullptr);
   binary.bytes.page_out();
   for (const GraphSignature& signature : binary.metadata.graphs) {
-    backend_.call(kGraphRetrieve, context_.get(), signature.name.c_str(), &handle);
+    try {
+      backend_.call(kGraphRetrieve, context_.get(), signature.name.c_str(), &handle);
+    } catch (const Error& error) {
+      throw error.within(fmt::format("the context binary lists the graph {}, but lacks it", signature.name));
+    }
     graphs_[signature.name] = {handle, signature};
   }
 }
@@ -141,13 +145,17 @@ void Context::save(const fs::path& path) const {
   backend_.call(kBinarySize, context_.get(), &size);
   Buffer buffer(size);
   backend_.call(kBinary, context_.get(), buffer.data(), buffer.size(), &size);
-  const Binary binary(backend_, std::move(buffer).freeze().slice(0, size));
-  for (const auto& entry : graphs_) {
-    if (std::ranges::count(binary.metadata.graphs, entry.first, &GraphSignature::name) != 1) {
-      throw Error("the context binary that QNN wrote lacks the graph {}", entry.first);
+  const Bytes bytes = std::move(buffer).freeze().slice(0, size);
+  try {
+    const Binary binary(backend_, bytes);
+    for (const auto& entry : graphs_) {
+      if (std::ranges::count(binary.metadata.graphs, entry.first, &GraphSignature::name) != 1)
+        throw Error("it lacks the graph {}", entry.first);
     }
+  } catch (const Error& error) {
+    throw error.within("the binary that QNN wrote").with_kind(ErrorKind::Unverified);
   }
-  write_file(path, binary.bytes.text());
+  write_file(path, bytes.text());
 }
 
 }  // namespace hexlm::qnn

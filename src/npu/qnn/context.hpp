@@ -39,7 +39,8 @@ class Context {
   /// With `shared`, all ports must lie in it.
   void execute(std::string_view graph, const Ports& ports, SharedMemory* shared = nullptr) const;
 
-  /// Only after the last `compile`: QNN loses the graphs that come later. Checks what the binary says of itself.
+  /// Only after the last `compile`: QNN loses the graphs that come later. Throws an Error of kind
+  /// Unverified if what the binary says of itself is wrong.
   void save(const fs::path& path) const;
 
   Handle handle() const { return context_.get(); }

@@ -12,8 +12,18 @@ using Packet = ChildProcess::Packet;
 
 constexpr const char* kChildName = "Qualcomm's QNN";
 
-// A call that takes longer hangs: the largest graph that a context can hold needs minutes.
-constexpr double kPatienceSeconds = 2 * 3600;
+// For a call whose work is unknown. The largest graph that a context can hold needs minutes.
+constexpr double kPatienceSeconds = 3600;
+
+/// Some ten times what compiling or simulating the graph takes on one slow core.
+double patience_for(const StaticGraph& graph, const std::vector<Weight>& weights) {
+  double seconds = 60 + 0.1 * static_cast<double>(graph.nodes.size());
+  for (const StaticNode& node : graph.nodes) {
+    seconds += 1e-6 * static_cast<double>(graph.tensors[node.output].size());
+    if (node.op == HtpOp::Conv) seconds += 2e-6 * weights[node.weight].rows * weights[node.weight].columns;
+  }
+  return seconds;
+}
 
 template <class T>
 std::string as_text(const T& value) {
@@ -72,24 +82,21 @@ struct Server {
 IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGraph> graphs,
                                  const std::vector<Weight>& weights, bool share_weights, Reporter& reporter) {
   child_.emplace(
-      kChildName, kPatienceSeconds,
+      kChildName,
       Server{target, [&](const Backend& backend) { return std::make_unique<Context>(backend, share_weights); },
              [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
   std::optional<Progress> progress(std::in_place, reporter, fmt::format("compiling for {}", target.soc.name),
                                    std::ssize(graphs));
-  child_->call({"open"}, *progress);
+  child_->call({"open"}, kPatienceSeconds, *progress);
   std::vector<size_t> order(graphs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), [&](size_t index) { return graphs[index].vtcm_megabytes; });
   std::vector<StaticGraph> others;
   for (const size_t index : order) {
     if (graphs[index].vtcm_megabytes != graphs[order.back()].vtcm_megabytes) others.push_back(graphs[index]);
-    try {
-      costs_[graphs[index].name] = from_text<GraphCost>(child_->call({"compile", as_text(index)}, *progress).at(0));
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::Cancelled) throw;
-      throw error.within(fmt::format("compiling the graph {}", graphs[index].name));
-    }
+    const StaticGraph& graph = graphs[index];
+    patience_[graph.name] = target.patience_seconds > 0 ? target.patience_seconds : patience_for(graph, weights);
+    costs_[graph.name] = from_text<GraphCost>(call_on(graph.name, {"compile", as_text(index)}, *progress).at(0));
     progress->advance();
   }
   if (others.empty()) return;
@@ -98,12 +105,21 @@ IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGra
 }
 
 IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter) {
-  child_.emplace(kChildName, kPatienceSeconds, Server{target, [&](const Backend& backend) {
-                                                        return std::make_unique<Context>(
-                                                            backend, Binary(backend, map_file(binary)));
-                                                      }});
+  child_.emplace(kChildName, Server{target, [&](const Backend& backend) {
+                                      return std::make_unique<Context>(backend, Binary(backend, map_file(binary)));
+                                    }});
   Progress progress(reporter, fmt::format("loading {}", binary.filename().string()), 0);
-  child_->call({"open"}, progress);
+  child_->call({"open"}, kPatienceSeconds, progress);
+}
+
+Packet IsolatedContext::call_on(std::string_view graph, const Packet& request, Progress& progress) {
+  const auto patience = patience_.find(graph);
+  try {
+    return child_->call(request, patience == patience_.end() ? kPatienceSeconds : patience->second, progress);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;
+    throw GraphFailure(error, graph, request[0] != "compile");
+  }
 }
 
 void IsolatedContext::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
@@ -117,7 +133,7 @@ void IsolatedContext::execute(std::string_view graph, const Ports& ports, Report
     }
   }
   Progress progress(reporter, fmt::format("simulating {}", graph), 0);
-  const Packet reply = child_->call(request, progress);
+  const Packet reply = call_on(graph, request, progress);
   for (size_t i = 0; i < ports.outputs.size(); ++i) {
     std::memcpy(ports.outputs[i].bytes.data(), reply.at(i).data(), ports.outputs[i].bytes.size());
   }
@@ -128,16 +144,16 @@ void IsolatedContext::execute(std::string_view graph, const Ports& ports, Report
 
 void IsolatedContext::save(const fs::path& path, Reporter& reporter) {
   Progress progress(reporter, fmt::format("saving {}", path.filename().string()), 0);
-  child_->call({"save", path.string()}, progress);
+  child_->call({"save", path.string()}, kPatienceSeconds, progress);
 }
 
 std::string installed_version(const Target& target, Reporter& reporter) {
-  ChildProcess child(kChildName, kPatienceSeconds, [&](const Packet& /*request*/) {
+  ChildProcess child(kChildName, [&](const Packet& /*request*/) {
     load_system(target.qnn_folder);
     return Packet{Backend(target).version()};
   });
   Progress progress(reporter, "loading QNN", 0);
-  return child.call({}, progress).at(0);
+  return child.call({}, kPatienceSeconds, progress).at(0);
 }
 
 }  // namespace hexlm::qnn

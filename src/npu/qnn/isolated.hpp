@@ -3,11 +3,25 @@
 #include <optional>
 
 #include "base/child_process.hpp"
+#include "base/error.hpp"
 #include "npu/qnn/context.hpp"
 
 namespace hexlm::qnn {
 
 using GraphCosts = std::map<std::string, GraphCost>;
+
+/// QNN has failed, crashed or hung on one graph.
+struct GraphFailure : Error {
+  GraphFailure(const Error& cause, std::string_view name, bool in_execution)
+      : Error(cause.within(fmt::format("{} the graph {}", in_execution ? "executing" : "compiling", name))),
+        graph(name),
+        reason(cause.what()),
+        had_compiled(in_execution) {}
+
+  std::string graph;
+  std::string reason;
+  bool had_compiled;
+};
 
 /// A Context in a child process, so that a crash or a hang of Qualcomm's code becomes an Error, long calls can be
 /// cancelled, and the compiler's memory goes back to the system.
@@ -26,7 +40,10 @@ class IsolatedContext final : public Device {
   const GraphCosts& costs() const { return costs_; }
 
  private:
+  ChildProcess::Packet call_on(std::string_view graph, const ChildProcess::Packet& request, Progress& progress);
+
   std::optional<ChildProcess> child_;
+  std::map<std::string, double, std::less<>> patience_;  // in seconds, for the graphs that were compiled here
   GraphCosts costs_;
 
   /// A process simulates only graphs of the VTCM size that it compiled last. Others are compiled again in this one.

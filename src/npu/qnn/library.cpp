@@ -44,7 +44,8 @@ void on_log(const char* format, uint32_t level, uint64_t /*time*/, va_list argum
   const std::lock_guard lock(log.mutex);
   read_figure(line, "spill_bytes=", log.traffic.spilled);
   read_figure(line, "read_total_bytes=", log.traffic.read);
-  if (level == kLogErrors && log.errors.size() < kMostErrors) log.errors.emplace_back(line);
+  if (level == kLogErrors && log.errors.size() < kMostErrors && std::ranges::count(log.errors, line) == 0)
+    log.errors.emplace_back(line);
 }
 
 std::string_view meaning_of(Status status) {
@@ -61,6 +62,7 @@ std::string_view meaning_of(Status status) {
     case 5004: return "the binary is from a newer QNN";
     case 5005:
     case 5008: return "the binary does not fit this device";
+    case 6003: return "there is no such graph";
     case 8003: return "the memory could not be mapped to the DSP";
     case 14001: return "the SoC is unknown to this QNN, or the DSP did not find its skel on ADSP_LIBRARY_PATH";
     case 30001:

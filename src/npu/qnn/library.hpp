@@ -45,6 +45,7 @@ class Settings {
 struct Target {
   fs::path qnn_folder;
   const Soc& soc;
+  double patience_seconds = 0;  // after which the compiler counts as hung on a graph; 0 to go by the graph's size
 };
 
 /// The HTP backend, set to one SoC.

@@ -38,6 +38,19 @@ Parameter scalar(const char* name, DataType type, uint32_t bits) {
 
 Parameter real(const char* name, float value) { return scalar(name, DataType::F32, std::bit_cast<uint32_t>(value)); }
 
+/// A 4-bit value times its block's scale always fits 8 bits.
+void multiply_blocks_out(IntegerMatrix& matrix) {
+  if (matrix.block == 0) return;
+  const size_t blocks = ceil_div(matrix.columns, matrix.block);
+  for (size_t row = 0; row < static_cast<size_t>(matrix.rows); ++row) {
+    for (int column = 0; column < matrix.columns; ++column) {
+      int8_t& value = matrix.values[row * matrix.columns + column];
+      value = static_cast<int8_t>(value * matrix.block_scales[row * blocks + column / matrix.block]);
+    }
+  }
+  matrix.block = 0;
+}
+
 class Translator {
  public:
   Translator(const StaticGraph& graph, const std::vector<Weight>& weights, const Backend& backend, Handle target)
@@ -119,12 +132,16 @@ class Translator {
     return parameter;
   }
 
-  const std::string& name_of(const StaticNode& node) const { return graph_.tensors[node.output].name; }
+  /// QNN's log names it so.
+  std::string name_of(const StaticNode& node) const {
+    return node.op == HtpOp::Conv ? graph_.origins[node.origin].name + ":conv" : graph_.tensors[node.output].name;
+  }
 
   /// The weight as [1, 1, In, Out] with a byte for each value, and the bias.
   void add_conv_operands(const StaticNode& node, std::vector<TensorRecord>& inputs) {
     const StaticTensor& x = graph_.tensors[node.inputs[0]];
-    const IntegerMatrix matrix = unpack_weight(weights_[node.weight]);
+    IntegerMatrix matrix = unpack_weight(weights_[node.weight]);
+    if (node.as_int8) multiply_blocks_out(matrix);
     const size_t channels = matrix.rows;
     std::vector<int8_t> values(x.columns * channels);
     for (size_t first = 0; first < channels; first += kAlignment) {  // a cache line of channels at a time
@@ -212,7 +229,7 @@ class Translator {
     for (const TensorId input : node.inputs) inputs.push_back(records_[input]);
     if (node.op == HtpOp::Conv) add_conv_operands(node, inputs);
     const Spelling spelling = spell(node);
-    const OpConfig op{.name = name_of(node).c_str(),
+    const OpConfig op{.name = keep(name_of(node)).c_str(),
                       .type = spelling.type,
                       .parameter_count = spelling.parameters.size(),
                       .parameters = spelling.parameters.data(),

@@ -1,0 +1,35 @@
+#include "base/fault.hpp"
+
+#include <array>
+
+namespace hexlm {
+
+std::string_view name_of(FaultKind kind) {
+  static constexpr std::array kNames = {"float_model", "weights",  "clipped_range", "coarse_range",
+                                        "kv_cache",    "lowering", "compiler",      "device"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+std::string_view Fault::title() const {
+  static constexpr std::array kTitles = {"an incoherent float model",      "a fault in the weights",
+                                         "a clipped activation range",     "a coarse activation range",
+                                         "a fault in the KV cache",        "a fault in the lowering",
+                                         "a fault in Qualcomm's compiler", "wrong answers from the NPU"};
+  return kTitles.at(static_cast<size_t>(kind));
+}
+
+std::string Fault::place() const {
+  std::string text = !layer ? "" : *layer < 0 ? "the embedding" : fmt::format("layer {}", *layer);
+  if (!graph.empty()) text += fmt::format("{}the graph {}", text.empty() ? "" : " of ", graph);
+  return op.empty() ? text : fmt::format("{}, at {}", text, op);
+}
+
+std::string Fault::message() const {
+  return fmt::format("{}{}{}:\n{}", title(), place().empty() ? "" : " in ", place(), evidence);
+}
+
+FaultFound::FaultFound(Fault fault)
+    : Error(Error("{}", fault.message()).with_hint("{}", fault.remedy).with_kind(ErrorKind::Unverified)),
+      fault_(std::move(fault)) {}
+
+}  // namespace hexlm

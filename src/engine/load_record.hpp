@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "base/files.hpp"
+
+namespace hexlm {
+
+/// What became of the last attempt to load one build onto this device's NPU. It is a file, which stays locked for as
+/// long as this object lives. So an attempt that it shows as begun, and not as ended, has died with its process.
+class LoadRecord {
+ public:
+  /// HEXLM_CACHE, or else the user's cache folder. Empty if there is none.
+  static fs::path default_folder();
+
+  /// `key` stands for the build, the device and its QNN libraries.
+  LoadRecord(const fs::path& folder, std::string_view key);
+
+  /// False if the file cannot be written. Nothing is then remembered.
+  bool is_kept() const { return file_.get() >= 0; }
+
+  bool has_passed(std::string_view qnn_version) const;
+
+  /// Why the last attempt speaks against another, if it does.
+  std::optional<std::string> objection() const;
+
+  void begin();
+  void pass(std::string_view qnn_version);
+  void fail(std::string_view why);
+
+  /// For an attempt that ended in an error which may pass, such as a lack of memory.
+  void withdraw() { write(before_); }
+
+ private:
+  void write(std::string_view text);
+
+  Descriptor file_;
+  std::string before_;
+};
+
+}  // namespace hexlm

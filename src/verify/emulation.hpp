@@ -1,0 +1,28 @@
+#pragma once
+
+#include "text/codec.hpp"
+#include "verify/report.hpp"
+#include "verify/samples.hpp"
+
+namespace hexlm {
+
+/// All that is checked before Qualcomm's compiler is needed, but for the weights.
+struct Emulation {
+  const Graph& graph;
+  const TextCodec& codec;
+  const std::optional<Reference>& reference;
+  const std::string& recipe;  // for remedies
+  const Lowered& lowered;
+  int length = 0;  // the longest context that is filled
+  ThreadPool& pool;
+  Reporter& reporter;
+
+  /// Fills in the report's answers, ops and divergences, and throws FaultFound if any is beyond its limit.
+  /// Returns real inputs for the graphs that were launched.
+  Samples run(Report& report) const;
+};
+
+/// Greedy, to the sample prompts, as far as the model's context holds them.
+std::vector<Reference::Answer> answer_samples(const Model& model, const TextCodec& codec, Reporter& reporter);
+
+}  // namespace hexlm

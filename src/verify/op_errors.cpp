@@ -1,0 +1,81 @@
+#include "verify/op_errors.hpp"
+
+#include <cmath>
+
+#include "quant/recipe.hpp"
+
+namespace hexlm {
+namespace {
+
+Fault range_fault(const OpError& op, const std::string& recipe) {
+  const bool clips = op.clipped / OpError::kMostClipped >= op.coarse / OpError::kMostCoarse;
+  Fault fault{op.is_cached ? FaultKind::KvCache
+              : clips      ? FaultKind::ClippedRange
+                           : FaultKind::CoarseRange,
+              op.layer, op.op};
+  fault.evidence = clips ? fmt::format("its range cuts off up to {:.1f}% of a row of ordinary text (limit {:.0f}%)",
+                                       100 * op.clipped, 100 * OpError::kMostClipped)
+                         : fmt::format("its steps are so wide that rounding loses {:.1f}% of a row (limit {:.0f}%)",
+                                       100 * op.coarse, 100 * OpError::kMostCoarse);
+  fault.remedy = "compile the checkpoint again ";
+  if (!op.narrow_weight.empty()) {
+    fault.remedy += "with " + recipe_with_16_bits(recipe, op.narrow_weight);
+  } else if (clips) {
+    fault.remedy += "with more varied --calibration text, or with none, so that the model writes its own.";
+  } else {
+    fault.remedy += "with --method gptq, which spreads outliers, and with ordinary --calibration text or none.";
+  }
+  return fault;
+}
+
+}  // namespace
+
+double beyond_rounding(double distance, double signal, int columns, const Encoding& encoding) {
+  const double steps = encoding.bits == 8 ? 0.5 : 1.5;  // an 8-bit output has only its own rounding to speak of
+  const double rounding = steps * std::sqrt(columns) * encoding.scale;
+  return std::max(0.0, (distance - rounding) / std::max({signal, rounding, 1e-30}));
+}
+
+void OpLedger::enter(const OpError& subject, std::string_view graph, const Comparison& comparison) {
+  constexpr int kTellingRows = 16;
+  const auto& [expected, found, encoding, is_clipped_within] = comparison;
+  const auto [place, is_new] = places_.try_emplace(subject.op, errors_.size());
+  OpError& op = is_new ? errors_.emplace_back(subject) : errors_[place->second];
+  const Range range = encoding.range();
+  for (int row = 0; row < expected.rows; ++row) {
+    double cut = 0;
+    double rounded = 0;
+    double off = 0;
+    for (int i = 0; i < expected.columns; ++i) {
+      const float value = expected.row(row)[i];
+      const float held = std::min(std::max(range.low, value), range.high);
+      const float stored = encoding.snap(value / encoding.scale) * encoding.scale;
+      cut += (value - held) * (value - held);
+      rounded += (held - stored) * (held - stored);
+      off += (found.row(row)[i] - stored) * (found.row(row)[i] - stored);
+    }
+    const double signal = length_of(expected.row(row));
+    op.clipped = std::max(op.clipped, std::sqrt(cut) / signal);
+    op.coarse += (std::sqrt(rounded) / signal - op.coarse) / ++op.rows;
+    double& rest = !is_clipped_within.empty() && is_clipped_within[row] != 0 ? op.clipped : op.lowering;
+    rest = std::max(rest, beyond_rounding(std::sqrt(off), signal, expected.columns, encoding));
+  }
+  if (op.lowering > OpError::kMostLowering) {
+    throw FaultFound({op.is_cached ? FaultKind::KvCache : FaultKind::Lowering, op.layer, op.op, std::string(graph),
+                      fmt::format("on the same inputs, the emulator is {:.1f}% away from the model's own op, which "
+                                  "its range does not explain (limit {:.0f}%)",
+                                  100 * op.lowering, 100 * OpError::kMostLowering),
+                      kOwnFaultRemedy});
+  }
+  if (op.clipped > OpError::kMostClipped || (op.coarse > OpError::kMostCoarse && op.rows >= kTellingRows))
+    throw FaultFound(range_fault(op, recipe_));
+}
+
+Fault blame_ranges(const std::vector<OpError>& errors, const std::string& recipe, const std::string& evidence) {
+  Fault fault = range_fault(std::ranges::max(errors, {}, &OpError::range_loss), recipe);
+  fault.evidence =
+      fmt::format("{}. No range passes its own limit; this one is the nearest: {}", evidence, fault.evidence);
+  return fault;
+}
+
+}  // namespace hexlm

@@ -1,0 +1,125 @@
+#include "verify/weight_check.hpp"
+
+#include "graph/routing.hpp"
+#include "quant/recipe.hpp"
+#include "quant/walk.hpp"
+
+namespace hexlm {
+namespace {
+
+constexpr int kFloatSketch = 256;
+constexpr int kRoundedSketch = 16;
+
+using OpVisitor = std::function<void(const Node& node, const Operands& inputs, const Matrix& output)>;
+
+Window passage_of(const Reference& reference) {
+  constexpr size_t kRows = 64;
+  const std::span tokens(reference.logits.script.front().tokens);
+  return Window::of_text(tokens.first(std::min(kRows, tokens.size())));
+}
+
+/// Every expert gets every row.
+void visit_experts(const Graph& graph, const Node& node, const Matrix& x, ThreadPool& pool, const OpVisitor& visit) {
+  for (int expert = 0; expert < std::ssize(node.as<Experts>()->experts); ++expert) {
+    const std::vector<Node> nodes = expand_expert(graph, node, expert);
+    std::vector<Matrix> values(nodes.size());
+    values[0] = x;
+    for (size_t id = 1; id < nodes.size(); ++id) {
+      Operands inputs;
+      for (const ValueId input : nodes[id].inputs) inputs.push_back(&values[input]);
+      values[id] = evaluate(graph, nodes[id], inputs, {}, pool);
+      if (nodes[id].as<Linear>() != nullptr) visit(nodes[id], inputs, values[id]);
+    }
+  }
+}
+
+void visit_weighted_ops(const Graph& graph, const Window& window, ThreadPool& pool, Reporter& reporter,
+                        const OpVisitor& visit) {
+  Progress progress(reporter, "comparing weights", graph.layers() + 2);
+  std::vector<Matrix> streams;
+  const auto observe = [&](ValueId id, const Operands& inputs, const Matrix& output) {
+    const Node& node = graph.nodes[id];
+    if (node.as<Experts>() != nullptr) return visit_experts(graph, node, *inputs[0], pool, visit);
+    if (!weights_of(node.op).empty()) visit(node, inputs, output);
+  };
+  for (int layer = -1; layer <= graph.layers(); ++layer)
+    pass_layer(graph, layer, {&window, 1}, streams, pool, progress, observe);
+}
+
+/// Rows count alike, though a first token's inputs are far larger than the others'.
+Sketch sketch_output(const Node& node, const Operands& inputs, Matrix output, int size) {
+  for (int row = 0; row < output.rows && node.as<Linear>() != nullptr; ++row) {
+    const float length = length_of(inputs[0]->row(row));
+    for (float& value : output.row(row)) value /= length;
+  }
+  return make_sketch(output.values, size);
+}
+
+/// An int8 weight has the limit of 4 bits, since it too is made to offset the errors of the layers before it.
+double most_error(WeightFormat format) { return format == WeightFormat::Float ? 0.01 : 0.5; }
+
+}  // namespace
+
+void sketch_float_ops(const Graph& quantized, const Graph& unrounded, Reference& reference, ThreadPool& pool,
+                      Reporter& reporter) {
+  const Window window = passage_of(reference);
+  const auto record = [&](const Node& node, const Operands& inputs, const Matrix& output) {
+    reference.ops[node.name] = {
+        sketch_output(node, inputs, evaluate(unrounded, node, inputs, window, pool), kFloatSketch),
+        sketch_output(node, inputs, output, kRoundedSketch)};
+    for (const WeightId id : weights_of(node.op)) unrounded.weights[id].page_out();
+  };
+  visit_weighted_ops(quantized, window, pool, reporter, record);
+}
+
+void check_weights(const Graph& quantized, const Reference& reference, const std::string& recipe,
+                   std::vector<WeightError>& errors, ThreadPool& pool, Reporter& reporter) {
+  constexpr double kMostChange = 0.005;  // another machine's exp and cos differ by far less
+  const auto compare = [&](const Node& node, const Operands& inputs, const Matrix& output) {
+    const Weight& weight = quantized.weights[weights_of(node.op).front()];
+    const auto recorded = reference.ops.find(node.name);
+    if (recorded == reference.ops.end() || recorded->second.in_float.size() != kFloatSketch ||
+        recorded->second.rounded.size() != kRoundedSketch) {
+      throw Error("the record of the float model lacks {}", node.name).with_hint("quantize the checkpoint again.");
+    }
+    const auto distance_from = [&](const Sketch& expected) {
+      return relative_distance(sketch_output(node, inputs, output, static_cast<int>(expected.size())), expected);
+    };
+    const WeightError& op =
+        errors.emplace_back(WeightError{node.layer, node.name, weight.name, distance_from(recorded->second.in_float),
+                                        most_error(weight.format), block_of(weight.format) != 0});
+    const double change = distance_from(recorded->second.rounded);
+    if (op.error <= op.limit && change <= kMostChange) return;
+    Fault fault{FaultKind::Weights, op.layer, op.op};
+    fault.evidence =
+        fmt::format("on the same inputs, its output is {:.0f}% away from the float model's (limit for {}: {:.0f}%)",
+                    100 * op.error, name_of(weight.format), 100 * op.limit);
+    if (change > kMostChange) {
+      fault.evidence += fmt::format(", and has changed by {:.1f}% since it was quantized", 100 * change);
+      fault.remedy = "quantize the checkpoint again, and leave the package's files as they are.";
+    } else {
+      fault.remedy = op.has_4_bits
+                         ? "compile the checkpoint again with " + recipe_with_int8(recipe, weight.name)
+                         : "compile the checkpoint again with the other --method, or other --calibration text.";
+    }
+    throw FaultFound(fault);
+  };
+  visit_weighted_ops(quantized, passage_of(reference), pool, reporter, compare);
+}
+
+Fault blame_weights(const std::vector<WeightError>& errors, const std::string& recipe, const std::string& evidence) {
+  const WeightError& worst = *std::ranges::max_element(errors, {}, &WeightError::error);
+  return {FaultKind::Weights,
+          worst.layer,
+          worst.op,
+          "",
+          fmt::format("{}. No op passes its own limit; this one is the furthest from the float model's, by {:.0f}%",
+                      evidence, 100 * worst.error),
+          std::ranges::none_of(errors, &WeightError::has_4_bits)
+              ? "8 bits are the most that the NPU takes, so raise --max-kl, or run the checkpoint on the CPU."
+              : "compile the checkpoint again with --recipe w8a16, or give more of the most sensitive weights int8:\n"
+                "--method gptq " +
+                    recipe_with_larger_budget(recipe)};
+}
+
+}  // namespace hexlm

@@ -1,0 +1,120 @@
+"""What a user sees of verification. tests/verify plants the faults."""
+
+import json
+import shlex
+import shutil
+from html.parser import HTMLParser
+
+import pytest
+from harness import MODELS, TINY_BUILD, StandIn, compile_to, hexlm, needs_compiler, refusal, result
+
+LLAMA = MODELS / "llama"
+LADDER = ("--shorter-contexts", 32)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes |= {name for name, _ in attributes}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@needs_compiler
+def test_a_refused_build_leaves_only_its_report_and_the_remedy_helps(tmp_path):
+    refused = compile_to(tmp_path / "out", "--max-kl", "0.001", status=3)
+    assert not (tmp_path / "out").exists()
+    assert json.loads((tmp_path / "out.SM8650.failed/report.json").read_text()) == refused
+    assert refused["fault"]["kind"] == "weights"
+    assert "the weights alone cause" in Page(tmp_path / "out.SM8650.failed/report.html").text
+    mended = compile_to(tmp_path / "out", *shlex.split(refused["fault"]["remedy"].splitlines()[-1]))
+    assert mended["kl"] < 0.8 * refused["kl"]
+    assert not (tmp_path / "out.SM8650.failed").exists()
+
+
+@needs_compiler
+def test_a_model_that_talks_nonsense_is_flagged_with_a_cause(tmp_path):
+    assert "scrambled" in refusal("quantize", LLAMA, "-o", tmp_path / "out", status=3)
+    assert (
+        result("compile", LLAMA, "--soc", "SM8650", "-o", tmp_path / "out", status=3)["fault"]["kind"] == "float_model"
+    )
+    assert "--allow-incoherent" in Page(tmp_path / "out.SM8650.failed/report.html").text
+
+
+@needs_compiler
+def test_names_and_answers_stay_text_in_the_page(tmp_path):
+    name = "<img src=x onerror='a()'>&amp;\""
+    report = compile_to(tmp_path / "out", model=shutil.copytree(LLAMA, tmp_path / name))
+    page = Page(tmp_path / "out/npu/SM8650/report.html")
+    assert name in page.text
+    assert page.tags.count("svg") == 4
+    assert not {"img", "script", "link"} & set(page.tags)
+    assert not {"src", "href", "onerror"} & page.attributes
+    assert all(answer[side] in page.text for answer in report["answers"] for side in ("float", "emulator"))
+
+
+@needs_compiler
+def test_quick_says_what_it_left_out(tmp_path):
+    whole = compile_to(tmp_path / "whole", *LADDER)
+    quick = compile_to(tmp_path / "quick", *LADDER, "--quick")
+    assert whole["left_out"] == []
+    assert len(whole["graphs_executed"]) == 8
+    idle = set(whole["graphs_executed"]) - set(quick["graphs_executed"])
+    assert idle == {"prefill64_0", "draft64_0", "decode64_0"}
+    assert all(name in Page(tmp_path / "quick/npu/SM8650/report.html").text.split("Left out")[1] for name in idle)
+    assert result("verify", tmp_path / "quick")["verified"]
+
+
+@needs_compiler
+def test_the_probes_reach_every_graph(tmp_path):
+    report = compile_to(tmp_path / "out", *LADDER)
+    stand_in = StandIn(tmp_path)
+    assert result("verify", tmp_path / "out", env=stand_in.env())["builds"][0]["drift"] == 0
+    assert len({call[2] for call in stand_in.calls("execute")}) == len(report["graphs_executed"])
+    assert 0 < result("verify", tmp_path / "out", "--backend", "emulator")["builds"][0]["drift"] < 0.1
+
+
+@needs_compiler
+def test_a_compiler_that_crashes_in_the_layout_trials_is_worked_around(tmp_path):
+    env = StandIn(tmp_path).env(fault="crash", at="model.layers.0.self_attn:scores1")
+    options = [word for word in TINY_BUILD if word != "--no-estimate"]
+    done = hexlm("compile", LLAMA, "--soc", "SM8650", "-o", tmp_path / "out", *options, env=env)
+    assert "So all graphs have --attention groups" in done.stderr
+    assert "worked around" in done.stdout
+
+
+def test_the_graph_is_printed_after_any_pass():
+    passes = ("import", "rotate", "balance", "round", "calibrate", "narrow", "lower")
+    graphs = {
+        name: result("inspect", LLAMA, "--graph", "--after", name, "--recipe", "w8a8")["graph"] for name in passes
+    }
+    marks = {
+        "rotated_gain": "rotate",
+        "int8[": "round",
+        "u16(scale": "calibrate",
+        "in 8 bits": "narrow",
+        "conv(": "lower",
+    }
+    assert {mark: next(name for name in passes if mark in graphs[name]) for mark in marks} == marks
+
+
+@needs_compiler
+def test_a_packages_own_static_graphs_are_printed(tmp_path):
+    compile_to(tmp_path / "out")
+    assert "keys as u8 by" in hexlm("inspect", tmp_path / "out", "--graph").stdout
+    assert "graph prefill64_0, in context0.bin" in hexlm("inspect", tmp_path / "out", "--after", "lower").stdout
+    assert "name its checkpoint" in refusal("inspect", tmp_path / "out", "--after", "rotate", status=2)
+
+
+@pytest.mark.parametrize(("bits", "words"), [(b"\x7f\x7f", "not finite"), (b"\0\0", "all of the model's logits are 0")])
+def test_logits_that_mean_nothing_stop_an_answer(copy_of, bits, words):
+    model = copy_of("llama")
+    dtype, shape, data = model.tensors["model.norm.weight"]
+    model.tensors["model.norm.weight"] = (dtype, shape, bits * (len(data) // 2))
+    assert words in refusal("run", model.save(), "--raw", "-p", "a", "--weights", "float")

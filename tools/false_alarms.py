@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Compiles sound tiny models of every family, recipe and seed, the SoCs taking turns, and gives the noise of each check.
+
+A seed shuffles the values within each tensor of a test model. Exits with 1 if any build is refused.
+"""
+
+import argparse
+import itertools
+import json
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MODELS = Path(__file__).resolve().parents[1] / "tests/data/models"
+RECIPES = ("w4a16", "w8a16", "w8a8")
+SOCS = ("SM8550", "SM8650", "SM8750", "SM8850", "SA8255", "QCS9100", "SA8797", "SM8450", "SM8475")
+LAYER_NORM_SOCS = SOCS[:-2]
+LAYOUT = ("--context", "64", "--chunk", "16", "--no-estimate")
+
+
+def write_shuffled(model: Path, seed: int, folder: Path) -> None:
+    shutil.copytree(model, folder)
+    blob = bytearray((folder / "model.safetensors").read_bytes())
+    start = 8 + struct.unpack_from("<Q", blob)[0]
+    random = np.random.default_rng(seed)
+    for name, entry in json.loads(blob[8:start]).items():
+        if name != "__metadata__":
+            first, end = entry["data_offsets"]
+            random.shuffle(np.frombuffer(blob, "<u2", (end - first) // 2, start + first))
+    (folder / "model.safetensors").write_bytes(blob)
+
+
+def measures_of(report: dict[str, Any], probes: dict[str, Any]) -> dict[str, float]:
+    found = {
+        f"weights with the limit {op['limit']}": op["error"]
+        for op in sorted(report["weights"], key=lambda op: op["error"])
+    }
+    found |= {part: max(op[part] for op in report["ops"]) for part in ("clipped", "coarse", "lowering")}
+    found |= {key: report[key] for key in ("layer_error", "kl", "kl_from_cpu")}
+    return found | {f"probes on the emulator, {key}": probes[key] for key in ("kl", "drift")}
+
+
+def check(hexlm: Path, model: Path, seed: int, recipe: str, soc: str) -> dict[str, float] | str:
+    """The measures, or why the build was refused."""
+    with tempfile.TemporaryDirectory() as name:
+        checkpoint, package = Path(name) / "checkpoint", Path(name) / "package"
+        write_shuffled(model, seed, checkpoint)
+        results = []
+        for words in (
+            ["compile", checkpoint, "-o", package, "--soc", soc, "--recipe", recipe, "--allow-incoherent", *LAYOUT],
+            ["verify", package, "--backend", "emulator"],
+        ):
+            done = subprocess.run(
+                [hexlm, *map(str, words), "--threads", "1", "--json"], capture_output=True, text=True, check=False
+            )
+            if done.returncode != 0:
+                return f"{model.name}, seed {seed}, {recipe}, {soc}, {words[0]}: {done.stderr[done.stderr.find('error:') :]}"
+            results.append(json.loads(done.stdout))
+    return measures_of(results[0], results[1]["builds"][0])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--models", nargs="+", help="by default all that tests/data/models has")
+    parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
+    args = parser.parse_args()
+    names = args.models or sorted(file.parent.name for file in MODELS.glob("*/model.safetensors"))
+    cases = []
+    for name, seed, recipe in itertools.product(names, range(args.seeds), RECIPES):
+        socs = LAYER_NORM_SOCS if name == "phimoe" else SOCS
+        cases.append((args.hexlm, MODELS / name, seed, recipe, socs[seed % len(socs)]))
+
+    worst: dict[str, dict[str, float]] = {}
+    alarms = 0
+    with ThreadPoolExecutor(args.jobs) as pool:
+        for case, outcome in zip(cases, pool.map(lambda case: check(*case), cases), strict=True):
+            if isinstance(outcome, str):
+                alarms += 1
+                print(outcome, flush=True)
+                continue
+            for key, value in outcome.items():
+                by_recipe = worst.setdefault(key, dict.fromkeys(RECIPES, 0.0))
+                by_recipe[case[3]] = max(by_recipe[case[3]], value)
+    print(f"{alarms} of {len(cases)} builds were refused. The worst of the others, for {', '.join(RECIPES)}:")
+    for key, by_recipe in sorted(worst.items()):
+        print(f"  {key:34}", *(f"{value:8.4f}" for value in by_recipe.values()))
+    sys.exit(1 if alarms else 0)
+
+
+if __name__ == "__main__":
+    main()
