@@ -98,16 +98,17 @@ bool is_required(const Layout& layout, const ChunkShape& shape, const LayoutOpti
 
 std::vector<ChunkShape> alternatives(const Graph& graph, const Layout& layout, const ChunkShape& shape,
                                      const LayoutOptions& options) {
-  std::vector<ChunkShape> found = {shape};
-  if (const int half = shape.rows / 2;
-      options.chunk == 0 && layout.is_prefill(shape) && half > std::max(1, layout.draft)) {
-    found.push_back({half, shape.length() - half, shape.attention});
-  }
-  // Whole attention is left out: it needs one scale for all KV heads, which costs accuracy.
   const std::vector<ValueId> nodes = graph.attention_nodes();
-  const ChunkShape grouped = {shape.rows, shape.past, AttentionForm::Groups};
-  if (!options.attention && !nodes.empty() && grouped.heads_at_once(*graph.nodes[nodes[0]].as<Attention>()) > 1) {
-    found.push_back(grouped);
+  const bool may_shrink = options.chunk == 0 && layout.is_prefill(shape);
+  std::vector<ChunkShape> found;
+  // What spills is erratic: on SM8650, Qwen3-1.7B's shortest prefill does unless it is both halved and grouped.
+  for (const int rows : {shape.rows, shape.rows / 2}) {
+    if (rows < shape.rows && (!may_shrink || rows <= std::max(1, layout.draft))) break;
+    found.push_back({rows, shape.length() - rows, shape.attention});
+    // Whole attention is left out: it needs one scale for all KV heads, which costs accuracy.
+    const ChunkShape grouped = {rows, shape.length() - rows, AttentionForm::Groups};
+    if (!options.attention && !nodes.empty() && grouped.heads_at_once(*graph.nodes[nodes[0]].as<Attention>()) > 1)
+      found.push_back(grouped);
   }
   return found;
 }
