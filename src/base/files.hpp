@@ -74,5 +74,6 @@ void write_file(const fs::path& path, std::string_view contents);
 
 /// XXH3-128, in hexadecimal. It finds damage; it is no signature.
 std::string hash_bytes(std::span<const std::byte> bytes);
+inline std::string hash_text(std::string_view text) { return hash_bytes(std::as_bytes(std::span(text))); }
 
 }  // namespace hexlm

@@ -79,8 +79,7 @@ class ProgramWriter {
     std::vector<Launch>& experts = expert_launches_[id];
     const GraphInterface routed(graph_, {Plan::kExpertRows, 0});
     for (int expert = static_cast<int>(experts.size()); expert < graph_.nodes[node.inputs[1]].width; ++expert) {
-      StaticGraph lowered{.name = fmt::format("expert_{}_{}", node.layer, expert),
-                          .vtcm_megabytes = Plan::kExpertVtcmMegabytes};
+      StaticGraph lowered{.name = expert_graph_name(node.layer, expert), .vtcm_megabytes = Plan::kExpertVtcmMegabytes};
       lower_expert(graph_, id, expert, routed, lowered);
       experts.push_back(launch(std::move(lowered), context));
     }
@@ -141,6 +140,8 @@ StaticGraph lower_part(const Graph& graph, const Plan& plan, const ChunkShape& s
   lower_layers(graph, first, end, GraphInterface(graph, shape), lowered);
   return lowered;
 }
+
+std::string expert_graph_name(int layer, int expert) { return fmt::format("expert_{}_{}", layer, expert); }
 
 Lowered lower(const Graph& graph, const Plan& plan) {
   for (const Node& node : graph.nodes) {

@@ -16,6 +16,8 @@ struct Lowered {
 /// that ship can be checked layer by layer.
 Lowered lower(const Graph& graph, const Plan& plan);
 
+std::string expert_graph_name(int layer, int expert);
+
 /// Only the graph of one shape for the layers from `first` up to, but without, `end`.
 StaticGraph lower_part(const Graph& graph, const Plan& plan, const ChunkShape& shape, int first, int end);
 

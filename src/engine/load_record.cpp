@@ -27,7 +27,7 @@ LoadRecord::LoadRecord(const fs::path& folder, std::string_view key) {
   if (folder.empty()) return;
   std::error_code ignored;
   fs::create_directories(folder, ignored);
-  const fs::path path = folder / ("load-" + hash_bytes(std::as_bytes(std::span(key))));
+  const fs::path path = folder / ("load-" + hash_text(key));
   file_ = Descriptor(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (!is_kept()) return;
   while (::flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) continue;

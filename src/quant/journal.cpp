@@ -25,7 +25,7 @@ std::string hash_tensors(const TensorMap& tensors) {
     summary += name + format_shape(tensor.shape) + hash_bytes(tensor.data.span());
     tensor.data.page_out();
   }
-  return hash_bytes(std::as_bytes(std::span(summary)));
+  return hash_text(summary);
 }
 
 Journal::Journal(const fs::path& folder, const std::string& fingerprint, Reporter& reporter)

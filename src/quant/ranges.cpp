@@ -61,16 +61,12 @@ void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matr
   Experts& op = std::get<Experts>(node.op);
   op.inner.resize(Experts::kInnerNodes);
   for (int expert = 0; expert < std::ssize(op.experts); ++expert) {
-    const std::vector<Node> nodes = expand_expert(graph, node, expert);
-    std::vector<Matrix> values(nodes.size());
-    values[0] = routed_rows(op, expert, x, logits);
-    if (values[0].rows == 0) values[0].append(x.row(x.rows - 1));  // its weights may be larger than the others'
-    for (size_t id = 1; id < nodes.size(); ++id) {
-      Operands inputs;
-      for (const ValueId input : nodes[id].inputs) inputs.push_back(&values[input]);
-      values[id] = evaluate(graph, nodes[id], inputs, {}, pool, LinearInputs::Int8);
-      include_head(op.inner[id - 1], values[id].values, 0);
-    }
+    Matrix rows = routed_rows(op, expert, x, logits);
+    if (rows.rows == 0) rows.append(x.row(x.rows - 1));  // its weights may be larger than the others'
+    run_expert(graph, expand_expert(graph, node, expert), std::move(rows), LinearInputs::Int8, pool,
+               [&](ValueId id, const Operands& /*inputs*/, const Matrix& output) {
+                 include_head(op.inner[id - 1], output.values, 0);
+               });
   }
 }
 

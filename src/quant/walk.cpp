@@ -29,6 +29,18 @@ Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Wind
   return std::move(values.back());
 }
 
+void run_expert(const Graph& graph, std::span<const Node> nodes, Matrix x, LinearInputs linear_inputs, ThreadPool& pool,
+                const NodeObserver& observer) {
+  std::vector<Matrix> values(nodes.size());
+  values[0] = std::move(x);
+  for (ValueId id = 1; id < std::ssize(nodes); ++id) {
+    Operands inputs;
+    for (const ValueId input : nodes[id].inputs) inputs.push_back(&values[input]);
+    values[id] = evaluate(graph, nodes[id], inputs, {}, pool, linear_inputs);
+    observer(id, inputs, values[id]);
+  }
+}
+
 void pass_layer(const Graph& graph, int layer, std::span<const Window> windows, std::vector<Matrix>& streams,
                 ThreadPool& pool, Progress& progress, const NodeObserver& observer) {
   streams.resize(windows.size());

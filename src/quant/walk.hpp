@@ -16,6 +16,10 @@ int effective_rows(std::span<const Window> windows);
 Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Window& window, ThreadPool& pool,
                  const NodeObserver& observer = {});
 
+/// Runs the nodes that `expand_expert` gives, on the rows `x`.
+void run_expert(const Graph& graph, std::span<const Node> nodes, Matrix x, LinearInputs linear_inputs, ThreadPool& pool,
+                const NodeObserver& observer);
+
 /// Takes the stream of every window through one layer, and then pages that layer out. Logits are not kept. The progress
 /// advances once for each window.
 void pass_layer(const Graph& graph, int layer, std::span<const Window> windows, std::vector<Matrix>& streams,

@@ -29,8 +29,6 @@ Tensor findings_tensor(const Json& json) {
 
 Json findings_in(const TensorMap& entry) { return parse_json(entry.at(kFindings).data.text(), "the journal"); }
 
-std::string hash_text(const std::string& text) { return hash_bytes(std::as_bytes(std::span(text))); }
-
 /// Of all that a build depends on besides its static graphs.
 std::string build_fingerprint(const Graph& graph, const Report& report, const CompileOptions& options) {
   TensorMap weights;

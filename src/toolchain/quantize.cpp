@@ -20,9 +20,8 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job) {
     for (const Window& window : *group)
       inputs[std::to_string(inputs.size())] = Tensor::copy_of(DType::I32, {window.rows()}, window.tokens);
   }
-  const std::string all = fmt::format("{} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
-                                      job.recipe.name, static_cast<int>(job.method));
-  return hash_bytes(std::as_bytes(std::span(all)));
+  return hash_text(fmt::format("{} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
+                               job.recipe.name, static_cast<int>(job.method)));
 }
 
 bool is_all_float(const Graph& graph) {

@@ -56,7 +56,7 @@ class CheckedEmulator final : public Device {
     for (const Step& step : lowered.program.schedules.front().steps) {
       const auto* mixture = std::get_if<MixExperts>(&step);
       for (int expert = 0; mixture != nullptr && expert < std::ssize(mixture->experts); ++expert)
-        experts_[fmt::format("expert_{}_{}", graph.nodes[mixture->node].layer, expert)] = {mixture->node, expert};
+        experts_[expert_graph_name(graph.nodes[mixture->node].layer, expert)] = {mixture->node, expert};
     }
     for (const ValueId id : graph.attention_nodes()) {
       const Attention& op = *graph.nodes[id].as<Attention>();

@@ -22,14 +22,10 @@ Window passage_of(const Reference& reference) {
 void visit_experts(const Graph& graph, const Node& node, const Matrix& x, ThreadPool& pool, const OpVisitor& visit) {
   for (int expert = 0; expert < std::ssize(node.as<Experts>()->experts); ++expert) {
     const std::vector<Node> nodes = expand_expert(graph, node, expert);
-    std::vector<Matrix> values(nodes.size());
-    values[0] = x;
-    for (size_t id = 1; id < nodes.size(); ++id) {
-      Operands inputs;
-      for (const ValueId input : nodes[id].inputs) inputs.push_back(&values[input]);
-      values[id] = evaluate(graph, nodes[id], inputs, {}, pool);
-      if (nodes[id].as<Linear>() != nullptr) visit(nodes[id], inputs, values[id]);
-    }
+    run_expert(graph, nodes, x, LinearInputs::Float, pool,
+               [&](ValueId id, const Operands& inputs, const Matrix& output) {
+                 if (nodes[id].as<Linear>() != nullptr) visit(nodes[id], inputs, output);
+               });
   }
 }
 
