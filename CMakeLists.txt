@@ -21,7 +21,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 # Each layer may use only those before it.
-set(HEXLM_LAYERS base formats text graph models backend cpu npu package engine quant compiler verify toolchain)
+set(HEXLM_LAYERS base formats text image graph models backend cpu npu package engine quant compiler verify toolchain)
 foreach(layer IN LISTS HEXLM_LAYERS)
   add_subdirectory(src/${layer})
 endforeach()

@@ -6,7 +6,7 @@ find_package(Threads REQUIRED)
 # hexlm_dependency(<name> MODULE <pkg-config module> URL <archive> TARGET <its CMake target> [SUBDIR <dir>] [OPTIONS k=v...])
 # defines the target dep::<name>.
 function(hexlm_dependency name)
-  cmake_parse_arguments(ARG "" "MODULE;URL;TARGET;SUBDIR" "OPTIONS" ${ARGN})
+  cmake_parse_arguments(ARG "" "URL;TARGET;SUBDIR" "MODULE;OPTIONS" ${ARGN})
   add_library(dep::${name} INTERFACE IMPORTED GLOBAL)
   if(PKG_CONFIG_FOUND)
     pkg_check_modules(system_${name} QUIET IMPORTED_TARGET GLOBAL ${ARG_MODULE})
@@ -41,6 +41,14 @@ hexlm_dependency(utf8proc MODULE libutf8proc TARGET utf8proc
                  URL ${github}/JuliaStrings/utf8proc/archive/refs/tags/v2.8.0.tar.gz)
 hexlm_dependency(cli11 MODULE CLI11>=2.1 TARGET CLI11::CLI11
                  URL ${github}/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz)
+
+hexlm_dependency(jpeg MODULE libjpeg TARGET jpeg-static
+                 URL ${github}/libjpeg-turbo/libjpeg-turbo/archive/refs/tags/2.1.5.1.tar.gz
+                 OPTIONS ENABLE_SHARED=OFF WITH_TURBOJPEG=OFF)
+hexlm_dependency(png MODULE libpng>=1.6.32 TARGET png_static URL ${github}/pnggroup/libpng/archive/refs/tags/v1.6.43.tar.gz
+                 OPTIONS PNG_SHARED=OFF PNG_TESTS=OFF PNG_TOOLS=OFF)
+hexlm_dependency(webp MODULE libwebp libwebpdemux TARGET webpdemux
+                 URL ${github}/webmproject/libwebp/archive/refs/tags/v1.4.0.tar.gz)
 
 # libcurl is always the system's: it has to know the system's certificates.
 find_package(CURL REQUIRED)

@@ -18,7 +18,12 @@ from typing import Any
 
 import numpy as np
 
-MODELS = Path(__file__).resolve().parents[1] / "tests/data/models"
+DATA = Path(__file__).resolve().parents[1] / "tests/data"
+MODELS = {
+    file.parent.name: file.parent
+    for group in ("models", "vision")
+    for file in DATA.glob(f"{group}/*/model.safetensors")
+}
 RECIPES = ("w4a16", "w8a16", "w8a8")
 SOCS = ("SM8550", "SM8650", "SM8750", "SM8850", "SA8255", "QCS9100", "SA8797", "SM8450", "SM8475")
 LAYER_NORM_SOCS = SOCS[:-2]
@@ -44,6 +49,9 @@ def measures_of(report: dict[str, Any], probes: dict[str, Any]) -> dict[str, flo
     }
     found |= {part: max(op[part] for op in report["ops"]) for part in ("clipped", "coarse", "lowering")}
     found |= {key: report[key] for key in ("layer_error", "kl", "kl_from_cpu")}
+    if tower := report["vision"]:
+        found |= {f"tower, {part}": max(op[part] for op in tower["ops"]) for part in ("clipped", "coarse", "lowering")}
+        found |= {"tower, layer_error": tower["layer_error"], "tower, 1 - cosine": 1 - tower["cosine"]}
     return found | {f"probes on the emulator, {key}": probes[key] for key in ("kl", "drift")}
 
 
@@ -70,14 +78,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--jobs", type=int, default=2)
-    parser.add_argument("--models", nargs="+", help="by default all that tests/data/models has")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=sorted(MODELS))
     parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
     args = parser.parse_args()
-    names = args.models or sorted(file.parent.name for file in MODELS.glob("*/model.safetensors"))
     cases = []
-    for name, seed, recipe in itertools.product(names, range(args.seeds), RECIPES):
-        socs = LAYER_NORM_SOCS if name == "phimoe" else SOCS
-        cases.append((args.hexlm, MODELS / name, seed, recipe, socs[seed % len(socs)]))
+    for name, seed, recipe in itertools.product(args.models, range(args.seeds), RECIPES):
+        socs = LAYER_NORM_SOCS if name in ("phimoe", "qwen2_vl", "idefics3") else SOCS
+        cases.append((args.hexlm, MODELS[name], seed, recipe, socs[seed % len(socs)]))
 
     worst: dict[str, dict[str, float]] = {}
     alarms = 0

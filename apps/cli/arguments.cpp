@@ -85,7 +85,14 @@ class Grammar {
     qnn(app);
   }
 
+  void images(CLI::App& app, const std::string& help) {
+    app.add_option("--image", a_.images, help)->allow_extra_args(false)->type_name("FILE");
+    add_count(app, "--max-image-tokens", a_.max_image_tokens, 1,
+              "Scale each image down until it takes at most so many");
+  }
+
   void prompt(CLI::App& app, const std::string& help) {
+    images(app, "A JPEG, PNG or WebP picture that goes with the prompt; may be repeated");
     CLI::Option* text = app.add_option_function<std::string>(
         "-p,--prompt", [&a = a_](const std::string& given) { a.prompt = given; }, help);
     CLI::Option* file = app.add_option("-f,--file", a_.prompt_file, "The same, from a file")->excludes(text);
@@ -145,10 +152,20 @@ class Grammar {
   }
 
   void calibration(CLI::App& app) {
-    app.add_option("--calibration", a_.compile.quantize.calibration,
-                   "Text, or JSONL conversations; by default the model writes its own")
+    QuantizeOptions& options = a_.compile.quantize;
+    const auto sort = [&options](const std::vector<std::string>& paths) {
+      for (const std::string& path : paths) {
+        fs::path& place = fs::is_directory(path) ? options.pictures : options.calibration;
+        if (!place.empty()) throw CLI::ValidationError("--calibration takes at most one file and one folder");
+        place = path;
+      }
+    };
+    app.add_option_function<std::vector<std::string>>("--calibration", sort,
+                                                      "A file of text or JSONL conversations, or a folder of pictures; "
+                                                      "twice for both. By default hexlm makes its own")
+        ->allow_extra_args(false)
         ->each(mark_quantize_option())
-        ->type_name("FILE");
+        ->type_name("PATH");
   }
 
   void quantize(CLI::App& app, bool needs_output) {
@@ -184,6 +201,12 @@ class Grammar {
            "Rows of the graphs that check guessed tokens; 8 by default, 0 for none")
         ->type_name("N")
         ->group(group);
+    app.add_option("--patches", options.patches,
+                   "Rows of a vision tower's graphs, if its images may have any size; 256,512,1024 by default")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("N,N")
+        ->group(group);
     add_choice<AttentionForm>(
         app, "--attention", options.attention, {{"heads", Heads}, {"groups", Groups}, {"whole", Whole}},
         "Query heads in one product: one, those of a KV head, or all; by default the faster of the first two")
@@ -218,6 +241,10 @@ class Grammar {
     app.add_option("--max-kl", options.max_kl, "The most divergence from the float model that passes")
         ->capture_default_str()
         ->check(CLI::NonNegativeNumber.description(""));
+    app.add_option("--min-cosine", options.min_cosine,
+                   "The least mean cosine of image embeddings with the float tower's that passes")
+        ->capture_default_str()
+        ->check(CLI::Range(0.0, 1.0).description(""));
     app.add_flag("!--no-estimate", options.estimates, "Skip the compilations that try layouts and estimate cycles");
     app.add_flag("--quick", options.quick,
                  "Verify only the graphs of the shortest context; the report lists what that leaves out");
@@ -240,6 +267,8 @@ class Grammar {
     app.add_option("--chat", a_.chat_file, "Or JSONL conversations, of which only the assistant's tokens are scored")
         ->excludes("--text")
         ->type_name("FILE");
+    images(app, "Or pictures, whose embeddings are compared with the float tower's");
+    app.get_option("--image")->excludes("--text")->excludes("--chat");
     app.add_option("--reference", a_.reference, "The float model to compare with; by default MODEL's own source")
         ->type_name("MODEL");
     add_count(app, "--chunks", a_.windows, 1, "Score only this many windows");
@@ -254,6 +283,7 @@ class Grammar {
     add_count(app, "-n", a_.decode_tokens, 0, "Tokens to decode; 128 by default");
     add_count(app, "--depth", a_.depth, 0, "Tokens of context before either");
     add_count(app, "--repeats", a_.repeats, 1, "The median of this many counts; 3 by default");
+    images(app, "Also time the encoding of this picture");
     app.add_flag("--profile", a_.profile,
                  "Show the CPU's time by kind of op against this machine's ceilings, or QNN's own events");
     backend(app);
@@ -262,6 +292,7 @@ class Grammar {
   void inspect(CLI::App& app) {
     using enum Pass;
     app.add_flag("--graph", a_.print_graph, "Print the graph, node by node, with its encodings once it has them");
+    app.add_flag("--tower", a_.of_tower, "Print the vision tower's graph, and not the text model's");
     add_choice<Pass>(app, "--after", a_.after,
                      {{"import", Import},
                       {"rotate", Rotate},
@@ -285,7 +316,8 @@ class Grammar {
 }  // namespace
 
 std::optional<Arguments> parse_arguments(int count, const char* const* words, Console& console) {
-  CLI::App app("Takes a Hugging Face language model to a Snapdragon's NPU, and runs it on any CPU.", "hexlm");
+  CLI::App app("Takes a Hugging Face language or vision-language model to a Snapdragon's NPU, and runs it on any CPU.",
+               "hexlm");
   app.set_version_flag("--version", "hexlm " HEXLM_VERSION);
   app.require_subcommand(0, 1);
   Arguments arguments;

@@ -4,6 +4,7 @@
 #include "cli/commands.hpp"
 #include "cpu/ceilings.hpp"
 #include "cpu/products.hpp"
+#include "image/decode.hpp"
 
 namespace hexlm::cli {
 namespace {
@@ -84,6 +85,29 @@ void describe_events(const NpuProfile& profile, Json& json, std::string& text) {
   }
 }
 
+/// The median time from pixels to embeddings.
+void time_images(const Vision& vision, const Arguments& arguments, Console& console, Json& json, std::string& text) {
+  vision.tower(console);
+  for (const std::string& file : arguments.images) {
+    const Image image = read_image(file);
+    std::vector<double> times;
+    ImageLayout layout;
+    while (std::ssize(times) < arguments.repeats) {
+      const Stopwatch watch;
+      const std::shared_ptr<Picture> picture = vision.prepare(image, arguments.max_image_tokens, console);
+      picture->embeddings(console);
+      times.push_back(watch.seconds());
+      layout = picture->layout();
+    }
+    std::ranges::sort(times);
+    const double seconds = times[times.size() / 2];
+    json["images"].push_back(
+        {{"file", file}, {"tiles", layout.tiles()}, {"tokens", layout.tokens()}, {"seconds", seconds}});
+    text += fmt::format("image   {:5} tokens  {:8.3f} s for {} tiles of {}\n", layout.tokens(), seconds, layout.tiles(),
+                        file);
+  }
+}
+
 }  // namespace
 
 void bench_command(const Arguments& arguments, Console& console) {
@@ -129,6 +153,11 @@ void bench_command(const Arguments& arguments, Console& console) {
   };
   measure("prefill", arguments.prompt_tokens, arguments.prompt_tokens);
   measure("decode", arguments.decode_tokens, 1);
+  if (!arguments.images.empty()) {
+    profile = {};
+    time_images(*open_vision(source, options, *model, pool), arguments, console, json, text);
+    if (profiles_cpu) describe_profile(profile, ceilings, json["profile"]["images"], text);
+  }
   print_result(arguments, console, json, text);
 }
 

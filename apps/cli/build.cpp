@@ -38,25 +38,37 @@ std::string target_soc(const Arguments& arguments, Console& console) {
   return std::string(soc.name);
 }
 
-std::string describe_build(const Report& report, const fs::path& folder) {
+std::string describe_part(const Report& report) {
+  std::string text;
+  const auto line = [&](std::string_view label, const std::string& value) {
+    text += fmt::format("  {:29}{}\n", label, value);
+  };
+  if (report.with_float)
+    line("emulator against float:", fmt::format("KL {:.4f} (limit {})", report.with_float->kl, report.max_kl));
+  if (report.cosine)
+    line("emulator against float:", fmt::format("cosine {:.4f} (limit {})", *report.cosine, report.min_cosine));
+  line("emulator against CPU:",
+       report.kl_from_cpu ? fmt::format("KL {:.4f} (limit {})", *report.kl_from_cpu, report.max_kl_from_cpu())
+                          : fmt::format("cosine {:.4f} (limit {})", *report.cosine_with_cpu, report.min_cosine));
+  line("simulator against emulator:",
+       fmt::format("{:.2f}% in the worst layer (limit {}%)", 100 * report.worst_layer_error(), 100 * kMostLayerError));
   uint64_t bytes = 0;
   for (const BinaryRecord& binary : report.binaries) bytes += binary.bytes;
-  std::string text =
-      fmt::format("{} is verified for {}, with a context of {} tokens\n", folder.string(), report.soc, report.context);
-  if (report.with_float) {
-    text += fmt::format("  emulator against float:      KL {:.4f} (limit {})\n", report.with_float->kl, report.max_kl);
-  }
-  text += fmt::format("  emulator against CPU:        KL {:.4f} (limit {})\n", *report.kl_from_cpu,
-                      report.max_kl_from_cpu());
-  text += fmt::format("  simulator against emulator:  {:.2f}% in the worst layer (limit {}%)\n",
-                      100 * report.worst_layer_error(), 100 * kMostLayerError);
-  text += fmt::format("  context binaries:            {}, {}\n", report.binaries.size(), format_bytes(bytes));
+  line("context binaries:", fmt::format("{}, {}", report.binaries.size(), format_bytes(bytes)));
   text += describe_cycles(report.estimate);
   if (!report.workarounds.empty())
-    text += fmt::format("  worked around:               {} of QNN's failures\n", report.workarounds.size());
-  for (const std::string& line : report.left_out) text += fmt::format("  left out:                    {}\n", line);
-  return text +
-         fmt::format("  report:                      {}\n", (folder / build_file(report.soc, "report.html")).string());
+    line("worked around:", fmt::format("{} of QNN's failures", report.workarounds.size()));
+  for (const std::string& check : report.left_out) line("left out:", check);
+  return text;
+}
+
+std::string describe_build(const Report& report, const fs::path& folder) {
+  std::string text = fmt::format("{} is verified for {}, with a context of {} tokens\n{}", folder.string(), report.soc,
+                                 report.context, describe_part(report));
+  if (report.vision)
+    text += fmt::format("So is its vision tower, for up to {} patches\n{}", report.vision->context,
+                        describe_part(*report.vision));
+  return text + fmt::format("The report is {}\n", (folder / build_file(report.soc, "report.html")).string());
 }
 
 }  // namespace
@@ -74,6 +86,14 @@ CompileOptions compile_options(const Arguments& arguments, const Package* packag
 
 std::string describe_cycles(const Estimate& estimate) {
   if (estimate.cycles_soc.empty()) return "";
+  if (estimate.prompt_tokens == 0) {
+    std::vector<std::string> tiles;
+    tiles.reserve(estimate.shapes.size());
+    for (const ShapeCost& tile : estimate.shapes)
+      tiles.push_back(fmt::format("{} for {} patches", tile.cost.cycles, tile.shape.rows));
+    return fmt::format("  estimated cycles a tile:     {} (for {}; no phone's speed)\n", format_list(tiles),
+                       estimate.cycles_soc);
+  }
   return fmt::format(
       "  estimated cycles a token:    {} in a prompt of {}, {} to decode after {} (for {}; no phone's speed)\n",
       estimate.prompt.cycles / estimate.prompt_tokens, estimate.prompt_tokens, estimate.decode.cycles, estimate.depth,
@@ -131,6 +151,10 @@ void verify_command(const Arguments& arguments, Console& console) {
     json["builds"].push_back({{"soc", soc->name}, {"probes", logits.rows}, {"kl", logits.kl}, {"drift", drift}});
     text += fmt::format("{}: the probes give the recorded answers (KL {:.4f}; the worst layer is {:.1f}% off)\n",
                         soc->name, logits.kl, 100 * drift);
+    if (!package.has_vision()) continue;
+    const double of_tower = json["builds"].back()["vision_drift"] =
+        verify_build(package.vision(), options, pool, console).drift;
+    text += fmt::format("{}: so do the vision tower's (the worst layer is {:.1f}% off)\n", soc->name, 100 * of_tower);
   }
   print_result(arguments, console, json, socs.empty() ? text + "the package has no NPU build\n" : text);
 }

@@ -24,6 +24,8 @@ struct Arguments {
   std::string prompt_file;
   std::string chat_file;
   std::optional<std::string> system;
+  std::vector<std::string> images;
+  int max_image_tokens = 0;
   bool raw = false;
   int context = 0;
   ChatOptions chat;
@@ -51,6 +53,7 @@ struct Arguments {
 
   // inspect
   bool print_graph = false;
+  bool of_tower = false;
   std::optional<Pass> after;
 };
 

@@ -3,7 +3,11 @@
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "formats/records.hpp"
+#include "image/decode.hpp"
+#include "image/patches.hpp"
+#include "models/import.hpp"
 #include "quant/narrow.hpp"
+#include "quant/rotate.hpp"
 #include "verify/blame.hpp"
 
 namespace hexlm::cli {
@@ -15,6 +19,14 @@ void require_source_of(const Package& package, const Model& model, Console& cons
   const std::optional<Reference> recorded = package.reference();
   if (!recorded || recorded->logits.compare(model, console).kl <= kSameModel) return;
   throw Error("the float model does not answer as the one that {} was made from", package.folder().string());
+}
+
+SourceOptions origin_of(const Package& package) {
+  const Provenance& origin = package.manifest().source;
+  return {.model = origin.revision.empty() ? origin.model
+                                           : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision,
+          .base = origin.base,
+          .config = origin.config};
 }
 
 /// The float model to compare with, or null if a package's source is not to be had.
@@ -31,14 +43,8 @@ std::unique_ptr<Model> open_reference(const Arguments& arguments, Source& tested
     if (arguments.by_tensor && tested.package() != nullptr) require_source_of(*tested.package(), *model, console);
     return model;
   }
-  const Provenance& origin = tested.package()->manifest().source;
   try {
-    Source source(
-        {.model = origin.revision.empty() ? origin.model
-                                          : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision,
-         .base = origin.base,
-         .config = origin.config},
-        console);
+    Source source(origin_of(*tested.package()), console);
     std::unique_ptr<Model> model = open_float(source);
     require_source_of(*tested.package(), *model, console);
     return model;
@@ -98,6 +104,40 @@ void describe_attribution(const Attribution& attribution, Json& json, std::strin
       untraced);
 }
 
+/// The mean cosine of each picture's embeddings with those of the float tower.
+void compare_embeddings(const Arguments& arguments, Source& source, const Model& text, ThreadPool& pool,
+                        Console& console) {
+  const std::unique_ptr<const Vision> tested = open_vision(source, arguments.open, text, pool);
+  const Package* package = source.package();
+  Source origin(!arguments.reference.empty() ? SourceOptions{arguments.reference}
+                : package != nullptr         ? origin_of(*package)
+                                             : arguments.source,
+                console);
+  const ImageSettings settings = origin.require_vision();
+  Graph tower = import_tower(origin.checkpoint(), console);
+  if (package != nullptr && package->manifest().source.method == "gptq" &&
+      can_rotate(import_model(origin.checkpoint(), console)))
+    rotate_embeddings(tower, WeightStore(fs::temp_directory_path()), pool);
+  const Vision exact(
+      settings, [&](Reporter& /*reporter*/) { return make_cpu_model(tower, pool, {.float_activations = true}); }, pool);
+
+  Json json = {{"backend", tested->tower(console).backend()}};
+  std::string lines;
+  double mean = 0;
+  for (const std::string& file : arguments.images) {
+    const Image image = read_image(file);
+    const std::shared_ptr<Picture> picture = tested->prepare(image, arguments.max_image_tokens, console);
+    Picture same(exact, picture->layout(), cut_into_tiles(image, picture->layout(), settings));
+    const double cosine = mean_cosine(picture->embeddings(console), same.embeddings(console));
+    mean += cosine / static_cast<double>(arguments.images.size());
+    json["images"].push_back({{"file", file}, {"tokens", picture->layout().tokens()}, {"cosine", cosine}});
+    lines += fmt::format("{:.5f}  {}\n", cosine, file);
+  }
+  json["cosine"] = mean;
+  print_result(arguments, console, json,
+               fmt::format("{}{:.5f}  is the mean cosine with the float tower's embeddings\n", lines, mean));
+}
+
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
@@ -108,11 +148,12 @@ void note_unmeasured_activations(const Graph& graph, Console& console) {
 }
 
 void eval_command(const Arguments& arguments, Console& console) {
-  if (arguments.text_file.empty() && arguments.chat_file.empty())
-    throw Error("--text or --chat is required").with_kind(ErrorKind::Usage);
+  if (arguments.text_file.empty() && arguments.chat_file.empty() && arguments.images.empty())
+    throw Error("--text, --chat or --image is required").with_kind(ErrorKind::Usage);
   Source source(arguments.source, console);
   ThreadPool pool(arguments.threads);
   const std::unique_ptr<Model> model = open_model(source, arguments.open, pool, console);
+  if (!arguments.images.empty()) return compare_embeddings(arguments, source, *model, pool, console);
   const std::vector<Exercise> exercises = read_exercises(arguments, source.codec(), model->max_context());
   if (std::ssize(exercises) < arguments.windows) {
     console.note(

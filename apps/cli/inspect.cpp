@@ -19,6 +19,7 @@ namespace {
 struct Description {
   Json json = Json::object();
   std::string text;
+  std::optional<Graph> tower;
 
   void add(const std::string& key, Json value, std::string shown = "") {
     if (shown.empty()) shown = value.is_string() ? value.get<std::string>() : value.dump();
@@ -58,6 +59,16 @@ void describe_graph(const Graph& graph, Description& out) {
   if (graph.weights.front().loaded()) out.add("weights", bytes, format_list(sizes));
 }
 
+void describe_vision(const Graph& tower, Description& out) {
+  Description own;
+  describe_graph(tower, own);
+  for (const char* key : {"family", "vocabulary", "max_context"}) own.json.erase(key);
+  out.add("vision", own.json,
+          fmt::format("a tower of {} layers of {} channels, with {} parameters", tower.layers(), tower.hidden_size(),
+                      own.json["parameters"].dump()));
+  out.tower = tower;
+}
+
 Graph describe_package(const Package& package, Description& out) {
   const Provenance& origin = package.manifest().source;
   out.add("kind", "package");
@@ -69,6 +80,7 @@ Graph describe_package(const Package& package, Description& out) {
   if (origin.incoherent) out.add("incoherent", true, "in float; admitted by --allow-incoherent");
   Graph graph = package.graph();
   describe_graph(graph, out);
+  if (package.has_vision()) describe_vision(package.vision().graph(), out);
   std::vector<ValueId> in_int8;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const auto is_int8 = [&](WeightId weight) { return graph.weights[weight].format == WeightFormat::Int8; };
@@ -100,18 +112,20 @@ Graph describe_checkpoint(const Checkpoint& checkpoint, Description& out, Consol
   out.add("tensors", counts, format_list(kinds));
   Graph graph = import_model(checkpoint, console);
   describe_graph(graph, out);
+  if (describe_tower(checkpoint.config())) describe_vision(import_tower(checkpoint, console), out);
   return graph;
 }
 
 Graph describe_config(const fs::path& path, Description& out) {
-  Blueprint blueprint = describe_model(Config::load(path));
+  const Config config = Config::load(path);
+  Blueprint blueprint = describe_model(config);
   out.add("kind", "config");
   describe_graph(blueprint.graph, out);
   Json shapes;
-  for (size_t id = 0; id < blueprint.sources.size(); ++id) {
-    const WeightSource& source = blueprint.sources[id];
-    const int columns = blueprint.graph.weights[id].columns;
-    shapes[source.tensor] = source.tensor_rows == 1 ? Shape{columns} : Shape{source.tensor_rows, columns};
+  for (const WeightSource& source : blueprint.sources) shapes[source.tensor] = source.shape();
+  if (const auto tower = describe_tower(config)) {
+    describe_vision(tower->blueprint.graph, out);
+    for (const WeightSource& source : tower->blueprint.sources) shapes[source.tensor] = source.shape();
   }
   out.add("shapes", shapes, fmt::format("of {} tensors, which --json lists", shapes.size()));
   return std::move(blueprint.graph);
@@ -128,7 +142,8 @@ Graph describe_source(const SourceOptions& options, Description& out, Console& c
 std::string format_after(Pass pass, const Arguments& arguments, Console& console) {
   Source source(arguments.source, console);
   ThreadPool pool(arguments.threads);
-  const Graph graph = graph_after(pass, source, arguments.compile.quantize, pool, console);
+  const Graph graph = graph_after(pass, arguments.of_tower ? Part::Vision : Part::Text, source,
+                                  arguments.compile.quantize, pool, console);
   if (pass != Pass::Lower) return format_with_encodings(graph);
   LoadOptions options = arguments.open.load;
   options.backend = BackendChoice::Emulator;
@@ -136,7 +151,8 @@ std::string format_after(Pass pass, const Arguments& arguments, Console& console
   if (package == nullptr || (package->socs().empty() && options.soc.empty()))
     return format_lowered(lower(graph, make_plan(graph, {})), graph.weights);
   const Soc& soc = choose_soc(*package, options);
-  return format_lowered({package->build(soc, graph).program, package->static_graphs(soc, graph)}, graph.weights);
+  const Package own = arguments.of_tower ? package->vision() : *package;
+  return format_lowered({own.build(soc, graph).program, own.static_graphs(soc, graph)}, graph.weights);
 }
 
 void describe_binary(const qnn::Metadata& metadata, Description& out) {
@@ -198,9 +214,10 @@ void inspect_command(const Arguments& arguments, Console& console) {
     throw Error("--recipe, --method and --calibration go only with a checkpoint and --after")
         .with_kind(ErrorKind::Usage);
   }
-  if (arguments.print_graph || arguments.after) {
-    const std::string text =
-        arguments.after ? format_after(*arguments.after, arguments, console) : format_with_encodings(graph);
+  if (arguments.of_tower && !out.tower) throw Error("{} has no vision tower", path.string());
+  if (arguments.print_graph || arguments.after || arguments.of_tower) {
+    const std::string text = arguments.after ? format_after(*arguments.after, arguments, console)
+                                             : format_with_encodings(arguments.of_tower ? *out.tower : graph);
     out.json["graph"] = text;
     out.text += "\n" + text;
   }

@@ -84,6 +84,20 @@ void plan_command(const Arguments& arguments, Console& console) {
     json["estimate"] = estimate_json(*forecast.estimate);
     text += "\n" + format_table(estimate_table(*forecast.estimate)) + "\n" + describe_cycles(*forecast.estimate);
   }
+  if (const auto& tower = forecast.vision) {
+    const int64_t memory = tower_memory(tower->outline, tower->plan);
+    Json& own = json["vision"] = {{"memory_bytes", memory}, {"loader_megabytes", tower->plan.loader_megabytes}};
+    for (const ChunkShape& shape : tower->plan.layout.shapes) own["patches"].push_back(shape.rows);
+    text += fmt::format(
+        "\nThe vision tower, for {} patches:\n\n{}\n  From the first image on, it takes {} more, and {} MiB of the "
+        "loader's.\n",
+        fmt::join(own["patches"].get<std::vector<int>>(), ", "), describe_shards(*tower, own["contexts"]),
+        format_bytes(memory), tower->plan.loader_megabytes);
+    if (tower->estimate) {
+      own["estimate"] = estimate_json(*tower->estimate);
+      text += "\n" + format_table(estimate_table(*tower->estimate));
+    }
+  }
   print_result(arguments, console, json, text);
 }
 

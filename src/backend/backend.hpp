@@ -12,12 +12,14 @@
 
 namespace hexlm {
 
-/// Rows to append to a sequence.
+/// Rows to append to a sequence. A tower takes a single batch, with embeddings and positions, and gives all its rows.
 struct Batch {
   std::span<const Token> tokens;
   int logit_rows = 1;                   // logits are wanted for this many rows at the end
   std::span<const float> embeddings;    // optional: [rows, hidden], in place of the tokens' own
-  std::span<const Position> positions;  // optional: by default, a row's index in the sequence on each axis
+  std::span<const Position> positions;  // optional: by default, a row's index in the sequence on each axis,
+  int position_shift = 0;               // plus this
+  std::span<const uint64_t> sources;    // optional: for each row, a number for its embedding; 0 for the token's own
 
   int rows() const { return static_cast<int>(tokens.size()); }
 };
@@ -39,6 +41,7 @@ struct KvSnapshot {
   Tokens tokens;
   int final_length = 0;
   std::vector<KvRows> caches;
+  std::vector<uint64_t> sources;
 };
 
 /// Keeps a device's clocks high for as long as it, or a copy, exists.
@@ -51,7 +54,10 @@ class Sequence {
   Sequence& operator=(const Sequence&) = delete;
   virtual ~Sequence() = default;
 
+  const Graph& graph() const { return graph_; }
   const Tokens& tokens() const { return tokens_; }
+  /// With the tokens, they tell whether the rows are those of another prompt too.
+  const std::vector<uint64_t>& sources() const { return sources_; }
   int length() const { return static_cast<int>(tokens_.size()); }
   int context() const { return context_; }
 
@@ -76,7 +82,10 @@ class Sequence {
   void import_cache(const KvSnapshot& snapshot);
 
  protected:
-  Sequence(const Graph& graph, int context) : graph_(graph), context_(context) { tokens_.reserve(context); }
+  Sequence(const Graph& graph, int context) : graph_(graph), context_(context) {
+    tokens_.reserve(context);
+    sources_.reserve(context);
+  }
 
   /// How many of `waiting` rows the next chunk takes, after `past` rows: at least one.
   virtual int chunk_rows(int past, int waiting) const = 0;
@@ -97,6 +106,7 @@ class Sequence {
   const Graph& graph_;
   int context_;
   Tokens tokens_;
+  std::vector<uint64_t> sources_;
   int final_length_ = 0;  // the length for which the cached keys were rotated
   bool only_text_ = true;
   std::vector<Position> positions_;

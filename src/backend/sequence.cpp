@@ -14,9 +14,15 @@ void Sequence::check(const Batch& batch) const {
   }
   if (batch.logit_rows < 0 || batch.logit_rows > batch.rows() ||
       (!batch.embeddings.empty() && batch.embeddings.size() != rows * graph_.hidden_size()) ||
-      (!batch.positions.empty() && batch.positions.size() != rows)) {
+      (!batch.positions.empty() && batch.positions.size() != rows) ||
+      (!batch.sources.empty() && batch.sources.size() != rows)) {
     throw Error("a batch of {} tokens has {} logit rows, {} numbers of embeddings and {} positions", rows,
                 batch.logit_rows, batch.embeddings.size(), batch.positions.size());
+  }
+  if (graph_.is_tower() && (length() > 0 || batch.embeddings.empty() || batch.positions.empty() ||
+                            batch.logit_rows * graph_.merged_rows() != batch.rows() ||
+                            (graph_.has_fixed_tiles() && batch.rows() != graph_.max_context))) {
+    throw Error("{} patches are no whole tile of this vision tower", rows);
   }
   for (const Token token : batch.tokens) graph_.check_token(token);
 }
@@ -43,7 +49,8 @@ void Sequence::append(const Batch& batch, int final_length, Reporter& reporter) 
   const Burst clocks = burst();
   final_length_ = final_length;
   positions_.assign(batch.positions.begin(), batch.positions.end());
-  for (int row = length(); std::ssize(positions_) < batch.rows(); ++row) positions_.push_back({row, row, row});
+  for (int row = length() + batch.position_shift; std::ssize(positions_) < batch.rows(); ++row)
+    positions_.push_back({row, row, row});
 
   std::optional<Progress> progress;
   if (chunk_rows(length(), batch.rows()) < batch.rows()) progress.emplace(reporter, "reading tokens", batch.rows());
@@ -63,6 +70,8 @@ void Sequence::append(const Batch& batch, int final_length, Reporter& reporter) 
     const size_t logits_done = std::max(0, done - first_wanted) * vocabulary;
     run(chunk, std::span(logits_).subspan(logits_done, chunk.logit_rows * vocabulary), reporter);
     tokens_.insert(tokens_.end(), chunk.tokens.begin(), chunk.tokens.end());
+    sources_.resize(tokens_.size());
+    if (!batch.sources.empty()) std::copy_n(&batch.sources[done], rows, sources_.end() - rows);
     done += rows;
     if (progress) progress->advance(rows);
   }
@@ -78,30 +87,32 @@ int Sequence::steady_rows() const {
 
 void Sequence::truncate(int rows) {
   tokens_.resize(std::clamp(rows, 0, length()));
+  sources_.resize(tokens_.size());
   only_text_ = only_text_ || tokens_.empty();
 }
 
 void Sequence::repeat_up_to(int rows, int final_length) {
   if (rows <= length()) return;
   if (rows > context_ || length() < 2) throw Error("{} rows cannot be repeated up to {}", length(), rows);
-  const int caches = static_cast<int>(graph_.attention_nodes().size());
+  const int caches = static_cast<int>(graph_.cached_nodes().size());
   for (const int period = length() - 1; length() < rows;) {
     const int count = std::min(period, rows - length());
     for (int cache = 0; cache < caches; ++cache) write_cache(cache, length(), read_cache(cache, 1, count));
     for (int row = 1; row <= count; ++row) tokens_.push_back(tokens_[row]);
   }
+  sources_.resize(tokens_.size());
   final_length_ = final_length;
 }
 
 KvSnapshot Sequence::export_cache() const {
-  KvSnapshot snapshot{tokens_, final_length_, {}};
-  const int caches = static_cast<int>(graph_.attention_nodes().size());
+  KvSnapshot snapshot{tokens_, final_length_, {}, sources_};
+  const int caches = static_cast<int>(graph_.cached_nodes().size());
   for (int cache = 0; cache < caches; ++cache) snapshot.caches.push_back(read_cache(cache, 0, length()));
   return snapshot;
 }
 
 void Sequence::import_cache(const KvSnapshot& snapshot) {
-  const std::vector<ValueId> nodes = graph_.attention_nodes();
+  const std::vector<ValueId> nodes = graph_.cached_nodes();
   const int rows = static_cast<int>(snapshot.tokens.size());
   if (rows > context_) throw Error("{} tokens do not fit a context of {}", rows, context_);
   const auto fits = [&](const KvRows& cache, ValueId node) {
@@ -112,6 +123,8 @@ void Sequence::import_cache(const KvSnapshot& snapshot) {
   if (!std::ranges::equal(snapshot.caches, nodes, fits)) throw Error("this KV cache is of another model");
   for (int cache = 0; cache < std::ssize(nodes); ++cache) write_cache(cache, 0, snapshot.caches[cache]);
   tokens_ = snapshot.tokens;
+  sources_ = snapshot.sources;
+  sources_.resize(tokens_.size());
   final_length_ = snapshot.final_length;
 }
 

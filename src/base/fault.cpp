@@ -20,6 +20,7 @@ std::string_view Fault::title() const {
 
 std::string Fault::place() const {
   std::string text = !layer ? "" : *layer < 0 ? "the embedding" : fmt::format("layer {}", *layer);
+  if (in_tower) text = text.empty() ? "the vision tower" : "the vision tower, " + text;
   if (!graph.empty()) text += fmt::format("{}the graph {}", text.empty() ? "" : " of ", graph);
   return op.empty() ? text : fmt::format("{}, at {}", text, op);
 }

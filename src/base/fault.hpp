@@ -20,6 +20,7 @@ struct Fault {
   std::string graph;
   std::string evidence;
   std::string remedy;
+  bool in_tower = false;  // the layers are then the vision tower's
 
   /// Such as "a clipped activation range".
   std::string_view title() const;

@@ -20,10 +20,17 @@ struct Matrix {
     return std::span(values).subspan(static_cast<size_t>(index) * columns, columns);
   }
 
+  /// The same values, in rows of another width.
+  Matrix with_columns(int count) const {
+    Matrix other(0, count);
+    other.append(values);
+    return other;
+  }
+
   /// Whole rows.
   void append(std::span<const float> more) {
     values.insert(values.end(), more.begin(), more.end());
-    rows += static_cast<int>(more.size()) / columns;
+    rows += static_cast<int>(more.size() / columns);
   }
 };
 

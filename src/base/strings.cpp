@@ -8,6 +8,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/error.hpp"
+
 namespace hexlm {
 namespace {
 
@@ -84,6 +86,25 @@ std::string shell_quoted(std::string_view text) {
   std::string word = "'";
   for (const char letter : text) word += letter == '\'' ? "'\\''" : std::string(1, letter);
   return word + "'";
+}
+
+std::string read_data_url(std::string_view url) {
+  constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const size_t comma = url.find(',');
+  if (!url.starts_with("data:") || comma == std::string_view::npos || !url.substr(0, comma).ends_with(";base64"))
+    throw Error("the URL does not begin with \"data:TYPE;base64,\"");
+  std::string bytes;
+  uint32_t pending = 0;
+  int bits = 0;
+  for (const char letter : url.substr(comma + 1)) {
+    if (letter == '=' || letter == '\n' || letter == '\r') continue;
+    const size_t digit = kDigits.find(letter == '-' ? '+' : letter == '_' ? '/' : letter);
+    if (digit == std::string_view::npos) throw Error("the data URL is not in base64");
+    pending = pending << 6 | digit;
+    bits += 6;
+    if (bits >= 8) bytes += static_cast<char>(pending >> (bits -= 8));
+  }
+  return bytes;
 }
 
 std::optional<std::string> environment(const char* name) {

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <bit>
+#include "compiler/limits.hpp"
 #include "compiler/writer.hpp"
 
 namespace hexlm {
@@ -42,11 +44,12 @@ ProgramBuffer GraphInterface::value(ValueId id) const {
 }
 
 ProgramBuffer GraphInterface::wanted_rows() const {
-  return {"wanted_rows", shape_.rows, graph_.hidden_size(), stream(graph_.layers() - 1).encoding};
+  return {"wanted_rows", shape_.rows, graph_.hidden_size() * graph_.merged_rows(),
+          stream(graph_.layers() - 1).encoding};
 }
 
 ProgramBuffer GraphInterface::logits() const {
-  return {"logits", shape_.rows, graph_.vocabulary(), activation_encoding(graph_.nodes.back().range)};
+  return {std::string(kLogitsName), shape_.rows, graph_.vocabulary(), activation_encoding(graph_.nodes.back().range)};
 }
 
 ProgramBuffer GraphInterface::expert_input(ValueId experts) const {
@@ -71,6 +74,29 @@ ProgramBuffer GraphInterface::mask(const Attention& op) const {
   const int keys = shape_.past + shape_.rows;
   return {fmt::format("mask_{}x{}_{}", shape_.rows, keys, op.window), shape_.rows, keys,
           Encoding::covering({-mask_depth_, 0})};
+}
+
+std::vector<QueryTile> GraphInterface::query_tiles(const Attention& op) const {
+  constexpr int kWindowedRows = 128;  // with more, most scores would be masked
+  const int rows = shape_.rows;
+  const int reach = op.window == 0 ? rows : op.window;
+  const int fitting =
+      static_cast<int>(std::bit_floor<unsigned>(kMaskElements / std::min(rows, kWindowedRows + 2 * reach)));
+  const int each = op.window == 0 ? fitting : std::min(fitting, kWindowedRows);
+  const Encoding encoding = Encoding::covering({-mask_depth_, 0});
+  std::vector<QueryTile> tiles;
+  for (int first = 0; first < rows; first += each) {
+    QueryTile& tile = tiles.emplace_back();
+    tile.queries = {first, std::min(rows, first + each)};
+    tile.keys = {std::max(0, first - reach), std::min(rows, tile.queries.end + reach)};
+    if (op.window != 0) {
+      tile.mask = {fmt::format("windows_{}_{}_{}", rows, op.window, first), tile.queries.size(), tile.keys.size(),
+                   encoding};
+    } else if (!graph_.has_fixed_tiles()) {
+      tile.mask = {fmt::format("padding_{}", rows), 1, rows, encoding};
+    }
+  }
+  return tiles;
 }
 
 ProgramBuffer GraphInterface::cached(ValueId attention, KvSide side, int head) const {

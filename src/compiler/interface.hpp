@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include <optional>
 #include "compiler/layout.hpp"
 #include "npu/program.hpp"
 
@@ -9,6 +10,13 @@
 namespace hexlm {
 
 enum class KvSide { Keys, Values };
+
+/// Some queries of a tower's attention, which go through one product, and the keys that they might see.
+struct QueryTile {
+  RowSpan queries;
+  RowSpan keys;
+  std::optional<ProgramBuffer> mask;
+};
 
 class GraphInterface {
  public:
@@ -23,6 +31,9 @@ class GraphInterface {
   ProgramBuffer cos(const Rope& op) const { return rope_table("cos", op); }
   ProgramBuffer sin(const Rope& op) const { return rope_table("sin", op); }
   ProgramBuffer mask(const Attention& op) const;
+
+  /// Of a tower: so few queries at a time that their scores stay under the mask's limit.
+  std::vector<QueryTile> query_tiles(const Attention& op) const;
 
   /// One KV head's earlier rows, and the chunk's own.
   ProgramBuffer cached(ValueId attention, KvSide side, int head) const;

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include <set>
 #include "base/error.hpp"
 #include "compiler/limits.hpp"
 
@@ -10,7 +11,6 @@ namespace {
 
 constexpr int kLeastContext = 8;
 constexpr int kLeastChunk = 2;
-constexpr int kMaskElements = kMaxMaskBytes / sizeof(uint16_t);
 
 int most_rows(int context) { return std::min(context / 2, kMaskElements / context); }
 
@@ -39,6 +39,28 @@ std::vector<int> shorter_contexts(int context, const LayoutOptions& options) {
   return lengths;
 }
 
+Layout tower_layout(const Graph& tower, const LayoutOptions& options) {
+  constexpr int kLeastTokens = 32;
+  constexpr int kMostPatches = 16384;
+  const int merged = tower.merged_rows();
+  std::vector<int> counts = options.patches;
+  if (tower.has_fixed_tiles()) {
+    if (!counts.empty() && counts != std::vector{tower.max_context})
+      throw Error("--patches cannot apply, since this model's tiles all have {}", tower.max_context);
+    return {tower.max_context, 0, {{tower.max_context}}, merged};
+  }
+  if (counts.empty()) counts = {64 * merged, 128 * merged, 256 * merged};
+  Layout layout{.context = std::ranges::max(counts), .merged_rows = merged};
+  for (const int count : std::set<int, std::greater<>>(counts.begin(), counts.end())) {
+    if (count < kLeastTokens * merged || count > kMostPatches || count % merged != 0) {
+      throw Error("a graph of {} patches was asked for, but it must have a multiple of {}, from {} to {}", count,
+                  merged, kLeastTokens * merged, kMostPatches);
+    }
+    layout.shapes.push_back({count});
+  }
+  return layout;
+}
+
 }  // namespace
 
 std::string_view name_of(AttentionForm form) {
@@ -53,12 +75,15 @@ int ChunkShape::heads_at_once(const Attention& op) const {
 }
 
 std::vector<int> Layout::head_rows() const {
+  constexpr int kTokensAtOnce = 64;
+  if (merged_rows > 0) return {std::min(kTokensAtOnce, context / merged_rows)};
   return std::ranges::count(shapes, draft, &ChunkShape::rows) > 0 ? std::vector{1, draft} : std::vector{1};
 }
 
 int Layout::chunk() const { return std::ranges::max(shapes, {}, &ChunkShape::rows).rows; }
 
 Layout default_layout(const Graph& graph, const LayoutOptions& options) {
+  if (graph.is_tower()) return tower_layout(graph, options);
   Layout layout{settle_context(graph, options.context)};
   const int context = layout.context;
   if (options.chunk != 0 && (options.chunk < kLeastChunk || options.chunk > most_rows(context))) {
@@ -92,12 +117,14 @@ Layout default_layout(const Graph& graph, const LayoutOptions& options) {
 
 bool is_required(const Layout& layout, const ChunkShape& shape, const LayoutOptions& options) {
   if (shape == layout.shapes.front()) return true;
+  if (layout.merged_rows > 0) return !options.patches.empty();
   return (shape.length() == layout.context || options.shorter_contexts) &&
          (shape.rows != layout.draft || options.draft);
 }
 
 std::vector<ChunkShape> alternatives(const Graph& graph, const Layout& layout, const ChunkShape& shape,
                                      const LayoutOptions& options) {
+  if (graph.is_tower()) return {shape};
   const std::vector<ValueId> nodes = graph.attention_nodes();
   const bool may_shrink = options.chunk == 0 && layout.is_prefill(shape);
   std::vector<ChunkShape> found;

@@ -38,6 +38,7 @@ struct LayoutOptions {
   std::optional<std::vector<int>> shorter_contexts;
   std::optional<int> draft;  // the rows of the graphs that check guessed tokens; 0 for none
   std::optional<AttentionForm> attention;
+  std::vector<int> patches;  // the rows of a tower's graphs, if its tiles may have any size; empty for the default
 
   static constexpr int kDefaultContext = 4096;
   static constexpr int kDefaultChunk = 128;  // more rows spill out of the NPU's own memory
@@ -52,8 +53,12 @@ struct Layout {
   /// context come first.
   std::vector<ChunkShape> shapes;
 
-  /// "decode", "draft" or "prefill".
-  std::string_view kind_of(int rows) const { return rows == 1 ? "decode" : rows == draft ? "draft" : "prefill"; }
+  int merged_rows = 0;  // of a tower, whose shapes are its counts of patches; else 0
+
+  /// "decode", "draft", "prefill" or "tower".
+  std::string_view kind_of(int rows) const {
+    return merged_rows > 0 ? "tower" : rows == 1 ? "decode" : rows == draft ? "draft" : "prefill";
+  }
   bool is_prefill(const ChunkShape& shape) const { return shape.rows != 1 && shape.rows != draft; }
 
   /// The rows of each graph of the head.

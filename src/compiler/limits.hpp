@@ -11,6 +11,7 @@ inline constexpr int kConvInputMultiple = 32;
 
 /// Past this, phones with HTP v79 and v81 are reported to add a mask wrongly.
 inline constexpr size_t kMaxMaskBytes = size_t{1} << 20;
+inline constexpr int kMaskElements = kMaxMaskBytes / sizeof(uint16_t);
 
 /// Below this ratio of input scale * channel scale to output scale, a convolution gives wrong numbers.
 inline constexpr float kLeastMultiplier = 6e-8;

@@ -37,7 +37,7 @@ class ProgramWriter {
 
   void declare_caches() {
     const GraphInterface interface(graph_, {1, program().context, plan_.layout.shapes.front().attention});
-    for (const ValueId id : graph_.attention_nodes()) {
+    for (const ValueId id : graph_.cached_nodes()) {
       CacheBuffers cache;
       for (int head = 0; head < graph_.nodes[id].as<Attention>()->kv_heads; ++head) {
         cache.keys.push_back(buffer(interface.cached(id, KvSide::Keys, head)));
@@ -66,7 +66,12 @@ class ProgramWriter {
       if (const auto* rope = node.as<Rope>()) {
         const WriteRope step{rope->spec, buffer(interface.cos(*rope)), buffer(interface.sin(*rope))};
         if (written.insert(step.cos).second) steps.emplace_back(step);
-      } else if (const auto* attention = node.as<Attention>()) {
+      } else if (const auto* attention = node.as<Attention>(); attention != nullptr && !attention->causal) {
+        for (const auto& [queries, keys, mask] : interface.query_tiles(*attention)) {
+          if (mask && written.insert(buffer(*mask)).second)
+            steps.emplace_back(WritePatchMask{attention->window, queries.first, keys.first, buffer(*mask)});
+        }
+      } else if (attention != nullptr) {
         const WriteMask step{attention->window, buffer(interface.mask(*attention))};
         if (written.insert(step.to).second) steps.emplace_back(step);
       }
@@ -115,7 +120,7 @@ class ProgramWriter {
         schedule.steps.emplace_back(mix(*experts, interface, context));
       first = end;
     }
-    for (const ValueId id : graph_.attention_nodes()) {
+    for (const ValueId id : graph_.cached_nodes()) {
       for (int head = 0; head < graph_.nodes[id].as<Attention>()->kv_heads; ++head) {
         for (const KvSide side : {KvSide::Keys, KvSide::Values}) {
           schedule.steps.emplace_back(

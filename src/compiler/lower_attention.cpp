@@ -23,11 +23,53 @@ TensorId AttentionLowering::mask_for(const Attention& op, int heads) {
   return known->second;
 }
 
+TensorId AttentionLowering::attend(const Node& node, const std::function<std::string(std::string_view)>& name,
+                                   const Encoding& scores, const std::array<TensorId, 3>& qkv,
+                                   std::optional<TensorId> mask) {
+  const Attention& op = *node.as<Attention>();
+  const auto [q, k, v] = qkv;
+  TensorId x = out_.emit(name("scores"), {HtpOp::MatMulTransposed, {q, k}}, scores, out_[k].rows / out_[k].planes);
+  if (mask) x = out_.emit(name("masked"), {HtpOp::Add, {x, *mask}}, scores);
+  x = out_.emit(name("shares"), {.op = HtpOp::Softmax, .inputs = {x}, .factor = op.scale}, kUnitEncoding);
+  return out_.emit(name("mixed"), {HtpOp::MatMul, {x, v}}, activation_encoding(node.range), op.head_dim);
+}
+
+Parts AttentionLowering::run_in_tiles(ValueId id, const Node& node, const Parts& queries, const Parts& keys,
+                                      const Parts& values) {
+  const Attention& op = *node.as<Attention>();
+  Parts outputs;
+  for (int head = 0; head < op.heads; ++head) {
+    const int kv_head = head / (op.heads / op.kv_heads);
+    const auto narrowed = [&](std::string_view part, KvSide side, const Parts& all) {
+      return out_.emit(fmt::format("{}:{}{}", node.name, part, head), {HtpOp::Convert, {all[kv_head]}},
+                       interface_.cached(id, side, kv_head).encoding);
+    };
+    const TensorId k = narrowed("keys", KvSide::Keys, keys);
+    const TensorId v = narrowed("values", KvSide::Values, values);
+    Parts tiles;
+    for (const QueryTile& tile : interface_.query_tiles(op)) {
+      const auto name = [&](std::string_view part) {
+        return fmt::format("{}:{}{}.{}", node.name, part, head, tiles.size());
+      };
+      const auto pick = [&](std::string_view part, TensorId all, RowSpan rows) {
+        return out_.pick(name(part), all, rows.first, rows.size());
+      };
+      tiles.push_back(attend(
+          node, name, score_encoding(op, head, 1),
+          {pick("queries", queries[head], tile.queries), pick("keys", k, tile.keys), pick("values", v, tile.keys)},
+          tile.mask ? std::optional(out_.input(*tile.mask)) : std::nullopt));
+    }
+    outputs.push_back(out_.join_rows(fmt::format("{}:head{}", node.name, head), tiles));
+  }
+  return outputs;
+}
+
 // The HTP crashes on a product of more query heads than KV heads. So the queries that share a KV head are folded into
 // the rows, and each KV head is a plane.
 Parts AttentionLowering::run(ValueId id, const Node& node, const Parts& queries, const Parts& new_keys,
                              const Parts& new_values) {
   const Attention& op = *node.as<Attention>();
+  if (!op.causal) return run_in_tiles(id, node, queries, new_keys, new_values);
   const Parts keys = extend_cache(id, KvSide::Keys, new_keys);
   const Parts values = extend_cache(id, KvSide::Values, new_values);
   const ChunkShape& shape = interface_.shape();
@@ -47,11 +89,9 @@ Parts AttentionLowering::run(ValueId id, const Node& node, const Parts& queries,
     const TensorId q = out_.stack(name("queries", first), planes);
     const TensorId k = out_.stack(name("keys", first), some(keys, first / group, count / folded));
     const TensorId v = out_.stack(name("values", first), some(values, first / group, count / folded));
-    const Encoding scores = score_encoding(op, first, count);
-    TensorId x = out_.emit(name("scores", first), {HtpOp::MatMulTransposed, {q, k}}, scores, shape.length());
-    x = out_.emit(name("masked", first), {HtpOp::Add, {x, mask_for(op, folded)}}, scores);
-    x = out_.emit(name("shares", first), {.op = HtpOp::Softmax, .inputs = {x}, .factor = op.scale}, kUnitEncoding);
-    x = out_.emit(name("mixed", first), {HtpOp::MatMul, {x, v}}, activation_encoding(node.range), op.head_dim);
+    const TensorId x = attend(
+        node, [&](std::string_view part) { return name(part, first); }, score_encoding(op, first, count), {q, k, v},
+        mask_for(op, folded));
     for (int i = 0; i < count; ++i)
       outputs.push_back(out_.pick(name("head", first + i), x, i * shape.rows, shape.rows));
   }

@@ -45,10 +45,12 @@ class OpLowering {
 
   Parts operator()(const SelectRows& /*op*/) { return {operand(0)}; }
 
-  /// What is added is an output too: in the stream's coarse steps, a fault in it could hide.
+  /// What is added is an output too: in the stream's coarse steps, a fault in it could hide. A tower has too many
+  /// rows for that.
   Parts operator()(const Add& /*op*/) {
     const TensorId sum = finish({HtpOp::Add, {operand(0), operand(1)}});
-    if (out_[operand(1)].role == Role::Internal) out_.expose(operand(1), fmt::format("added_{}", id_));
+    if (out_[operand(1)].role == Role::Internal && !graph_.is_tower())
+      out_.expose(operand(1), fmt::format("added_{}", id_));
     out_.expose(sum, interface_.value(id_).name);
     return {sum};
   }
@@ -77,21 +79,15 @@ class OpLowering {
   }
 
   Parts operator()(const RmsNorm& op) {
-    const int width = node().width / op.groups;
-    const std::vector<float> ones(width, 1);
+    const std::vector<float> ones(node().width / op.groups, 1);
     const TensorId gain = out_.vector(name("gain"), op.gain == kNoWeight ? ones : graph_.weights[op.gain].vector());
-    Parts parts = split(node().inputs[0], width);
-    for (size_t head = 0; head < parts.size(); ++head) {
-      parts[head] = out_.emit(op.groups == 1 ? node().name : name("head", head),
-                              {.op = HtpOp::RmsNorm, .inputs = {parts[head], gain}, .factor = op.epsilon}, encoding());
-    }
-    return parts;
+    return normalize({.op = HtpOp::RmsNorm, .inputs = {gain}, .factor = op.epsilon}, op.groups);
   }
 
   Parts operator()(const LayerNorm& op) {
-    const Parts inputs = {operand(0), out_.vector(name("gain"), graph_.weights[op.gain].vector()),
-                          out_.vector(name("bias"), graph_.weights[op.bias].vector())};
-    return {finish({.op = HtpOp::LayerNorm, .inputs = inputs, .factor = op.epsilon})};
+    const Parts constants = {out_.vector(name("gain"), graph_.weights[op.gain].vector()),
+                             out_.vector(name("bias"), graph_.weights[op.bias].vector())};
+    return normalize({.op = HtpOp::LayerNorm, .inputs = constants, .factor = op.epsilon}, op.groups);
   }
 
   /// x * cos + swapped(x) * sin, where the host has put the signs into sin.
@@ -122,14 +118,12 @@ class OpLowering {
 
   Parts operator()(const Gated& op) {
     constexpr float kDeepestDip = -0.3;  // SiLU and GELU stay above it
-    const TensorId gate = operand(0);
-    const Encoding opened = Encoding::covering({kDeepestDip, out_[gate].encoding.range().high});
-    const StaticNode activation =
-        op.nonlinearity == Nonlinearity::Silu
-            ? StaticNode{HtpOp::Multiply, {gate, out_.emit(name("sigmoid"), {HtpOp::Sigmoid, {gate}}, kUnitEncoding)}}
-            : StaticNode{HtpOp::Gelu, {gate}};
-    return {finish({HtpOp::Multiply, {out_.emit(name("activation"), activation, opened), operand(1)}})};
+    const Encoding opened = Encoding::covering({kDeepestDip, out_[operand(0)].encoding.range().high});
+    return {
+        finish({HtpOp::Multiply, {out_.emit(name("activation"), activation(op.nonlinearity), opened), operand(1)}})};
   }
+
+  Parts operator()(const Activate& op) { return {finish(activation(op.nonlinearity))}; }
 
   template <class Other>
   Parts operator()(const Other& /*op*/) {
@@ -144,6 +138,30 @@ class OpLowering {
 
   TensorId finish(StaticNode last) { return out_.emit(node().name, std::move(last), encoding()); }
   TensorId operand(size_t index) { return whole(node().inputs[index]); }
+
+  /// `norm` lacks its first input.
+  Parts normalize(const StaticNode& norm, int groups) {
+    Parts parts = split(node().inputs[0], node().width / groups);
+    for (size_t group = 0; group < parts.size(); ++group) {
+      StaticNode own = norm;
+      own.inputs.insert(own.inputs.begin(), parts[group]);
+      parts[group] = out_.emit(groups == 1 ? node().name : name("head", group), std::move(own), encoding());
+    }
+    return parts;
+  }
+
+  /// Of the first operand: writes all but the last node, which it returns.
+  StaticNode activation(Nonlinearity nonlinearity) {
+    constexpr float kSaturated = 12;  // beyond it, a sigmoid is within a step of its limits
+    const TensorId x = operand(0);
+    if (nonlinearity == Nonlinearity::Gelu || nonlinearity == Nonlinearity::GeluTanh) return {HtpOp::Gelu, {x}};
+    TensorId argument = x;
+    if (nonlinearity == Nonlinearity::QuickGelu) {
+      const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));
+      argument = out_.emit(name("steeper"), {HtpOp::Multiply, {x, slope}}, Encoding::symmetric(kSaturated));
+    }
+    return {HtpOp::Multiply, {x, out_.emit(name("sigmoid"), {HtpOp::Sigmoid, {argument}}, kUnitEncoding)}};
+  }
 
   TensorId whole(ValueId value) {
     Parts& parts = values_.at(value);

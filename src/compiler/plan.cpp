@@ -163,6 +163,16 @@ Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_bud
   return Planner(graph, options, int8_budget).run();
 }
 
+int64_t tower_memory(const Graph& tower, const Plan& plan) {
+  int64_t bytes = 0;
+  for (const Shard& shard : plan.shards) bytes += shard.bytes;
+  for (const WeightId id : weights_of(tower.nodes[0].op))
+    bytes += int64_t{4} * tower.weights[id].rows * tower.weights[id].columns;
+  for (const Node& node : tower.nodes)
+    bytes += node.as<Add>() != nullptr ? int64_t{2} * plan.layout.context * node.width : 0;
+  return bytes;
+}
+
 std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
   int64_t kv_row_bytes = 0;
   for (const ValueId id : graph.attention_nodes()) kv_row_bytes += 2 * graph.nodes[graph.nodes[id].inputs[1]].width;

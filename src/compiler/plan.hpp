@@ -46,6 +46,9 @@ struct PhoneMemory {
   int64_t bytes = 0;  // with the binaries, the embedding table and the other buffers
 };
 
+/// What a phone holds more while it encodes an image.
+int64_t tower_memory(const Graph& tower, const Plan& plan);
+
 /// For each length of the layout, shortest first.
 std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan);
 

@@ -10,12 +10,20 @@ LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double
   constexpr double kOpBytesOfWeight = 0.003;
   constexpr double kOpBytesOfHead = 8600;
   constexpr double kCompilerBytesOfWeight = 2.6;
+  // And these for each of a tower's patches, in each graph.
+  constexpr double kOpBytesOfValue = 0.01;
+  constexpr double kCompilerBytesOfValue = 12;
+  double patches = 0;
+  for (const ChunkShape& shape : plan.layout.shapes)
+    patches += graph.is_tower() && layer < graph.layers() ? shape.rows : 0;
   const auto graphs =
       static_cast<double>(layer == graph.layers() ? plan.layout.head_rows().size() : plan.layout.shapes.size());
   double binary = 0;
   double compiler = 0;
   for (auto [id, end] = graph.layer(layer); id < end; ++id) {
     const Node& node = graph.nodes[id];
+    binary += patches * node.width * kOpBytesOfValue;
+    compiler += patches * node.width * kCompilerBytesOfValue;
     const double copies = node.as<Experts>() != nullptr ? 1 : graphs;
     if (const auto* attention = node.as<Attention>()) binary += graphs * attention->heads * kOpBytesOfHead;
     for (const WeightId weight_id : weights_of(node.op)) {

@@ -29,14 +29,15 @@ struct AttentionJob {
   int first_row;
   Rows<const float> queries;
   Rows<float> out;
+  std::span<const Position> positions;
 
   int sharing() const { return op.heads / op.kv_heads; }
   int width() const { return KvCache::width_for(op); }
 
   /// The rows of the cache that the queries of `row` see.
   Interval seen_from(int row) const {
-    const int end = first_row + row + 1;
-    return {op.window == 0 ? 0 : std::max(0, end - op.window), end};
+    const auto [first, end] = rows_seen(op, first_row + row, positions);
+    return {first, end};
   }
 
   Interval segments_for(int row, int last_row) const {
@@ -180,10 +181,11 @@ void Attender::reserve(const Attention& op, int context) {
   parts_.reserve<float>(ceil_div<size_t>(context, kSegmentRows) * op.kv_heads * Part::floats(kBundleQueries, width));
 }
 
-Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<const float> queries, Rows<float> out) {
+Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<const float> queries, Rows<float> out,
+                   std::span<const Position> positions) {
   if (queries.rows == 0) return {};
   reserve(op, first + queries.rows);
-  const AttentionJob job = {machine_.kernels.floats, op, cache, first, queries, out};
+  const AttentionJob job = {machine_.kernels.floats, op, cache, first, queries, out, positions};
   const Rows<float> scratch = {.data = scratch_.as<float>().data(), .stride = Bundle::scratch_floats(job.width())};
   const Interval segments = job.segments_for(0, queries.rows - 1);
   if (queries.rows * job.sharing() <= kBundleQueries && segments.size() > 1) {

@@ -16,7 +16,9 @@ class Attender {
   void reserve(const Attention& op, int context);
 
   /// The first query belongs to row `first` of the cache, which already holds the rows of all the queries.
-  Work run(const Attention& op, const KvCache& cache, int first, Rows<const float> queries, Rows<float> out);
+  /// The positions are as `rows_seen` takes them.
+  Work run(const Attention& op, const KvCache& cache, int first, Rows<const float> queries, Rows<float> out,
+           std::span<const Position> positions = {});
 
  private:
   Machine machine_;

@@ -30,14 +30,20 @@ class Executor {
       : setup_(setup),
         nodes_(setup.graph.nodes),
         voices_(voices),
-        most_rows_(voices > 1 ? voices : std::min(setup.chunk, context)),
+        most_rows_(voices > 1               ? voices
+                   : setup.graph.is_tower() ? context
+                                            : std::min(setup.chunk, context)),
         arena_(setup.plan.row_bytes * most_rows_),
         row_ops_(setup.machine, setup.graph, most_rows_),
         attender_(setup.machine),
         mixer_(setup.machine, setup.graph) {
     for (const Node& node : nodes_) {
       if (const auto* attention = node.as<Attention>()) {
-        for (int voice = 0; voice < voices; ++voice) caches_.emplace_back(*attention, context, setup.cache_storage);
+        // A tower's layers keep nothing, so they take turns with one cache.
+        const bool can_share = !attention->causal && !caches_.empty() && caches_.back().suits(*attention);
+        for (int voice = 0; voice < voices && !can_share; ++voice)
+          caches_.emplace_back(*attention, context, setup.cache_storage);
+        first_caches_.push_back(caches_.size() - voices);
         attender_.reserve(*attention, context);
       }
       if (const auto* mixture = node.as<Experts>()) mixer_.reserve(*mixture, most_rows_);
@@ -55,12 +61,13 @@ class Executor {
     logits_ = logits.data();
     row_ops_.set_tokens(chunk.tokens, chunk.embeddings);
     row_ops_.set_positions(chunk.positions, chunk.final_length);
-    std::span<KvCache> caches = caches_;
+    auto first_cache = first_caches_.begin();
     for (const Stage& stage : setup_.plan.stages) {
       const ValueId id = stage.steps.front().value;
       switch (stage.kind) {
         case Stage::Kind::Rows: measure(&CpuProfile::elementwise, [&] { return run_rows(stage); }); break;
         case Stage::Kind::Experts: measure(&CpuProfile::experts, [&] { return run_experts(id); }); break;
+        case Stage::Kind::Merge: measure(&CpuProfile::elementwise, [&] { return run_merge(id); }); break;
         case Stage::Kind::Linears:
           if (rows_for(id).size() == 0) break;
           measure(nodes_[id].layer == setup_.graph.layers() ? &CpuProfile::head : &CpuProfile::linear,
@@ -68,8 +75,7 @@ class Executor {
           break;
         case Stage::Kind::Attention:
           if (chunk.rows() > 1) reporter.check_cancelled();
-          measure(&CpuProfile::attention, [&] { return run_attention(id, caches.first(voices_), chunk.past); });
-          caches = caches.subspan(voices_);
+          measure(&CpuProfile::attention, [&] { return run_attention(id, &caches_[*first_cache++], chunk); });
           break;
       }
       if (setup_.pages_out) setup_.graph.page_out(nodes_[id].layer);
@@ -124,7 +130,17 @@ class Executor {
     return project(setup_.machine, activations(nodes_[first].inputs[0], rows), projections_);
   }
 
-  Work run_attention(ValueId id, std::span<KvCache> caches, int past) {
+  Work run_merge(ValueId id) {
+    const Rows<float> patches = floats(nodes_[id].inputs[0], all_);
+    const Rows<float> out = floats(id, wanted_);
+    const int merged = out.columns / patches.columns;
+    for (int row = 0; row < patches.rows; ++row)
+      std::copy_n(patches.row(row), patches.columns, out.row(row / merged) + row % merged * patches.columns);
+    return {};
+  }
+
+  Work run_attention(ValueId id, KvCache* caches, const Chunk& chunk) {
+    const int past = chunk.past;
     const Node& node = nodes_[id];
     Work work;
     for (int voice = 0; voice < voices_; ++voice) {
@@ -133,7 +149,7 @@ class Executor {
       caches[voice].write(setup_.machine, past, floats(node.inputs[1], own).read_only(),
                           floats(node.inputs[2], own).read_only());
       work += attender_.run(std::get<Attention>(node.op), caches[voice], past + rows.first - own.first,
-                            floats(node.inputs[0], rows).read_only(), floats(id, rows));
+                            floats(node.inputs[0], rows).read_only(), floats(id, rows), chunk.positions);
     }
     return work;
   }
@@ -176,6 +192,7 @@ class Executor {
   int most_rows_;
   Buffer arena_;
   std::vector<KvCache> caches_;
+  std::vector<size_t> first_caches_;  // of each attention node
   RowOps row_ops_;
   Attender attender_;
   ExpertMixer mixer_;

@@ -15,6 +15,7 @@ class KvCache {
   /// The padded width of a head.
   static int width_for(const Attention& op) { return round_up(op.head_dim, kWidthStep); }
 
+  bool suits(const Attention& op) const { return op.kv_heads == heads_ && op.head_dim == head_dim_; }
   Storage storage() const { return storage_; }
   size_t row_bytes() const {
     if (storage_ == Storage::I8) return 2 * (width_ + sizeof(float));

@@ -8,12 +8,14 @@
 namespace hexlm::cpu {
 namespace {
 
+bool merges_rows(const Node& node) { return node.as<SelectRows>() != nullptr && node.as<SelectRows>()->merged > 1; }
+
 void mark_all_rows(const Graph& graph, Plan& plan) {
   for (ValueId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool cached = node.as<Attention>() != nullptr && i > 0;
-      if (cached || plan.values[id].all_rows) plan.values[node.inputs[i]].all_rows = true;
+      const bool reads_others = (node.as<Attention>() != nullptr && i > 0) || merges_rows(node);
+      if (reads_others || plan.values[id].all_rows) plan.values[node.inputs[i]].all_rows = true;
     }
   }
 }
@@ -48,7 +50,9 @@ void order_stages(const Graph& graph, Plan& plan) {
   std::vector<bool> gathered(graph.size());
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (is_row_op(node.op)) {
+    if (merges_rows(node)) {
+      stages.push_back({Stage::Kind::Merge, {{id}}});
+    } else if (is_row_op(node.op)) {
       add_row_step({id});
     } else if (node.as<Linear>() == nullptr) {
       stages.push_back({node.as<Attention>() != nullptr ? Stage::Kind::Attention : Stage::Kind::Experts, {{id}}});

@@ -9,7 +9,7 @@ namespace hexlm::cpu {
 
 /// Work that runs as one parallel loop, or as a few that belong together.
 struct Stage {
-  enum class Kind { Rows, Linears, Attention, Experts };
+  enum class Kind { Rows, Linears, Attention, Experts, Merge };
 
   /// Computes a node, or quantizes a value that has been computed.
   struct Step {
@@ -23,7 +23,7 @@ struct Stage {
 
 /// How a value is kept. Places are in bytes for each row of the longest chunk, from the start of the arena.
 struct ValuePlan {
-  bool all_rows = false;  // some KV cache depends on it; else only the rows whose logits are wanted are computed
+  bool all_rows = false;  // other rows depend on it; else only the rows whose logits are wanted are computed
   bool quantized = false;
   size_t floats = 0;
   size_t groups = 0;

@@ -46,29 +46,34 @@ void RowOps::compute(const Node& node, int row, Inputs inputs, float* out) const
   const FloatKernels& kernels = machine_.kernels.floats;
   const float* x = inputs[0];
   const int width = node.width;
-  std::visit(Overloaded{
-                 [&](const Embed& op) {
-                   if (embeddings_.empty())
-                     return graph_.weights[op.table].read_row(tokens_[row], std::span(out, width));
-                   std::copy_n(&embeddings_[static_cast<size_t>(row) * width], width, out);
-                 },
-                 [&](const RmsNorm& op) {
-                   const int part = width / op.groups;
-                   for (int first = 0; first < width; first += part) {
-                     kernels.rms_norm(x + first, vector_of(graph_, op.gain), op.epsilon, part, out + first);
-                   }
-                 },
-                 [&](const LayerNorm& op) {
-                   kernels.layer_norm(x, vector_of(graph_, op.gain), vector_of(graph_, op.bias), op.epsilon, width,
-                                      out);
-                 },
-                 [&](const Rope& op) { rotate(op, row, x, width, out); },
-                 [&](const Add& /*op*/) { kernels.add(x, inputs[1], width, out); },
-                 [&](const Gated& op) { kernels.gate(op.nonlinearity, x, inputs[1], width, out); },
-                 [&](const SelectRows& /*op*/) { std::copy_n(x, width, out); },
-                 [&](const auto& op) { throw Error("{} ({}) cannot run row by row", node.name, op.kName); },
-             },
-             node.op);
+  std::visit(
+      Overloaded{
+          [&](const Embed& op) {
+            if (embeddings_.empty()) return graph_.weights[op.table].read_row(tokens_[row], std::span(out, width));
+            std::copy_n(&embeddings_[static_cast<size_t>(row) * width], width, out);
+          },
+          [&](const EmbedPatches& /*op*/) { std::copy_n(&embeddings_[static_cast<size_t>(row) * width], width, out); },
+          [&](const RmsNorm& op) {
+            const int part = width / op.groups;
+            for (int first = 0; first < width; first += part) {
+              kernels.rms_norm(x + first, vector_of(graph_, op.gain), op.epsilon, part, out + first);
+            }
+          },
+          [&](const LayerNorm& op) {
+            const int part = width / op.groups;
+            for (int first = 0; first < width; first += part) {
+              kernels.layer_norm(x + first, vector_of(graph_, op.gain), vector_of(graph_, op.bias), op.epsilon, part,
+                                 out + first);
+            }
+          },
+          [&](const Rope& op) { rotate(op, row, x, width, out); },
+          [&](const Add& /*op*/) { kernels.add(x, inputs[1], width, out); },
+          [&](const Gated& op) { kernels.gate(op.nonlinearity, x, inputs[1], width, out); },
+          [&](const Activate& op) { kernels.gate(op.nonlinearity, x, nullptr, width, out); },
+          [&](const SelectRows& /*op*/) { std::copy_n(x, width, out); },
+          [&](const auto& op) { throw Error("{} ({}) cannot run row by row", node.name, op.kName); },
+      },
+      node.op);
 }
 
 }  // namespace hexlm::cpu

@@ -20,7 +20,7 @@ class RowOps {
 
   RowOps(const Machine& machine, const Graph& graph, int most_rows);
 
-  /// Says what Embed gives from now on. The embeddings may be empty.
+  /// Says what the first node gives from now on. The embeddings may be empty.
   void set_tokens(std::span<const Token> tokens, std::span<const float> embeddings);
 
   /// Works out the rows' angles, once for all the Rope nodes.

@@ -13,8 +13,9 @@ class Conversation {
 
   /// Adds the message and the model's answer. If they would not fit the context, the oldest turns are dropped, never
   /// the system prompt, and a note says so. After an error the conversation is as it was.
+  /// There is a picture for each image in the message.
   Generation reply(Message message, const GenerateOptions& options, const TextSink& sink = {},
-                   Reporter& reporter = Reporter::silent());
+                   Reporter& reporter = Reporter::silent(), Pictures pictures = {});
 
   const std::vector<Message>& messages() const { return messages_; }
 
@@ -23,6 +24,7 @@ class Conversation {
   ChatOptions chat_options_;
   std::unique_ptr<Sequence> sequence_;
   std::vector<Message> messages_;
+  std::vector<Pictures> pictures_;  // for each message
 };
 
 }  // namespace hexlm

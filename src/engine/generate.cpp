@@ -10,20 +10,31 @@ namespace hexlm {
 namespace {
 
 /// Cuts the sequence back to where it agrees with the prompt. The last token is always run, for its logits.
-int keep_common_prefix(Sequence& sequence, const Tokens& prompt) {
-  const auto differs = std::ranges::mismatch(std::span(prompt).first(prompt.size() - 1), sequence.tokens());
-  sequence.truncate(static_cast<int>(differs.in2 - sequence.tokens().begin()));
+int keep_common_prefix(Sequence& sequence, const Prompt& prompt) {
+  const auto same_in = [](const auto& own, const auto& held) {
+    return static_cast<int>(std::ranges::mismatch(own, held).in2 - held.begin());
+  };
+  sequence.truncate(std::min({same_in(prompt.tokens, sequence.tokens()), same_in(prompt.sources(), sequence.sources()),
+                              static_cast<int>(prompt.tokens.size()) - 1}));
   return sequence.length();
+}
+
+int count_unencoded(const Prompt& prompt) {
+  return static_cast<int>(std::ranges::count_if(
+      prompt.tiles, [](const Prompt::Tile& tile) { return tile.index == 0 && !tile.picture->is_encoded(); }));
 }
 
 /// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are
 /// used only if the caller then picks that very token, so nothing that it sees depends on the guesses.
 class Stepper {
  public:
-  Stepper(Sequence& sequence, const Tokens& prompt, int most_tokens, bool speculates)
+  Stepper(Sequence& sequence, const Prompt& prompt, int most_tokens, bool speculates)
       : sequence_(sequence),
-        text_(prompt),
-        end_(static_cast<int>(prompt.size()) + most_tokens),
+        prompt_(prompt),
+        text_(prompt.tokens),
+        positions_(prompt.positions(sequence.graph())),
+        shift_(std::ranges::max(positions_.back()) + 1 - static_cast<int>(text_.size())),
+        end_(static_cast<int>(text_.size()) + most_tokens),
         speculates_(speculates) {
     text_.reserve(end_);
   }
@@ -34,6 +45,7 @@ class Stepper {
 
   /// The logits for the token behind the text.
   std::span<const float> logits(Reporter& reporter) {
+    if (sequence_.length() < prompt_.end_of_tiles()) run_with_pictures(reporter);
     if (waiting_.empty()) run(reporter);
     return waiting_.first(row_size_);
   }
@@ -47,20 +59,37 @@ class Stepper {
   }
 
  private:
+  void run_with_pictures(Reporter& reporter) {
+    const int first = sequence_.length();
+    const Matrix embeddings = prompt_.embeddings(sequence_.graph(), first, reporter);
+    const std::vector<uint64_t> sources = prompt_.sources();
+    waiting_ = sequence_.forward({.tokens = std::span(text_).subspan(first),
+                                  .embeddings = embeddings.values,
+                                  .positions = std::span(positions_).subspan(first),
+                                  .sources = std::span(sources).subspan(first)},
+                                 reporter);
+    row_size_ = waiting_.size();
+  }
+
   void run(Reporter& reporter) {
     const int known = static_cast<int>(text_.size());
     std::span<const Token> guesses;
     if (speculates_ && sequence_.length() == known - 1) guesses = guess_continuation(text_);
     const int count = std::min({static_cast<int>(guesses.size()), end_ - known - 1, sequence_.steady_rows() - 1});
     for (const Token token : guesses.first(count)) text_.push_back(token);
-    waiting_ = sequence_.forward({std::span(text_).subspan(sequence_.length()), 1 + count}, reporter);
+    waiting_ = sequence_.forward(
+        {.tokens = std::span(text_).subspan(sequence_.length()), .logit_rows = 1 + count, .position_shift = shift_},
+        reporter);
     row_size_ = waiting_.size() / (1 + count);
     text_.resize(known);
     guessed_ += count;
   }
 
   Sequence& sequence_;
-  Tokens text_;  // never outgrows its capacity, so guesses may point into it
+  const Prompt& prompt_;
+  Tokens text_;                      // never outgrows its capacity, so guesses may point into it
+  std::vector<Position> positions_;  // of the prompt
+  int shift_;                        // of the positions behind its pictures
   int end_;
   bool speculates_;
   std::span<const float> waiting_;  // rows of logits
@@ -75,26 +104,28 @@ std::string_view name_of(FinishReason reason) {
   return std::array{"stop", "length", "cancelled"}.at(static_cast<size_t>(reason));
 }
 
-void check_prompt(const Tokens& prompt, int context) {
-  if (prompt.empty()) throw Error("the prompt is empty");
-  if (std::ssize(prompt) > context) {
-    throw Error("the prompt has {} tokens, but the context holds {}", prompt.size(), context)
-        .with_hint("shorten it, or use a larger --context; an NPU build gets its own from `compile`.");
+void check_prompt(const Prompt& prompt, int context) {
+  if (prompt.tokens.empty()) throw Error("the prompt is empty");
+  if (std::ssize(prompt.tokens) > context) {
+    throw Error("the prompt has {} tokens, but the context holds {}", prompt.tokens.size(), context)
+        .with_hint("{}, or use a larger --context; an NPU build gets its own from `compile`.",
+                   prompt.tiles.empty() ? "shorten it" : "give each image fewer with --max-image-tokens");
   }
 }
 
-Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& prompt, const GenerateOptions& options,
+Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& prompt, const GenerateOptions& options,
                     const TextSink& sink, Reporter& reporter) {
   check_prompt(prompt, sequence.context());
   Sampler sampler(options.sampling);
   TextStream stream(codec.tokenizer(), options.stop_strings, options.text_start);
-  Generation result{.prompt = prompt, .reused = keep_common_prefix(sequence, prompt)};
+  Generation result{.prompt = prompt.tokens, .reused = keep_common_prefix(sequence, prompt)};
+  const int unencoded = count_unencoded(prompt);
   const auto emit = [&](const std::string& piece) {
     result.text += piece;
     if (sink && !piece.empty()) sink(piece);
   };
 
-  const int room = sequence.context() - static_cast<int>(prompt.size()) + 1;  // the last token is never run
+  const int room = sequence.context() - static_cast<int>(prompt.tokens.size()) + 1;  // the last token is never run
   const int limit = std::min(room, options.max_tokens.value_or(room));
   result.tokens.reserve(limit);
   result.logprobs.reserve(limit);
@@ -123,6 +154,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& pr
     result.finish_reason = FinishReason::Cancelled;
   }
   result.decode_seconds = watch.seconds() - result.prefill_seconds;
+  result.images_encoded = unencoded - count_unencoded(prompt);
   result.guessed = stepper.guessed();
   result.guessed_right = stepper.guessed_right();
   emit(stream.finish());

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/backend.hpp"
+#include "engine/prompt.hpp"
 #include "engine/sampler.hpp"
 #include "text/codec.hpp"
 #include "text/stream.hpp"
@@ -32,7 +33,8 @@ struct Generation {
   int reused = 0;  // the prompt's tokens that were in the KV cache
   int guessed = 0;
   int guessed_right = 0;
-  double prefill_seconds = 0;
+  int images_encoded = 0;
+  double prefill_seconds = 0;  // with the images
   double decode_seconds = 0;
 };
 
@@ -40,10 +42,10 @@ struct Generation {
 using TextSink = std::function<void(std::string_view)>;
 
 /// Throws, with both numbers, if the prompt is longer than the context; or if it is empty.
-void check_prompt(const Tokens& prompt, int context);
+void check_prompt(const Prompt& prompt, int context);
 
 /// Continues the prompt, reusing as much of it as the sequence already holds. Cancelling ends it with what it has.
-Generation generate(Sequence& sequence, const TextCodec& codec, const Tokens& prompt, const GenerateOptions& options,
+Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& prompt, const GenerateOptions& options,
                     const TextSink& sink = {}, Reporter& reporter = Reporter::silent());
 
 }  // namespace hexlm

@@ -53,7 +53,7 @@ std::string load_key(const Package& package, const fs::path& qnn_folder) {
       fmt::format("{} {} {} {} {}", system.nodename, system.release, system.version, fs::file_size(library),
                   static_cast<int64_t>(fs::last_write_time(library).time_since_epoch().count()));
   for (const auto& [name, record] : package.manifest().files) key += name.ends_with(".bin") ? record.hash : "";
-  return key;
+  return key + part_file(package.part(), kGraphFile);
 }
 
 struct LoadedNpu {
@@ -76,7 +76,7 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, boo
   const auto device = std::make_shared<qnn::Hexagon>(target, binaries_of(package, target.soc, build.program), reporter);
   LoadedNpu loaded{make_program_model("npu", graph, build.program, device, options.npu_profile)};
   if (is_first || all_probes) {
-    const Probes probes = Probes::read(package.file(build_file(soc, kProbesFile)));
+    const Probes probes = read_probes(package, target.soc, graph, build.program);
     loaded.probes = replay_probes(all_probes ? probes : probes.quick(), graph, build.program, device, reporter,
                                   ProbeLimits::of(graph));
   }
@@ -167,7 +167,8 @@ ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Re
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter) {
   if (options.backend == BackendChoice::Emulator) return load_emulator(package, options, pool);
-  if (options.backend == BackendChoice::Npu) return load_npu(package, options, reporter);
+  if (options.backend == BackendChoice::Npu || (options.needs_qnn() && package.part() == Part::Vision))
+    return load_npu(package, options, reporter);
   if (options.backend == BackendChoice::Hybrid) {
     return make_hybrid_model(load_npu(package, options, reporter), make_cpu_model(package.graph(), pool, options.cpu));
   }

@@ -38,9 +38,15 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options);
 /// Loads a build onto this device's real NPU, whatever came of that before, and replays all its probes.
 ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter);
 
+/// For the tower of a text model that was loaded with these. It does not try an NPU that the text model has given up.
+inline LoadOptions tower_options(LoadOptions options, const Model& text) {
+  if (text.backend() == "cpu") options.backend = BackendChoice::Cpu;
+  return options;
+}
+
 /// On a real NPU, a build's first load with each QNN replays the quick probes, and throws FaultFound if they fail.
 /// `auto` then takes the CPU, and does so from the start after that, or after a load that ended the process.
-/// The pool must outlive the model.
+/// With `package.vision()` it loads the tower, which `hybrid` puts on the NPU. The pool must outlive the model.
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter);
 

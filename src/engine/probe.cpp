@@ -2,6 +2,7 @@
 
 #include "base/fault.hpp"
 #include "base/sketch.hpp"
+#include "engine/tiles.hpp"
 #include "npu/runner.hpp"
 
 namespace hexlm {
@@ -16,15 +17,18 @@ class StreamWatcher final : public Device {
   };
 
   StreamWatcher(const Graph& graph, const Program& program, std::shared_ptr<Device> device)
-      : device_(std::move(device)), layers_(graph.layers()) {
+      : device_(std::move(device)), layers_(graph.layers() + (graph.is_tower() ? 1 : 0)) {
     for (int layer = 0; layer < layers_; ++layer) {
-      const auto found = std::ranges::find(program.buffers, stream_name(layer), &ProgramBuffer::name);
+      const std::string name = layer < graph.layers() ? stream_name(layer) : std::string(kLogitsName);
+      const auto found = std::ranges::find(program.buffers, name, &ProgramBuffer::name);
       if (found != program.buffers.end()) streams_[found->name] = {layer, &*found};
     }
   }
 
   /// For each chunk and each layer. A sketch is zero if only the host saw that stream.
   const std::vector<Sighting>& sightings() const { return sightings_; }
+
+  int layers() const { return layers_; }
 
   Buffer allocate(size_t bytes) override { return device_->allocate(bytes); }
 
@@ -47,9 +51,9 @@ class StreamWatcher final : public Device {
     const auto found = streams_.find(port.name);
     if (found == streams_.end()) return false;
     const auto [layer, buffer] = found->second;
-    Matrix values(rows_, buffer->columns);
+    Matrix values(std::min(rows_, static_cast<int>(port.bytes.size() / buffer->row_bytes())), buffer->columns);
     buffer->encoding.decode(port.bytes.data(), values.values);
-    for (int row = 0; row < rows_; ++row) {
+    for (int row = 0; row < values.rows; ++row) {
       const float length = length_of(values.row(row));
       for (float& value : values.row(row)) value /= length;
     }
@@ -77,16 +81,40 @@ std::string binary_of(const Program& program, const std::string& graph) {
 Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr<Device> device, Script script,
                      Reporter& reporter) {
   const auto watcher = std::make_shared<StreamWatcher>(graph, program, std::move(device));
-  Probes probes{Recording::make(*make_program_model("npu", graph, program, watcher), std::move(script), reporter)};
+  const std::unique_ptr<Model> model = make_program_model("npu", graph, program, watcher);
+  Probes probes{{script}};
+  if (graph.is_tower()) {
+    run_tower(*model, script, reporter);
+  } else {
+    probes.logits = Recording::make(*model, std::move(script), reporter);
+  }
   for (const auto& [sketch, writer] : watcher->sightings())
     probes.streams.insert(probes.streams.end(), sketch.begin(), sketch.end());
+  return probes;
+}
+
+Probes read_probes(const Package& package, const Soc& soc, const Graph& graph, const Program& program) {
+  const fs::path path = package.file(build_file(soc.name, kProbesFile));
+  Probes probes = Probes::read(path);
+  if (probes.picture.has_value() != graph.is_tower()) throw Error("{} is of another build", path.string());
+  if (!probes.picture) return probes;
+  // A build that was verified with --quick has answers for fewer tiles.
+  Script& script = probes.logits.script = tile_script(graph, package.image_settings(), program, *probes.picture);
+  script.resize(
+      std::clamp<size_t>(probes.streams.size() / Probes::kSketchSize / (graph.layers() + 1), 1, script.size()));
   return probes;
 }
 
 ProbeResult replay_probes(const Probes& probes, const Graph& graph, const Program& program,
                           std::shared_ptr<Device> device, Reporter& reporter, const ProbeLimits& limits) {
   const auto watcher = std::make_shared<StreamWatcher>(graph, program, std::move(device));
-  ProbeResult result{probes.logits.compare(*make_program_model("npu", graph, program, watcher), reporter)};
+  const std::unique_ptr<Model> model = make_program_model("npu", graph, program, watcher);
+  ProbeResult result;
+  if (graph.is_tower()) {
+    run_tower(*model, probes.logits.script, reporter);
+  } else {
+    result.logits = probes.logits.compare(*model, reporter);
+  }
   const auto& sightings = watcher->sightings();
   if (probes.streams.size() < sightings.size() * Probes::kSketchSize) throw Error("the probes are of another build");
   std::vector<double> drifts;
@@ -96,17 +124,21 @@ ProbeResult replay_probes(const Probes& probes, const Graph& graph, const Progra
   }
   if (result.logits.kl <= limits.kl && result.drift <= limits.drift) return result;
 
-  Fault fault{.kind = FaultKind::Device,
-              .layer = graph.layers(),
-              .evidence = fmt::format("the probes' logits have a KL divergence of {:.4f} from those that were recorded "
-                                      "(limit {}), and the residual stream is up to {:.1f}% off (limit {:.0f}%)",
-                                      result.logits.kl, limits.kl, 100 * result.drift, 100 * limits.drift),
-              .remedy = "compile again with the QNN release that runs it; --backend cpu works meanwhile."};
+  Fault fault{
+      .kind = FaultKind::Device,
+      .layer = graph.layers(),
+      .evidence = fmt::format("the probes' residual stream is up to {:.1f}% off what was recorded (limit {:.0f}%)",
+                              100 * result.drift, 100 * limits.drift),
+      .remedy = "compile again with the QNN release that runs it; --backend cpu works meanwhile.",
+      .in_tower = graph.is_tower()};
+  if (!graph.is_tower())
+    fault.evidence +=
+        fmt::format(", and their logits have a KL divergence of {:.4f} (limit {})", result.logits.kl, limits.kl);
   // What goes wrong in one layer shows in all behind it. If no stream is off by much, the head is.
   const double telling = limits.drift == 0 ? 0 : std::max(limits.drift / 16, result.drift / 4);
   const auto first = std::ranges::find_if(drifts, [&](double drift) { return drift > telling; });
   if (first != drifts.end()) {
-    fault.layer = (first - drifts.begin()) % graph.layers();
+    fault.layer = (first - drifts.begin()) % watcher->layers();
     fault.graph = sightings[first - drifts.begin()].graph;
     fault.evidence += binary_of(program, fault.graph);
   }

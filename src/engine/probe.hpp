@@ -2,6 +2,7 @@
 
 #include "npu/device.hpp"
 #include "npu/program.hpp"
+#include "package/package.hpp"
 #include "package/probes.hpp"
 
 namespace hexlm {
@@ -9,6 +10,9 @@ namespace hexlm {
 /// What a program answers on a device.
 Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr<Device> device, Script script,
                      Reporter& reporter);
+
+/// Those of a package's build.
+Probes read_probes(const Package& package, const Soc& soc, const Graph& graph, const Program& program);
 
 struct ProbeResult {
   Agreement logits;

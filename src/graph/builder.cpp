@@ -14,16 +14,16 @@ Scope Scope::part(std::string_view name, int first, int total) const {
   return scope;
 }
 
-WeightId Scope::matrix(std::string_view name, int rows, int columns) const {
+WeightId Scope::declare(std::string_view name, int rows, int columns, bool is_vector) const {
   auto& [graph, sources] = builder_->blueprint;
   const std::string full_name = (*this / name).path_;
   const auto found = std::ranges::find(graph.weights, full_name, &Weight::name);
   if (found != graph.weights.end()) return static_cast<WeightId>(found - graph.weights.begin());
-  graph.weights.push_back({full_name, rows, columns});
+  graph.weights.push_back(is_vector ? Weight{full_name, 1, rows} : Weight{full_name, rows, columns});
   if (fused_.tensor.empty()) {
-    sources.push_back({full_name, 0, rows});
+    sources.push_back({full_name, 0, rows, columns});
   } else {
-    sources.push_back({fmt::format("{}.{}", fused_.tensor, name), fused_.first_row, fused_.tensor_rows});
+    sources.push_back({fmt::format("{}.{}", fused_.tensor, name), fused_.first_row, fused_.tensor_rows, columns});
   }
   return static_cast<WeightId>(sources.size()) - 1;
 }

@@ -12,6 +12,9 @@ struct WeightSource {
   std::string tensor;
   int first_row = 0;
   int tensor_rows = 0;
+  int tensor_columns = 0;  // 1 for a vector
+
+  Shape shape() const { return tensor_columns == 1 ? Shape{tensor_rows} : Shape{tensor_rows, tensor_columns}; }
 };
 
 /// A graph made from a config alone, whose weights have yet to be read.
@@ -43,8 +46,8 @@ class Scope {
   Scope operator/(int index) const { return *this / std::to_string(index); }
 
   /// Declares this module's tensor `name`, or finds it if it has been declared.
-  WeightId matrix(std::string_view name, int rows, int columns) const;
-  WeightId vector(std::string_view name, int size) const { return matrix(name, 1, size); }
+  WeightId matrix(std::string_view name, int rows, int columns) const { return declare(name, rows, columns, false); }
+  WeightId vector(std::string_view name, int size) const { return declare(name, size, 1, true); }
 
   /// A part of a fused module, whose outputs are the `total` of all the parts: this one's start at `first`.
   Scope part(std::string_view name, int first, int total) const;
@@ -53,6 +56,8 @@ class Scope {
   Value emit(Op op, const std::vector<Value>& inputs) const;
 
  private:
+  WeightId declare(std::string_view name, int rows, int columns, bool is_vector) const;
+
   GraphBuilder* builder_;
   std::string path_;
   WeightSource fused_;  // of a part: the fused module's path, and the part's place in it

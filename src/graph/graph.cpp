@@ -8,19 +8,39 @@
 #include "graph/shapes.hpp"
 
 namespace hexlm {
+namespace {
+
+bool suits_kind(const Node& node, bool in_tower) {
+  if (const auto* attention = node.as<Attention>()) return attention->causal != in_tower;
+  if (const auto* select = node.as<SelectRows>()) return in_tower || select->merged == 1;
+  return !in_tower || node.as<Experts>() == nullptr;
+}
+
+}  // namespace
 
 std::string_view name_of(Nonlinearity nonlinearity) {
-  return std::array{"silu", "gelu", "gelu_tanh"}.at(static_cast<size_t>(nonlinearity));
+  return std::array{"silu", "gelu", "gelu_tanh", "quick_gelu"}.at(static_cast<size_t>(nonlinearity));
 }
 
 std::string_view name_of(const Op& op) {
   return std::visit([](const auto& known) { return known.kName; }, op);
 }
 
+RowSpan rows_seen(const Attention& op, int row, std::span<const Position> positions) {
+  if (op.causal) return {op.window == 0 ? 0 : std::max(0, row + 1 - op.window), row + 1};
+  if (op.window == 0) return {0, static_cast<int>(positions.size())};
+  const auto window_of = [](const Position& position) { return position[0]; };
+  return {static_cast<int>(std::ranges::lower_bound(positions, positions[row][0], {}, window_of) - positions.begin()),
+          static_cast<int>(std::ranges::upper_bound(positions, positions[row][0], {}, window_of) - positions.begin())};
+}
+
 std::vector<WeightId> weights_of(const Op& op) {
   std::vector<WeightId> ids;
   std::visit(Overloaded{
                  [&](const Embed& embed) { ids = {embed.table}; },
+                 [&](const EmbedPatches& embed) {
+                   ids = {embed.weight, embed.bias, embed.places};
+                 },
                  [&](const Linear& linear) {
                    ids = {linear.weight, linear.bias};
                  },
@@ -61,7 +81,7 @@ ValueId Graph::insert_after(ValueId value, Node node) {
 }
 
 void Graph::check_structure() const {
-  if (size() < 3 || nodes[0].as<Embed>() == nullptr || nodes[0].layer != -1) {
+  if (size() < 3 || !nodes[0].inputs.empty() || nodes[0].layer != -1) {
     throw Error("the graph does not start with an embedding");
   }
   if (max_context < 1) throw Error("the graph's context is {} tokens", max_context);
@@ -73,7 +93,7 @@ void Graph::check_structure() const {
     const bool in_order = opens_layer ? node.layer == nodes[id - 1].layer + 1 : id > 1;
     const bool in_head = node.layer == layers();
     const bool needs_all_rows = node.as<Attention>() != nullptr || node.as<Rope>() != nullptr;
-    if (!in_order || node.as<Embed>() != nullptr || (in_head && needs_all_rows) ||
+    if (!in_order || node.inputs.empty() || (in_head && needs_all_rows) || !suits_kind(node, is_tower()) ||
         (node.as<SelectRows>() != nullptr) != (opens_layer && in_head) || nodes[stream].width != hidden_size()) {
       throw Error("{} ({}) is out of place in layer {}", node.name, name_of(node.op), node.layer);
     }
@@ -86,6 +106,7 @@ void Graph::check_structure() const {
 }
 
 void Graph::check_token(Token token) const {
+  if (is_tower()) return;
   const int known = weights[embedding_table()].rows;
   if (token >= 0 && token < known) return;
   throw Error("token {} is outside the model's vocabulary of {}", token, known)

@@ -35,6 +35,9 @@ struct NodeSpan {
 
 /// A model. Its nodes stand in the order of execution: Embed, the layers, SelectRows, and the head, whose last
 /// node gives the logits. Only a layer's last value, the residual stream, is read outside that layer.
+///
+/// A vision tower is the same, but for starting with EmbedPatches. It takes a whole tile at once, of at most
+/// `max_context` patches, and its "logits" are the embeddings of that tile's tokens.
 struct Graph {
   std::string family;  // only for people to read
   int max_context = 0;
@@ -58,7 +61,12 @@ struct Graph {
   int layers() const { return nodes.back().layer; }
   int hidden_size() const { return nodes.front().width; }
   int vocabulary() const { return nodes.back().width; }
-  WeightId embedding_table() const { return nodes.front().as<Embed>()->table; }
+  bool is_tower() const { return nodes.front().as<EmbedPatches>() != nullptr; }
+  /// Of a tower: whether every tile has `max_context` patches.
+  bool has_fixed_tiles() const { return nodes.front().as<EmbedPatches>()->places != kNoWeight; }
+  /// The rows that make one row of the head.
+  int merged_rows() const { return nodes[layer(layers()).first].as<SelectRows>()->merged; }
+  WeightId embedding_table() const { return is_tower() ? kNoWeight : nodes.front().as<Embed>()->table; }
   WeightId head_weight() const { return weights_of(nodes.back().op).front(); }
   bool has_experts() const {
     return std::ranges::any_of(nodes, [](const Node& node) { return node.as<Experts>() != nullptr; });
@@ -74,8 +82,9 @@ struct Graph {
   /// Lets go of the memory of a layer's mapped weights, for work that takes one layer at a time.
   void page_out(int index) const;
 
-  /// The attention nodes, in the order of their KV caches.
   std::vector<ValueId> attention_nodes() const;
+  /// Those of them that have a KV cache, in the order of the caches.
+  std::vector<ValueId> cached_nodes() const { return is_tower() ? std::vector<ValueId>() : attention_nodes(); }
 };
 
 }  // namespace hexlm

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 #include <string_view>
 #include <variant>
 #include <vector>
+#include "base/token.hpp"
 
 // Every value is a matrix of floats with one row for each token. graph/reference.cpp defines what each op computes.
 namespace hexlm {
@@ -25,7 +27,8 @@ struct Range {
   }
 };
 
-enum class Nonlinearity { Silu, Gelu, GeluTanh };
+enum class Nonlinearity { Silu, Gelu, GeluTanh, QuickGelu };
+inline constexpr float kQuickGeluSlope = 1.702F;  // of the sigmoid that it multiplies x by
 
 std::string_view name_of(Nonlinearity nonlinearity);
 
@@ -33,6 +36,15 @@ std::string_view name_of(Nonlinearity nonlinearity);
 struct Embed {
   static constexpr std::string_view kName = "embed";
   WeightId table = kNoWeight;
+};
+
+/// A tower's first node: projects each patch's pixels, and adds what was learned for its place, if anything was.
+struct EmbedPatches {
+  static constexpr std::string_view kName = "embed_patches";
+  WeightId weight = kNoWeight;
+  WeightId bias = kNoWeight;    // optional
+  WeightId places = kNoWeight;  // optional: a row for each patch of a square tile
+  int side = 0;                 // of that tile, in patches
 };
 
 struct Linear {
@@ -55,6 +67,7 @@ struct LayerNorm {
   WeightId gain = kNoWeight;
   WeightId bias = kNoWeight;
   float epsilon = 0;
+  int groups = 1;  // as in RmsNorm
 };
 
 struct Rope {
@@ -63,14 +76,16 @@ struct Rope {
   int head_dim = 0;
 };
 
-/// Causal attention over (queries, keys, values). Each such node has a KV cache of its own.
+/// Over (queries, keys, values). If it is causal, it has a KV cache of its own. If not, a query sees all rows, or with
+/// a window those that share the first axis of its position.
 struct Attention {
   static constexpr std::string_view kName = "attention";
   int heads = 0;
   int kv_heads = 0;
   int head_dim = 0;
   float scale = 0;
-  int window = 0;  // the rows that a query sees, itself included; 0 for all
+  int window = 0;  // the most rows that a query sees, itself included; 0 for all
+  bool causal = true;
 
   // Calibrated.
   std::vector<Range> keys;        // for each KV head
@@ -88,9 +103,15 @@ struct Gated {
   Nonlinearity nonlinearity = Nonlinearity::Silu;
 };
 
+struct Activate {
+  static constexpr std::string_view kName = "activate";
+  Nonlinearity nonlinearity = Nonlinearity::Gelu;
+};
+
 /// Keeps only the rows whose logits are wanted.
 struct SelectRows {
   static constexpr std::string_view kName = "select_rows";
+  int merged = 1;  // in a tower, each run of so many rows becomes one, side by side
 };
 
 struct Expert {
@@ -113,9 +134,21 @@ struct Experts {
   static constexpr int kInnerNodes = 4;
 };
 
-using Op = std::variant<Embed, Linear, RmsNorm, LayerNorm, Rope, Attention, Add, Gated, SelectRows, Experts>;
+using Op = std::variant<Embed, EmbedPatches, Linear, RmsNorm, LayerNorm, Rope, Attention, Add, Gated, Activate,
+                        SelectRows, Experts>;
 
 std::string_view name_of(const Op& op);
+
+/// The rows from `first` up to, but without, `end`.
+struct RowSpan {
+  int first = 0;
+  int end = 0;
+
+  int size() const { return end - first; }
+};
+
+/// The rows that the query of `row` sees. Only attention that is not causal needs the positions, of all rows.
+RowSpan rows_seen(const Attention& op, int row, std::span<const Position> positions);
 
 /// The weights that the op reads.
 std::vector<WeightId> weights_of(const Op& op);

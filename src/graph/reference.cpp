@@ -4,6 +4,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "base/error.hpp"
 #include "graph/routing.hpp"
 
 namespace hexlm {
@@ -19,9 +20,20 @@ class PlainOps {
       : graph_(graph), inputs_(inputs), window_(window) {}
 
   Matrix operator()(const Embed& op) const {
+    if (window_.inputs.rows > 0) return window_.inputs;
     const Weight& table = graph_.weights[op.table];
     Matrix out(window_.rows(), table.columns);
     for (int row = 0; row < out.rows; ++row) table.read_row(window_.tokens[row], out.row(row));
+    return out;
+  }
+
+  Matrix operator()(const EmbedPatches& op) const {
+    Matrix out = project(window_.inputs, op.weight);
+    std::vector<float> place(out.columns);
+    for (int row = 0; row < out.rows; ++row) {
+      if (op.places != kNoWeight) graph_.weights[op.places].read_row(place_of(op, window_.positions[row]), place);
+      for (int i = 0; i < out.columns; ++i) out.row(row)[i] += element(op.bias, i, 0) + place[i];
+    }
     return out;
   }
 
@@ -44,11 +56,12 @@ class PlainOps {
 
   Matrix operator()(const LayerNorm& op) const {
     Matrix out = *inputs_[0];
-    for (int row = 0; row < out.rows; ++row) {
-      const std::span x = out.row(row);
-      const double mean = std::accumulate(x.begin(), x.end(), 0.0) / out.columns;
+    const size_t width = out.columns / op.groups;
+    for (size_t start = 0; start < out.values.size(); start += width) {
+      const std::span x = std::span(out.values).subspan(start, width);
+      const double mean = std::accumulate(x.begin(), x.end(), 0.0) / width;
       for (float& value : x) value -= mean;
-      const double deviation = std::sqrt(plain_dot(x, x) / out.columns + op.epsilon);
+      const double deviation = std::sqrt(plain_dot(x, x) / width + op.epsilon);
       for (size_t i = 0; i < x.size(); ++i) x[i] = x[i] / deviation * element(op.gain, i, 1) + element(op.bias, i, 0);
     }
     return out;
@@ -79,11 +92,11 @@ class PlainOps {
     };
     Matrix out(inputs_[0]->rows, inputs_[0]->columns);
     for (int row = 0; row < out.rows; ++row) {
-      const int first = op.window == 0 ? 0 : std::max(0, row + 1 - op.window);
+      const auto [first, end] = rows_seen(op, row, window_.positions);
       for (int head = 0; head < op.heads; ++head) {
         const int kv_head = head / (op.heads / op.kv_heads);
         std::vector<double> shares;
-        for (int key = first; key <= row; ++key) {
+        for (int key = first; key < end; ++key) {
           shares.push_back(plain_dot(head_of(0, row, head), head_of(1, key, kv_head)) * op.scale);
         }
         const double top = std::ranges::max(shares);
@@ -91,7 +104,7 @@ class PlainOps {
         const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
         for (int i = 0; i < op.head_dim; ++i) {
           double sum = 0;
-          for (int key = first; key <= row; ++key) sum += shares[key - first] * head_of(2, key, kv_head)[i];
+          for (int key = first; key < end; ++key) sum += shares[key - first] * head_of(2, key, kv_head)[i];
           out.row(row)[head * op.head_dim + i] = sum / total;
         }
       }
@@ -107,7 +120,13 @@ class PlainOps {
 
   Matrix operator()(const Gated& op) const { return gate(op.nonlinearity, *inputs_[0], *inputs_[1]); }
 
-  Matrix operator()(const SelectRows& /*op*/) const { return *inputs_[0]; }
+  Matrix operator()(const Activate& op) const {
+    Matrix out = *inputs_[0];
+    for (float& value : out.values) value = apply(op.nonlinearity, value);
+    return out;
+  }
+
+  Matrix operator()(const SelectRows& op) const { return inputs_[0]->with_columns(inputs_[0]->columns * op.merged); }
 
   Matrix operator()(const Experts& op) const {
     Matrix out(inputs_[0]->rows, inputs_[0]->columns);
@@ -158,10 +177,21 @@ Window Window::of_text(std::span<const Token> tokens) {
   return window;
 }
 
+Window Window::of_patches(Matrix patches, std::vector<Position> positions) {
+  return {.tokens = Tokens(patches.rows), .positions = std::move(positions), .inputs = std::move(patches)};
+}
+
+int place_of(const EmbedPatches& op, const Position& position) {
+  const auto [window, y, x] = position;
+  if (std::min(x, y) >= 0 && std::max(x, y) < op.side) return y * op.side + x;
+  throw Error("the patch at row {} and column {} lies outside a tile of {} by {}", y, x, op.side, op.side);
+}
+
 float apply(Nonlinearity nonlinearity, float x) {
   using std::numbers::pi;
   using std::numbers::sqrt2;
   if (nonlinearity == Nonlinearity::Silu) return x / (1 + std::exp(-double{x}));
+  if (nonlinearity == Nonlinearity::QuickGelu) return x / (1 + std::exp(-double{kQuickGeluSlope} * x));
   if (nonlinearity == Nonlinearity::Gelu) return x * (1 + std::erf(x / sqrt2)) / 2;
   return x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x))) / 2;
 }

@@ -1,14 +1,11 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
 #include <span>
 #include <vector>
 
-namespace hexlm {
+#include "base/token.hpp"
 
-/// Where a row stands in time, height and width. Text has the same number on each axis.
-using Position = std::array<int32_t, 3>;
+namespace hexlm {
 
 /// Rotary positions, with every kind of scaling already worked into the frequencies.
 /// Channel i of a head turns with channel i + pairs(); channels from 2 * pairs() on pass through.

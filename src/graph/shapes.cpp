@@ -14,6 +14,17 @@ class WidthRule {
     return weight(op.table).columns;
   }
 
+  int operator()(const EmbedPatches& op) const {
+    inputs<0>();
+    const int width = weight(op.weight).rows;
+    if (op.bias != kNoWeight) expect_vector(op.bias, width);
+    if (op.places == kNoWeight) return width;
+    expect_equal(weight(op.places).columns, width, "channels for each place");
+    expect_equal(weight(op.places).rows, int64_t{op.side} * std::abs(op.side), "places");
+    expect_equal(graph_.max_context, weight(op.places).rows, "patches in a tile");
+    return width;
+  }
+
   int operator()(const Linear& op) const {
     const auto [x] = inputs<1>();
     const int outputs = project(op.weight, x);
@@ -32,8 +43,9 @@ class WidthRule {
 
   int operator()(const LayerNorm& op) const {
     const auto [x] = inputs<1>();
-    expect_vector(op.gain, x);
-    expect_vector(op.bias, x);
+    expect_parts(x, op.groups, "groups");
+    expect_vector(op.gain, x / op.groups);
+    expect_vector(op.bias, x / op.groups);
     return x;
   }
 
@@ -73,7 +85,13 @@ class WidthRule {
 
   int operator()(const Add& /*op*/) const { return elementwise(); }
   int operator()(const Gated& /*op*/) const { return elementwise(); }
-  int operator()(const SelectRows& /*op*/) const { return inputs<1>()[0]; }
+  int operator()(const Activate& /*op*/) const { return inputs<1>()[0]; }
+
+  int operator()(const SelectRows& op) const {
+    const auto [x] = inputs<1>();
+    if (op.merged < 1 || op.merged > kMaxWidth / x) throw Error("{} rows of {} cannot become one", op.merged, x);
+    return x * op.merged;
+  }
 
   int operator()(const Experts& op) const {
     const auto [x, logits] = inputs<2>();

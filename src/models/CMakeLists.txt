@@ -1,1 +1,1 @@
-hexlm_layer(models USES graph)
+hexlm_layer(models USES graph image)

@@ -16,8 +16,10 @@ Value rms_norm(const Scope& scope, Value x, const Settings& s, int width) {
   return scope.emit(RmsNorm{scope.vector("weight", width), s.epsilon, x.width() / width}, {x});
 }
 
-Value layer_norm(const Scope& scope, Value x, const Settings& s) {
-  return scope.emit(LayerNorm{scope.vector("weight", x.width()), scope.vector("bias", x.width()), s.epsilon}, {x});
+Value layer_norm(const Scope& scope, Value x, const Settings& s, int width) {
+  if (width == 0) width = x.width();
+  return scope.emit(LayerNorm{scope.vector("weight", width), scope.vector("bias", width), s.epsilon, x.width() / width},
+                    {x});
 }
 
 Qkv project_qkv(const Scope& scope, Value x, const Settings& s, Bias bias) {

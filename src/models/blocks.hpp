@@ -16,9 +16,9 @@ Bias read_bias(const Config& config, std::string_view key);
 
 Value linear(const Scope& scope, Value x, int outputs, Bias bias = Bias::No);
 
-/// With `width`, normalizes each run of that many channels: a head.
+/// With `width`, these normalize each run of that many channels: a head, or a patch.
 Value rms_norm(const Scope& scope, Value x, const Settings& s, int width = 0);
-Value layer_norm(const Scope& scope, Value x, const Settings& s);
+Value layer_norm(const Scope& scope, Value x, const Settings& s, int width = 0);
 
 struct Qkv {
   Value queries;

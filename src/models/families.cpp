@@ -6,14 +6,35 @@
 #include "base/strings.hpp"
 
 namespace hexlm {
+namespace {
+
+struct Family {
+  Blueprint (*text)(const Config&) = nullptr;
+  TowerBlueprint (*tower)(const Config&, int text_width) = nullptr;
+};
+
+const std::map<std::string, Family>& families_by_model_type() {
+  using namespace families;
+  static const std::map<std::string, Family> all = {
+      {"idefics3", {llama, idefics3_tower}},
+      {"llama", {llama}},
+      {"phi3", {phi3}},
+      {"phimoe", {phimoe}},
+      {"qwen2", {qwen2}},
+      {"qwen2_5_vl", {qwen2_vl, qwen2_5_vl_tower}},
+      {"qwen2_vl", {qwen2_vl, qwen2_vl_tower}},
+      {"qwen3", {qwen3}},
+  };
+  return all;
+}
+
+}  // namespace
 
 Blueprint describe_model(const Config& config) {
-  static const std::map<std::string, Blueprint (*)(const Config&)> by_model_type = {
-      {"llama", families::llama}, {"phi3", families::phi3},   {"phimoe", families::phimoe},
-      {"qwen2", families::qwen2}, {"qwen3", families::qwen3},
-  };
+  const auto& by_model_type = families_by_model_type();
   const Config text = config.text();
-  const auto type = text.get<std::string>("model_type");
+  auto type = text.get<std::string>("model_type");
+  if (type.ends_with("_text")) type.resize(type.rfind('_'));
   const auto family = by_model_type.find(type);
   if (family == by_model_type.end()) {
     std::vector<std::string> known;
@@ -22,10 +43,24 @@ Blueprint describe_model(const Config& config) {
     throw Error("{} is \"{}\", but the supported families are {}", text.where("model_type"), type, format_list(known))
         .with_hint("a family is one short file: see docs/adding-a-family.md.");
   }
-  Blueprint blueprint = family->second(text);
+  Blueprint blueprint = family->second.text(text);
   blueprint.graph.family = type;
   blueprint.graph.check_structure();
   return blueprint;
+}
+
+std::optional<TowerBlueprint> describe_tower(const Config& config) {
+  const auto family = families_by_model_type().find(config.get<std::string>("model_type", ""));
+  if (family == families_by_model_type().end() || family->second.tower == nullptr) return std::nullopt;
+  const Graph text = describe_model(config).graph;
+  TowerBlueprint tower = family->second.tower(config, text.hidden_size());
+  if (tower.images.token < 0 || tower.images.token >= text.vocabulary()) {
+    throw Error("{} is {}, but the vocabulary has {} tokens", config.where("image_token_id"), tower.images.token,
+                text.vocabulary());
+  }
+  tower.blueprint.graph.family = family->first;
+  tower.blueprint.graph.check_structure();
+  return tower;
 }
 
 }  // namespace hexlm

@@ -2,11 +2,15 @@
 
 #include "formats/config.hpp"
 #include "graph/builder.hpp"
+#include "models/tower.hpp"
 
 namespace hexlm {
 
 /// The graph that config.json describes, by its `model_type`. No weight is read.
 Blueprint describe_model(const Config& config);
+
+/// Its vision tower, if it is of a family that has one.
+std::optional<TowerBlueprint> describe_tower(const Config& config);
 
 namespace families {
 
@@ -14,7 +18,14 @@ Blueprint llama(const Config& config);
 Blueprint phi3(const Config& config);
 Blueprint phimoe(const Config& config);
 Blueprint qwen2(const Config& config);
+Blueprint qwen2_decoder(const Config& config, const Settings& s, const RopeSpec& rope);
+Blueprint qwen2_vl(const Config& config);
 Blueprint qwen3(const Config& config);
+
+// These get the whole config, and the width of the text model's embeddings.
+TowerBlueprint idefics3_tower(const Config& config, int text_width);
+TowerBlueprint qwen2_vl_tower(const Config& config, int text_width);
+TowerBlueprint qwen2_5_vl_tower(const Config& config, int text_width);
 
 }  // namespace families
 }  // namespace hexlm

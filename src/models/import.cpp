@@ -32,7 +32,7 @@ class WeightReader {
   explicit WeightReader(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
 
   void read(Weight& weight, const WeightSource& source, const std::string& name) {
-    check_shape(weight, source, name);
+    check_shape(source, name);
     if (std::optional<IntegerMatrix> integers = checkpoint_.read_integers(name)) {
       keep_rows(integers->values, source.tensor_rows, source.first_row, weight.rows);
       keep_rows(integers->block_scales, source.tensor_rows, source.first_row, weight.rows);
@@ -44,10 +44,10 @@ class WeightReader {
     // The parts of a fused tensor follow one another, and reading it may mean computing it.
     if (name != last_name_) last_ = checkpoint_.read(name);
     last_name_ = name;
-    const size_t row_bytes = weight.columns * size_of(last_.dtype);
+    const size_t row_bytes = source.tensor_columns * size_of(last_.dtype);
     weight.data = {last_.dtype,
                    {weight.rows, weight.columns},
-                   last_.data.slice(source.first_row * row_bytes, weight.rows * row_bytes)};
+                   last_.data.slice(source.first_row * row_bytes, size_of(last_.dtype) * weight.rows * weight.columns)};
     if (!is_finite(weight.data)) {
       throw Error("{}: {} holds NaN or infinity", checkpoint_.path().string(), name)
           .with_hint("the training diverged, or a conversion to float16 overflowed; use an earlier or wider copy.");
@@ -57,13 +57,14 @@ class WeightReader {
   }
 
  private:
-  void check_shape(const Weight& weight, const WeightSource& source, const std::string& name) const {
+  /// A convolution's kernel has more dimensions, and some files have none.
+  void check_shape(const WeightSource& source, const std::string& name) const {
     const Shape found = checkpoint_.shape_of(name);
-    const Shape matrix = {source.tensor_rows, weight.columns};
-    const Shape flat = {element_count(matrix)};
-    if (found == matrix || found == flat) return;
+    const Shape wanted = source.shape();
+    const bool has_rows = found.size() == 1 || (!found.empty() && found[0] == source.tensor_rows) || wanted.size() == 1;
+    if (has_rows && element_count(found) == element_count(wanted)) return;
     throw Error("{}: {} is {}, but {} implies {}", checkpoint_.path().string(), name, format_shape(found),
-                checkpoint_.config().source(), format_shape(source.tensor_rows == 1 ? flat : matrix))
+                checkpoint_.config().source(), format_shape(wanted))
         .with_hint("check that the config belongs to these weights.");
   }
 
@@ -86,7 +87,7 @@ void resolve_tying(Blueprint& blueprint, const Checkpoint& checkpoint, TensorNam
     // A quantized export rounds its two copies differently, and each is then the right one for its use.
     head = static_cast<WeightId>(graph.weights.size());
     graph.weights.push_back({head_name, table.rows, table.columns});
-    blueprint.sources.push_back({head_name, 0, table.rows});
+    blueprint.sources.push_back({head_name, 0, table.rows, table.columns});
     return;
   }
   if (saved_head != saved_table &&
@@ -98,14 +99,7 @@ void resolve_tying(Blueprint& blueprint, const Checkpoint& checkpoint, TensorNam
   names.erase(head_name);
 }
 
-}  // namespace
-
-Graph import_model(const Checkpoint& checkpoint, Reporter& reporter) {
-  Blueprint blueprint = describe_model(checkpoint.config());
-  TensorNames names = index_tensors(checkpoint);
-  resolve_tying(blueprint, checkpoint, names);
-  check_tensors_match(blueprint, checkpoint, names);
-
+Graph read_weights(Blueprint blueprint, const Checkpoint& checkpoint, const TensorNames& names, Reporter& reporter) {
   WeightReader reader(checkpoint);
   Progress progress(reporter, "reading weights", std::ssize(blueprint.sources));
   for (size_t id = 0; id < blueprint.sources.size(); ++id) {
@@ -114,6 +108,24 @@ Graph import_model(const Checkpoint& checkpoint, Reporter& reporter) {
     progress.advance();
   }
   return std::move(blueprint.graph);
+}
+
+}  // namespace
+
+Graph import_model(const Checkpoint& checkpoint, Reporter& reporter) {
+  Blueprint blueprint = describe_model(checkpoint.config());
+  TensorNames names = index_tensors(checkpoint);
+  resolve_tying(blueprint, checkpoint, names);
+  check_tensors_match(blueprint, checkpoint, names);
+  if (const auto tower = describe_tower(checkpoint.config())) check_tensors_match(tower->blueprint, checkpoint, names);
+  return read_weights(std::move(blueprint), checkpoint, names, reporter);
+}
+
+Graph import_tower(const Checkpoint& checkpoint, Reporter& reporter) {
+  Blueprint blueprint = describe_tower(checkpoint.config()).value().blueprint;
+  const TensorNames names = index_tensors(checkpoint);
+  check_tensors_match(blueprint, checkpoint, names);
+  return read_weights(std::move(blueprint), checkpoint, names, reporter);
 }
 
 }  // namespace hexlm

@@ -10,4 +10,7 @@ namespace hexlm {
 /// exactly. Throws if a tensor is missing, left over, of the wrong shape, or not finite.
 Graph import_model(const Checkpoint& checkpoint, Reporter& reporter = Reporter::silent());
 
+/// The same for its vision tower, which it must have. `import_model` refuses a checkpoint that lacks tensors of either.
+Graph import_tower(const Checkpoint& checkpoint, Reporter& reporter = Reporter::silent());
+
 }  // namespace hexlm

@@ -92,9 +92,9 @@ struct RopeScaling {
     spec.long_magnitude = read_positive(parameters, "long_mscale", both);
   }
 
-  void assign_axes() {
+  void assign_axes(const std::vector<int>& usual) {
     int axis = 0;
-    for (const int count : parameters.get<std::vector<int>>("mrope_section")) {
+    for (const int count : parameters.get("mrope_section", usual)) {
       spec.axes.insert(spec.axes.end(), std::clamp(count, 0, spec.pairs() + 1), axis++);
     }
     if (std::ssize(spec.axes) != spec.pairs()) {
@@ -144,7 +144,8 @@ RopeSpec read_rope(const Config& config, const Settings& settings, const RopeDia
     throw Error("{} is \"{}\", but only default, linear, llama3, yarn, longrope and mrope are supported",
                 parameters.where(type_key), type);
   }
-  if (type == "mrope" || parameters.has("mrope_section")) rope.assign_axes();
+  if (type == "mrope" || parameters.has("mrope_section") || !dialect.sections.empty())
+    rope.assign_axes(dialect.sections);
 
   const auto finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(rope.spec.frequencies, finite) || !std::ranges::all_of(rope.spec.long_frequencies, finite)) {

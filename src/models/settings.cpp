@@ -7,20 +7,20 @@
 namespace hexlm {
 namespace {
 
-constexpr int kMaxLayers = 1024;
-constexpr int kMaxHeads = 1024;
 constexpr int kMaxHeadDim = 4096;
 
-Nonlinearity read_nonlinearity(const Config& config) {
-  const auto name = config.get<std::string>("hidden_act", "silu");
+}  // namespace
+
+Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual) {
+  if (!config.has("hidden_act")) return usual;
+  const auto name = config.get<std::string>("hidden_act");
   if (name == "silu" || name == "swish") return Nonlinearity::Silu;
   if (name == "gelu") return Nonlinearity::Gelu;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Nonlinearity::GeluTanh;
-  throw Error("{} is \"{}\", but only silu, gelu and gelu_pytorch_tanh are supported", config.where("hidden_act"),
-              name);
+  if (name == "quick_gelu") return Nonlinearity::QuickGelu;
+  throw Error("{} is \"{}\", but only silu, gelu, gelu_pytorch_tanh and quick_gelu are supported",
+              config.where("hidden_act"), name);
 }
-
-}  // namespace
 
 int read_size(const Config& config, std::string_view key, int fallback, int most) {
   const int size = config.get(key, fallback);
@@ -42,7 +42,7 @@ Settings Settings::read(const Config& config) const {
   s.epsilon = config.get("rms_norm_eps", epsilon);
   if (!(s.epsilon > 0)) throw Error("{} is {}, but must be positive", config.where("rms_norm_eps"), s.epsilon);
   s.tied = config.get("tie_word_embeddings", tied);
-  s.nonlinearity = read_nonlinearity(config);
+  s.nonlinearity = read_nonlinearity(config, nonlinearity);
   return s;
 }
 

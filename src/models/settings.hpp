@@ -5,6 +5,9 @@
 
 namespace hexlm {
 
+inline constexpr int kMaxLayers = 1024;
+inline constexpr int kMaxHeads = 1024;
+
 /// What all decoders have in common. A family states its own defaults, and `read` lays config.json over them.
 struct Settings {
   int vocabulary = 0;
@@ -24,6 +27,9 @@ struct Settings {
 
 /// The integer at `key`, which must be from 1 to `most`.
 int read_size(const Config& config, std::string_view key, int fallback, int most = 1 << 22);
+
+/// By `hidden_act`.
+Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual);
 
 /// For each layer its sliding window, or 0: by `layer_types`, or else from `max_window_layers` on.
 std::vector<int> read_layer_windows(const Config& config, int layers);

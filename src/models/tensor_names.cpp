@@ -11,6 +11,8 @@ namespace {
 std::string usual_name(const std::string& name) {
   static constexpr std::pair<std::string_view, std::string_view> kPrefixes[] = {
       {"model.language_model.", "model."},
+      {"model.text_model.", "model."},
+      {"model.visual.", "visual."},
       {"language_model.model.", "model."},
       {"language_model.lm_head.", "lm_head."},
       {"embed_tokens.", "model.embed_tokens."},
@@ -23,11 +25,15 @@ std::string usual_name(const std::string& name) {
   return name;
 }
 
-/// A vision tower, a reward head or a cached RoPE table leaves the logits of text as they are.
-bool could_change_logits(const std::string& name) {
-  const bool in_decoder = name.starts_with("model.layers.") || name.starts_with("model.embed_tokens.") ||
-                          name.starts_with("model.norm.") || name.starts_with("lm_head.");
-  return in_decoder && name.find(".rotary_emb.") == std::string::npos;
+/// Another part of the model, a reward head or a cached RoPE table leaves the graph's results as they are.
+bool could_change_results(const std::string& name, const Graph& graph) {
+  const auto is_under = [&](std::initializer_list<std::string_view> modules) {
+    return std::ranges::any_of(modules, [&](std::string_view module) { return name.starts_with(module); });
+  };
+  const bool is_inside = graph.is_tower()
+                             ? is_under({"visual.", "model.vision_model.", "model.connector."})
+                             : is_under({"model.layers.", "model.embed_tokens.", "model.norm.", "lm_head."});
+  return is_inside && name.find(".rotary_") == std::string::npos && !name.ends_with(".position_ids");
 }
 
 /// "model.layers.3.mlp.up_proj.weight" is one of "model.layers.*.mlp.up_proj.weight".
@@ -96,10 +102,15 @@ void check_tensors_match(const Blueprint& blueprint, const Checkpoint& checkpoin
     present.insert(name);
     if (needed.contains(name)) continue;
     unused.push_back(saved);
-    if (could_change_logits(name)) leftover.insert(name);
+    if (could_change_results(name, blueprint.graph)) leftover.insert(name);
   }
 
   const std::string place = checkpoint.path().string();
+  if (blueprint.graph.is_tower() && missing == needed) {
+    throw Error("{} lacks all {} vision tensors, which a {} model needs: it holds only the text model", place,
+                missing.size(), blueprint.graph.family)
+        .with_hint("use a file with the whole model, such as the original checkpoint.");
+  }
   if (!missing.empty()) {
     const Error error("{} lacks {}, which a {} model of this config needs; the nearest names found are {}", place,
                       describe_by_group(missing, needed), blueprint.graph.family,

@@ -23,6 +23,11 @@ class StepRule {
 
   bool operator()(const WriteMask& step) const { return holds(step.to, rows_, past_ + rows_); }
 
+  bool operator()(const WritePatchMask& step) const {
+    return holds(step.to, 1, columns(step.to)) && step.first_row >= 0 && step.first_row < rows_ &&
+           step.first_key >= 0 && step.first_key < rows_;
+  }
+
   bool operator()(const Launch& step) const {
     const auto fits = [&](const Binding& binding) {
       return holds(binding.buffer, binding.rows, columns(binding.buffer));
@@ -45,7 +50,11 @@ class StepRule {
   }
 
   bool operator()(const AppendRows& step) const { return copies(step.from, step.to, past_ + rows_); }
-  bool operator()(const TakeRows& step) const { return copies(step.from, step.to, rows_); }
+  bool operator()(const TakeRows& step) const {
+    return holds(step.from, 1, graph_.hidden_size()) &&
+           holds(step.to, rows_, graph_.hidden_size() * graph_.merged_rows()) &&
+           program_.buffers[step.from].encoding == program_.buffers[step.to].encoding;
+  }
   bool operator()(const ReadLogits& step) const { return holds(step.from, rows_, graph_.vocabulary()); }
 
   bool holds(BufferId id, int rows, int width) const {
@@ -84,7 +93,7 @@ void check_caches(const Program& program, const Graph& graph) {
     return std::ssize(cache.keys) == op.kv_heads && std::ssize(cache.values) == op.kv_heads &&
            std::ranges::all_of(cache.keys, holds_head) && std::ranges::all_of(cache.values, holds_head);
   };
-  if (!std::ranges::equal(program.caches, graph.attention_nodes(), fits)) {
+  if (!std::ranges::equal(program.caches, graph.cached_nodes(), fits)) {
     throw Error("the program's KV caches do not fit the graph");
   }
 }
@@ -145,7 +154,7 @@ void check_program(const Program& program, const Graph& graph) {
       throw Error("the program has a schedule of {} rows after {}, in a context of {}", schedule.rows, schedule.past,
                   program.context);
     }
-    reach = std::max(reach, schedule.past + 1);
+    reach = std::max(reach, graph.is_tower() ? schedule.rows : schedule.past + 1);
     check_steps(schedule.steps, StepRule(program, graph, schedule.rows, schedule.past));
   }
   if (program.heads.empty()) throw Error("the program has no head");

@@ -22,8 +22,10 @@ struct ProgramBuffer {
   size_t row_bytes() const { return columns * encoding.bytes(); }
 };
 
-/// The buffers of the residual stream: before the first layer, and behind each.
+/// The buffers of the residual stream before the first layer, of the head's output, and of the stream behind each
+/// layer.
 inline constexpr std::string_view kEmbeddingsName = "embeddings";
+inline constexpr std::string_view kLogitsName = "logits";
 inline std::string stream_name(int layer) { return "stream_" + std::to_string(layer); }
 
 /// Looks up the chunk's tokens, or takes its embeddings.
@@ -44,6 +46,16 @@ struct WriteRope {
 struct WriteMask {
   static constexpr std::string_view kName = "mask";
   int window = 0;
+  BufferId to = 0;
+};
+
+/// For a tower: 0 where a row may look, and the lowest value where it may not. The buffer has the keys from `first_key`
+/// on, for the rows from `first_row` on. Without a window, one row stands for all.
+struct WritePatchMask {
+  static constexpr std::string_view kName = "patch_mask";
+  int window = 0;
+  int first_row = 0;
+  int first_key = 0;
   BufferId to = 0;
 };
 
@@ -79,7 +91,7 @@ struct AppendRows {
   BufferId to = 0;
 };
 
-/// Copies the rows whose logits are wanted.
+/// Copies the rows whose logits are wanted; for a tower, those of each token side by side.
 struct TakeRows {
   static constexpr std::string_view kName = "take_rows";
   BufferId from = 0;
@@ -91,7 +103,8 @@ struct ReadLogits {
   BufferId from = 0;
 };
 
-using Step = std::variant<WriteEmbeddings, WriteRope, WriteMask, Launch, MixExperts, AppendRows, TakeRows, ReadLogits>;
+using Step = std::variant<WriteEmbeddings, WriteRope, WriteMask, WritePatchMask, Launch, MixExperts, AppendRows,
+                          TakeRows, ReadLogits>;
 
 /// One way to run a chunk of up to `rows` rows after up to `past` cached ones.
 struct Schedule {

@@ -60,13 +60,13 @@ struct StepRunner {
   int source_of(int row) const { return std::min(row, chunk.rows() - 1); }
 
   void operator()(const WriteEmbeddings& step) const {
-    const Weight& table = model.graph().weights[model.graph().embedding_table()];
-    std::vector<float> values(table.columns);
+    const Graph& graph = model.graph();
+    std::vector<float> values(graph.hidden_size());
     for (int row = 0; row < schedule.rows; ++row) {
       if (!chunk.embeddings.empty()) {
         std::ranges::copy(chunk.embeddings.subspan(source_of(row) * values.size(), values.size()), values.begin());
       } else if (row < chunk.rows()) {
-        table.read_row(chunk.tokens[row], values);
+        graph.weights[graph.embedding_table()].read_row(chunk.tokens[row], values);
       }
       memory.write(step.to, row, values);
     }
@@ -97,6 +97,21 @@ struct StepRunner {
         mask[seen < chunk.past ? seen : seen - chunk.past + schedule.past] = 0;
       }
       memory.write(step.to, row, mask);
+    }
+  }
+
+  /// Within windows, a row of padding sees only itself.
+  void operator()(const WritePatchMask& step) const {
+    const ProgramBuffer& buffer = memory[step.to];
+    std::vector<float> mask(buffer.columns);
+    for (int index = 0; index < buffer.rows; ++index) {
+      const int row = step.first_row + index;
+      const RowSpan seen = row < chunk.rows()
+                               ? rows_seen({.window = step.window, .causal = false}, row, chunk.positions)
+                               : RowSpan{row, row + 1};
+      for (int key = step.first_key; key < step.first_key + buffer.columns; ++key)
+        mask[key - step.first_key] = key >= seen.first && key < seen.end ? 0 : buffer.encoding.range().low;
+      memory.write(step.to, index, mask);
     }
   }
 
@@ -134,7 +149,11 @@ struct StepRunner {
   void operator()(const AppendRows& step) const { memory.copy(step.from, 0, step.to, chunk.past, chunk.rows()); }
 
   void operator()(const TakeRows& step) const {
-    for (int row = 0; row < schedule.rows; ++row) memory.copy(step.from, source_of(first_wanted + row), step.to, row);
+    const int merged = model.graph().merged_rows();
+    for (int row = 0; row < schedule.rows; ++row) {
+      const int first = std::min(first_wanted + row * merged, chunk.rows() - merged);
+      std::ranges::copy(memory.rows(step.from, first, merged), memory.rows(step.to, row, 1).begin());
+    }
   }
 
   void operator()(const ReadLogits& step) const {
@@ -194,7 +213,7 @@ class ProgramSequence final : public Sequence {
                  head,
                  chunk,
                  reporter,
-                 chunk.rows() - left,
+                 chunk.rows() - left * model_.graph().merged_rows(),
                  logits.last(left * vocabulary).first(rows * vocabulary)}
           .run();
       left -= rows;

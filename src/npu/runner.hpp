@@ -10,7 +10,7 @@ namespace hexlm {
 using NpuProfile = std::map<std::string, Measurements, std::less<>>;
 
 /// A model that interprets the program, and leaves its launches to the device, one at a time.
-/// Of the graph's weights it needs only the embedding table. A profile must outlive it.
+/// Of the graph's weights it needs only those of the first node. A profile must outlive it.
 std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program,
                                           std::shared_ptr<Device> device, NpuProfile* profile = nullptr);
 

@@ -1,1 +1,1 @@
-hexlm_layer(package USES npu text)
+hexlm_layer(package USES npu text image)

@@ -71,6 +71,16 @@ Graph parse_graph(std::string_view text, std::string_view source) {
   });
 }
 
+std::string format_document(const ImageSettings& settings) { return format_json(settings) + "\n"; }
+
+ImageSettings parse_image_settings(std::string_view text, std::string_view source) {
+  return read_document(text, source, [](const Json& json) {
+    auto settings = json.get<ImageSettings>();
+    settings.check();
+    return settings;
+  });
+}
+
 bool NpuBuild::loads_on_pc() const {
   const auto mixes = [](const Step& step) { return std::holds_alternative<MixExperts>(step); };
   return !shared_weights && std::ranges::none_of(program.schedules.front().steps, mixes);

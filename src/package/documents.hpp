@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "image/settings.hpp"
 #include "npu/program.hpp"
 #include "npu/static_graph.hpp"
 #include "package/manifest.hpp"
@@ -26,6 +27,9 @@ Manifest parse_manifest(std::string_view text, std::string_view source);
 /// Without the weights' data.
 std::string format_document(const Graph& graph);
 Graph parse_graph(std::string_view text, std::string_view source);
+
+std::string format_document(const ImageSettings& settings);
+ImageSettings parse_image_settings(std::string_view text, std::string_view source);
 
 std::string format_document(const NpuBuild& build);
 NpuBuild parse_build(std::string_view text, std::string_view source, const Graph& graph);

@@ -36,10 +36,12 @@ bool has_foreign_files(const fs::path& folder) {
 }
 
 Files files_that_stay(const Files& before, const Files& fresh, const fs::path& folder) {
-  const auto differs = [&](const char* name) {
+  const auto differs = [&](const std::string& name) {
     return fresh.contains(name) && (!before.contains(name) || before.at(name) != fresh.at(name));
   };
-  if (differs(kGraphFile) || differs(kWeightsFile) || differs(kEmbeddingsFile)) return {};
+  for (const char* name : {kGraphFile, kWeightsFile, kEmbeddingsFile, kImageSettingsFile}) {
+    if (differs(name) || differs(part_file(Part::Vision, name))) return {};
+  }
   std::set<fs::path> ending;
   for (const auto& entry : fresh) ending.insert(fs::path(entry.first).parent_path());
   for (const auto& [name, record] : before) {

@@ -15,6 +15,7 @@ inline constexpr const char* kEmbeddingsFile = "embeddings.safetensors";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
 inline constexpr const char* kReferenceFile = "reference.safetensors";
 
+inline constexpr const char* kImageSettingsFile = "images.json";  // only of a tower
 // What an unfinished run leaves in its folder.
 inline constexpr const char* kJournalFolder = ".hexlm-resume";
 
@@ -22,6 +23,11 @@ inline constexpr const char* kJournalFolder = ".hexlm-resume";
 inline constexpr const char* kProgramFile = "program.json";
 inline constexpr const char* kStaticGraphsFile = "graphs.json";
 inline constexpr const char* kProbesFile = "probes.safetensors";
+
+/// A vision tower has the same files as the text model, beside those, with this before their names.
+inline constexpr std::string_view kVisionPrefix = "vision.";
+enum class Part { Text, Vision };
+std::string part_file(Part part, const std::string& path);
 
 std::string build_file(std::string_view soc, std::string_view name);
 std::string binary_file(std::string_view soc, int context);

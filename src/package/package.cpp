@@ -9,10 +9,14 @@ namespace {
 // Hashing more would delay the first token; `verify` hashes everything.
 constexpr uint64_t kAlwaysHashedBytes = 16 << 20;
 
+bool is_of_embedding(const Graph& graph, WeightId id) {
+  return std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
+}
+
 void attach_weights(Graph& graph, const fs::path& path, bool embeddings) {
   const TensorMap tensors = read_safetensors(path);
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
-    if ((id == graph.embedding_table()) != embeddings) continue;
+    if (is_of_embedding(graph, id) != embeddings) continue;
     Weight& weight = graph.weights[id];
     const auto found = tensors.find(weight.name);
     if (found == tensors.end()) throw Error("{} lacks {}", path.string(), weight.name);
@@ -61,8 +65,19 @@ void Package::check_file(const std::string& name, bool whatever_its_size) const 
 }
 
 fs::path Package::file(const std::string& name) const {
-  check_file(name, false);
-  return folder_ / name;
+  check_file(part_file(part_, name), false);
+  return folder_ / part_file(part_, name);
+}
+
+Package Package::vision() const {
+  Package tower = *this;
+  tower.part_ = Part::Vision;
+  return tower;
+}
+
+ImageSettings Package::image_settings() const {
+  const fs::path path = vision().file(kImageSettingsFile);
+  return parse_image_settings(read_file(path), path.string());
 }
 
 int Package::check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const {
@@ -93,6 +108,7 @@ void Package::refuse_stray_settings() const {
 Graph Package::graph(WeightsWanted wanted) const {
   const fs::path path = file(kGraphFile);
   Graph graph = parse_graph(read_file(path), path.string());
+  if (part_of(graph) != part_) throw Error("{} holds the graph of the model's other part", path.string());
   attach_weights(graph, file(kEmbeddingsFile), true);
   if (wanted == WeightsWanted::All) attach_weights(graph, file(kWeightsFile), false);
   return graph;
@@ -102,13 +118,14 @@ TextCodec Package::codec() const {
   refuse_stray_settings();
   for (const auto& entry : manifest_.files) {
     const fs::path name = entry.first;
-    if (!name.has_parent_path() && name.extension() != ".safetensors") check_file(name, false);
+    if (!name.has_parent_path() && name.extension() != ".safetensors" && !entry.first.starts_with(kVisionPrefix))
+      check_file(name, false);
   }
   return TextCodec::load(folder_);
 }
 
 std::optional<Reference> Package::reference() const {
-  if (!manifest_.files.contains(kReferenceFile)) return std::nullopt;
+  if (!manifest_.files.contains(part_file(part_, kReferenceFile))) return std::nullopt;
   return Reference::read(file(kReferenceFile));
 }
 
@@ -134,11 +151,12 @@ void write_graph(const Graph& graph, const fs::path& folder) {
   TensorMap embeddings;
   TensorMap others;
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
-    (id == graph.embedding_table() ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
+    (is_of_embedding(graph, id) ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
   }
-  write_file(folder / kGraphFile, format_document(graph));
-  write_safetensors(folder / kEmbeddingsFile, embeddings);
-  write_safetensors(folder / kWeightsFile, others);
+  const auto path_of = [&](const char* name) { return folder / part_file(part_of(graph), name); };
+  write_file(path_of(kGraphFile), format_document(graph));
+  write_safetensors(path_of(kEmbeddingsFile), embeddings);
+  write_safetensors(path_of(kWeightsFile), others);
 }
 
 }  // namespace hexlm

@@ -9,7 +9,7 @@
 
 namespace hexlm {
 
-/// The NPU has its own copy of all weights but the embedding table.
+/// The NPU has its own copy of all weights but those of the first node.
 enum class WeightsWanted { EmbeddingsOnly, All };
 
 /// A package on disk. A file is checked against the manifest when it is used: its size always, its hash if it is small.
@@ -23,6 +23,12 @@ class Package {
   const fs::path& folder() const { return folder_; }
   const Manifest& manifest() const { return manifest_; }
 
+  bool has_vision() const { return manifest_.files.contains(part_file(Part::Vision, kGraphFile)); }
+  /// The same package, in which all that follows is of the vision tower.
+  Package vision() const;
+  Part part() const { return part_; }
+
+  ImageSettings image_settings() const;
   Graph graph(WeightsWanted wanted = WeightsWanted::All) const;
   TextCodec codec() const;
 
@@ -38,7 +44,7 @@ class Package {
   fs::path file(const std::string& name) const;
 
   /// Reads every byte of one file.
-  void check_hash(const std::string& name) const { check_file(name, true); }
+  void check_hash(const std::string& name) const { check_file(part_file(part_, name), true); }
 
   /// The same for the files that all backends share, and of these SoCs' builds. Returns how many they are.
   int check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const;
@@ -49,7 +55,10 @@ class Package {
 
   fs::path folder_;
   Manifest manifest_;
+  Part part_ = Part::Text;
 };
+
+inline Part part_of(const Graph& graph) { return graph.is_tower() ? Part::Vision : Part::Text; }
 
 /// Writes graph.json and the weights.
 void write_graph(const Graph& graph, const fs::path& folder);

@@ -7,21 +7,23 @@ namespace hexlm {
 Probes Probes::read(const fs::path& path) {
   const TensorMap tensors = read_safetensors(path);
   try {
-    return {Recording::from_tensors(tensors), values_named<float>(tensors, "streams", DType::F32)};
+    std::vector streams = values_named<float>(tensors, "streams", DType::F32);
+    if (tensors.contains("picture")) return {{}, std::move(streams), Image::from_tensor(tensors.at("picture"))};
+    return {Recording::from_tensors(tensors), std::move(streams)};
   } catch (const Error& error) {
     throw error.within(path.string());
   }
 }
 
 void Probes::write(const fs::path& path) const {
-  TensorMap tensors = logits.to_tensors();
+  TensorMap tensors = picture ? TensorMap{{"picture", picture->to_tensor()}} : logits.to_tensors();
   tensors["streams"] = Tensor::copy_of(DType::F32, {std::ssize(streams) / kSketchSize, kSketchSize}, streams);
   write_safetensors(path, tensors);
 }
 
 Probes Probes::quick() const {
   Probes first = *this;
-  first.logits.script.resize(std::min<size_t>(logits.script.size(), kQuickFeeds));
+  first.logits.script.resize(std::min(logits.script.size(), quick_feeds(picture.has_value())));
   return first;
 }
 

@@ -29,7 +29,11 @@ void play(const Model& model, const Script& script, Reporter& reporter,
     const int fitting = std::min<int>(feed.tokens.size(), sequence->context() - sequence->length());
     const int wanted = std::max<int>(0, feed.logit_rows - (std::ssize(feed.tokens) - fitting));
     if (fitting > 0) {
-      const std::span logits = sequence->forward({std::span(feed.tokens).first(fitting), wanted}, reporter);
+      const auto fitting_part = [&](const auto& all) {
+        return std::span(all).first(all.size() / feed.tokens.size() * fitting);
+      };
+      const std::span logits = sequence->forward(
+          {fitting_part(feed.tokens), wanted, fitting_part(feed.embeddings), fitting_part(feed.positions)}, reporter);
       for (int row = 0; row < wanted; ++row) on_row(first_row + row, logits.subspan(row * vocabulary, vocabulary));
     }
     first_row += feed.logit_rows;

@@ -16,6 +16,9 @@ struct Feed {
 
   /// The rows before it; by default all that there are. More than that are made by repeating those.
   std::optional<int> past;
+  // Optional, and not kept in a package.
+  std::vector<float> embeddings;
+  std::vector<Position> positions;
 };
 
 using Script = std::vector<Feed>;

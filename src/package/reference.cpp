@@ -16,7 +16,13 @@ std::string answer_key(size_t index) { return fmt::format("answer/{}", index); }
 Reference Reference::read(const fs::path& path) {
   const TensorMap tensors = read_safetensors(path);
   try {
-    Reference reference{Recording::from_tensors(tensors)};
+    Reference reference;
+    if (tensors.contains("picture") && tensors.contains("embeddings")) {
+      reference.picture = Image::from_tensor(tensors.at("picture"));
+      reference.embeddings = matrix_of(tensors.at("embeddings"));
+    } else {
+      reference.logits = Recording::from_tensors(tensors);
+    }
     for (size_t i = 0; tensors.contains(prompt_key(i)); ++i) {
       reference.answers.push_back({values_named<Token>(tensors, prompt_key(i), DType::I32),
                                    values_named<Token>(tensors, answer_key(i), DType::I32)});
@@ -34,7 +40,8 @@ Reference Reference::read(const fs::path& path) {
 }
 
 void Reference::write(const fs::path& path) const {
-  TensorMap tensors = logits.to_tensors();
+  TensorMap tensors = picture ? TensorMap{{"picture", picture->to_tensor()}, {"embeddings", tensor_of(embeddings)}}
+                              : logits.to_tensors();
   for (size_t i = 0; i < answers.size(); ++i) {
     tensors[prompt_key(i)] = Tensor::copy_of(DType::I32, {std::ssize(answers[i].prompt)}, answers[i].prompt);
     tensors[answer_key(i)] = Tensor::copy_of(DType::I32, {std::ssize(answers[i].tokens)}, answers[i].tokens);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/sketch.hpp"
+#include "image/image.hpp"
 #include "package/recording.hpp"
 
 namespace hexlm {
@@ -21,6 +22,10 @@ struct Reference {
   Recording logits;
   std::vector<Answer> answers;
   std::map<std::string, Outputs> ops;  // by name
+
+  // A tower has these in place of logits and answers.
+  std::optional<Image> picture;
+  Matrix embeddings;
 
   static Reference read(const fs::path& path);
   void write(const fs::path& path) const;

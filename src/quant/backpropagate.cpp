@@ -34,6 +34,16 @@ Matrix drawn_gradient(const Weight& head, const Matrix& logits, uint32_t seed, T
   return gradient;
 }
 
+/// The same for each embedding's share along a random direction. The loss is a mean over the tower's patches.
+Matrix direction_gradient(const Graph& tower, Matrix embeddings, uint32_t seed, ThreadPool& pool) {
+  std::mt19937 random(seed);
+  for (int row = 0; row < embeddings.rows; ++row) {
+    const float size = std::sqrt(static_cast<float>(tower.merged_rows())) / length_of(embeddings.row(row));
+    for (float& value : embeddings.row(row)) value = random() % 2 == 0 ? size : -size;
+  }
+  return product(embeddings, transposed(tower.weights[tower.head_weight()].to_matrix()), &pool);
+}
+
 class LayerBackward {
  public:
   LayerBackward(const Graph& graph, int layer, const BackwardPass& pass, ThreadPool& pool)
@@ -102,8 +112,9 @@ void backpropagate(const Graph& graph, std::span<const Window> windows, const Ba
   }
 }
 
-decltype(BackwardPass::start) drawn_tokens_loss(const Graph& graph, ThreadPool& pool) {
+decltype(BackwardPass::start) drawn_loss(const Graph& graph, ThreadPool& pool) {
   return [&](size_t window, const Matrix& /*head_input*/, const Matrix& logits) {
+    if (graph.is_tower()) return direction_gradient(graph, logits, window, pool);
     return drawn_gradient(graph.weights[graph.head_weight()], logits, window, pool);
   };
 }

@@ -35,7 +35,8 @@ void backpropagate(const Graph& graph, std::span<const Window> windows, const Ba
                    Reporter& reporter);
 
 /// A start for the loss of tokens that the model draws itself. The squares of such gradients are the Fisher
-/// information: a small error e in a value costs a KL divergence of (e * gradient)^2 / 2.
-decltype(BackwardPass::start) drawn_tokens_loss(const Graph& graph, ThreadPool& pool);
+/// information: a small error e in a value costs a KL divergence of (e * gradient)^2 / 2. In a tower, that is what it
+/// costs of the cosine with the right embeddings.
+decltype(BackwardPass::start) drawn_loss(const Graph& graph, ThreadPool& pool);
 
 }  // namespace hexlm

@@ -111,7 +111,7 @@ std::vector<double> measure_curvatures(const Graph& graph, std::span<const Windo
     inputs.clear();
     if (!tensors.empty()) journal.write(entry_for(layer), std::move(tensors));
   };
-  backpropagate(graph, windows, {"measuring sensitivity", drawn_tokens_loss(graph, pool), visit, finish_layer}, pool,
+  backpropagate(graph, windows, {"measuring sensitivity", drawn_loss(graph, pool), visit, finish_layer}, pool,
                 reporter);
   journal.write(entry, {{entry, Tensor::copy_of(DType::F64, {std::ssize(sensitivities)}, sensitivities)}});
   return sensitivities;

@@ -42,23 +42,24 @@ Matrix head_of(const Matrix& all, int head, int width) {
 }
 
 /// Turns scores into shares, and the gradient of the shares into that of the scores.
-void through_softmax(const Attention& op, Matrix& shares, Matrix& gradient) {
+void through_softmax(const Attention& op, const Window& window, Matrix& shares, Matrix& gradient) {
   for (int row = 0; row < shares.rows; ++row) {
-    const int first = op.window == 0 ? 0 : std::max(0, row + 1 - op.window);
+    const auto [first, end] = rows_seen(op, row, window.positions);
     const std::span p = shares.row(row);
     const std::span g = gradient.row(row);
-    const std::span seen = p.subspan(first, row + 1 - first);
+    const std::span seen = p.subspan(first, end - first);
     const float top = std::ranges::max(seen);
     float total = 0;
     // The floor keeps the products that follow clear of subnormal numbers, which are slow.
     for (float& share : seen) total += share = std::exp(std::max(-30.0F, (share - top) * op.scale));
-    for (int key = 0; key < shares.columns; ++key) p[key] = key < first || key > row ? 0 : p[key] / total;
+    for (int key = 0; key < shares.columns; ++key) p[key] = key < first || key >= end ? 0 : p[key] / total;
     const float mean = std::inner_product(seen.begin(), seen.end(), g.begin() + first, 0.0F);
     for (int key = 0; key < shares.columns; ++key) g[key] = p[key] * (g[key] - mean) * op.scale;
   }
 }
 
-Gradients through_attention(const Attention& op, const Operands& inputs, const Matrix& gradient, ThreadPool& pool) {
+Gradients through_attention(const Attention& op, const Operands& inputs, const Matrix& gradient, const Window& window,
+                            ThreadPool& pool) {
   const int group = op.heads / op.kv_heads;
   std::vector<Gradients> by_head(op.heads);
   pool.for_each(op.heads, [&](int head, int /*thread*/) {
@@ -67,7 +68,7 @@ Gradients through_attention(const Attention& op, const Operands& inputs, const M
     const Matrix of_output = head_of(gradient, head, op.head_dim);
     Matrix shares = product(queries, keys, nullptr);
     Matrix of_scores = product(of_output, head_of(*inputs[2], head / group, op.head_dim), nullptr);
-    through_softmax(op, shares, of_scores);
+    through_softmax(op, window, shares, of_scores);
     by_head[head] = {product(of_scores, transposed(keys), nullptr),
                      product(transposed(of_scores), transposed(queries), nullptr),
                      product(transposed(shares), transposed(of_output), nullptr)};
@@ -108,33 +109,39 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
     return Gradients{evaluate(graph_, node, {&gradient}, backwards, pool_)};
   };
   // The slope is a difference quotient, which serves every nonlinearity at the speed of its kernel.
-  const auto gated = [&](const Gated& /*op*/) {
+  const auto through_nonlinearity = [&] {
     constexpr float kStep = 1.0F / 32;
-    Matrix outer = gradient;
-    for (size_t i = 0; i < outer.values.size(); ++i) outer.values[i] *= inputs[1]->values[i] / (2 * kStep);
+    Operands operands = inputs;
     Matrix moved = *inputs[0];
+    operands[0] = &moved;
     for (float& value : moved.values) value += kStep;
-    Matrix of_gate = evaluate(graph_, node, {&moved, &outer}, window, pool_);
+    Matrix rise = evaluate(graph_, node, operands, window, pool_);
     for (float& value : moved.values) value -= 2 * kStep;
-    add_scaled(of_gate, evaluate(graph_, node, {&moved, &outer}, window, pool_), -1);
-    return Gradients{std::move(of_gate), evaluate(graph_, node, {inputs[0], &gradient}, window, pool_)};
+    add_scaled(rise, evaluate(graph_, node, operands, window, pool_), -1);
+    for (size_t i = 0; i < rise.values.size(); ++i) rise.values[i] *= gradient.values[i] / (2 * kStep);
+    return rise;
+  };
+  const auto gated = [&](const Gated& /*op*/) {
+    return Gradients{through_nonlinearity(), evaluate(graph_, node, {inputs[0], &gradient}, window, pool_)};
   };
   return std::visit(
       Overloaded{
           linear,
           rope,
           gated,
+          [&](const Activate& /*op*/) { return Gradients{through_nonlinearity()}; },
           [&](const RmsNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, false); },
-          [&](const LayerNorm& op) { return norm(op.gain, node.width, op.epsilon, true); },
-          [&](const Attention& op) { return through_attention(op, inputs, gradient, pool_); },
+          [&](const LayerNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, true); },
+          [&](const Attention& op) { return through_attention(op, inputs, gradient, window, pool_); },
           [&](const Add& /*op*/) {
             return Gradients{gradient, gradient};
           },
-          [&](const SelectRows& /*op*/) { return Gradients{gradient}; },
+          [&](const SelectRows& /*op*/) { return Gradients{gradient.with_columns(inputs[0]->columns)}; },
           [&](const Experts& /*op*/) {
             return Gradients{Matrix(gradient.rows, node.width), Matrix(gradient.rows, inputs[1]->columns)};
           },
           [](const Embed& /*op*/) { return Gradients(); },
+          [](const EmbedPatches& /*op*/) { return Gradients(); },
       },
       node.op);
 }

@@ -27,7 +27,7 @@ void narrow_activations(Graph& graph, const Recipe& recipe, std::span<const Wind
     costs[at.id] += rounding_divergence(graph.nodes[node.inputs[0]].range, at.of_inputs[0]) / rows;
     costs[at.id] += rounding_divergence(node.range, at.of_output) / rows;
   };
-  backpropagate(graph, windows, {"choosing 8-bit activations", drawn_tokens_loss(graph, pool), visit}, pool, reporter);
+  backpropagate(graph, windows, {"choosing 8-bit activations", drawn_loss(graph, pool), visit}, pool, reporter);
 
   // No gradient reaches the logits or a router, which therefore keep their bits.
   std::vector<ValueId> candidates;
@@ -37,7 +37,8 @@ void narrow_activations(Graph& graph, const Recipe& recipe, std::span<const Wind
   std::ranges::stable_sort(candidates, {}, [&](ValueId id) {
     return costs[id] / graph.nodes[id].width / graph.nodes[graph.nodes[id].inputs[0]].width;
   });
-  double left = recipe.activation_kl;
+  constexpr double kCosinePerKl = 0.1;  // what a tower may lose
+  double left = recipe.activation_kl * (graph.is_tower() ? kCosinePerKl : 1);
   for (const ValueId id : candidates) {
     if (costs[id] > left) continue;
     left -= costs[id];

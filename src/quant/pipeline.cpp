@@ -21,10 +21,11 @@ constexpr int kRangeWindows = 8;
 
 /// The largest activations are those of a sequence's first token, and they depend on which it is. So the start of
 /// every window counts, though not all of the rest.
-std::vector<Window> range_windows(const QuantizeJob& job) {
+std::vector<Window> range_windows(const Graph& graph, const QuantizeJob& job) {
   constexpr size_t kStartRows = 8;
-  std::vector<Window> chosen = spread(job.windows, kRangeWindows);
+  std::vector<Window> chosen = graph.is_tower() ? job.windows : spread(job.windows, kRangeWindows);
   chosen.insert(chosen.end(), job.openings.begin(), job.openings.end());
+  if (graph.is_tower()) return chosen;
   for (const Window& window : job.windows) {
     chosen.push_back(Window::of_text(std::span(window.tokens).first(std::min(kStartRows, window.tokens.size()))));
   }
@@ -73,7 +74,7 @@ Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& sto
             : std::vector<double>();
     graph = round_layer_by_layer(graph, recipe.formats(graph, sensitivities), windows, journal, pool, reporter);
   }
-  if (runs(Pass::Calibrate)) calibrate_ranges(graph, range_windows(job), pool, reporter);
+  if (runs(Pass::Calibrate)) calibrate_ranges(graph, range_windows(graph, job), pool, reporter);
   if (runs(Pass::Narrow) && recipe.activation_kl > 0)
     narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, reporter);
   return graph;

@@ -19,7 +19,7 @@ struct QuantizeJob {
   Recipe recipe;
   Method method;
   std::vector<Window> windows;
-  std::vector<Window> openings;  // of other kinds of text, which the ranges must hold too
+  std::vector<Window> openings;  // of other kinds of text or pictures, which the ranges must hold too
 };
 
 /// Runs the passes from `first` to `last`. All of them take a float graph to a quantized and calibrated one.

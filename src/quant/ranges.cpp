@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "cpu/products.hpp"
 #include "graph/routing.hpp"
+#include "quant/algebra.hpp"
 #include "quant/walk.hpp"
 
 namespace hexlm {
@@ -39,22 +40,34 @@ void include_heads(std::span<Range> ranges, const Graph& graph, const Node& prod
   }
 }
 
-void include_top_scores(Attention& op, const Matrix& queries, const Matrix& keys, ThreadPool& pool) {
-  constexpr int kBand = 128;  // of rows, so that little is computed above the diagonal
+void include_top_scores(Attention& op, const Matrix& queries, const Matrix& keys, const Window& window,
+                        ThreadPool& pool) {
+  constexpr int kBand = 128;  // of rows, so that little is computed that they do not see
+  const auto seen_from = [&](int row) { return rows_seen(op, row, window.positions); };
   pool.for_each(op.heads, [&](int head, int /*thread*/) {
-    const float* own_keys = keys.values.data() + head / (op.heads / op.kv_heads) * op.head_dim;
+    const int key_column = head / (op.heads / op.kv_heads) * op.head_dim;
     for (int first = 0; first < queries.rows; first += kBand) {
-      Matrix scores(std::min(kBand, queries.rows - first), std::min(first + kBand, queries.rows));
-      multiply_floats(
-          {queries.row(first).data() + head * op.head_dim, scores.rows, op.head_dim, size_t(queries.columns)},
-          {own_keys, scores.columns, op.head_dim, size_t(keys.columns)}, writable_rows_of(scores), nullptr);
-      for (int row = 0; row < scores.rows; ++row) {
-        const int end = first + row + 1;
-        const int seen = op.window == 0 ? end : std::min(end, op.window);
-        op.top_scores[head].include(std::ranges::max(scores.row(row).subspan(end - seen, seen)) * op.scale);
+      const int rows = std::min(kBand, queries.rows - first);
+      const RowSpan any = {seen_from(first).first, seen_from(first + rows - 1).end};
+      Matrix scores(rows, any.size());
+      multiply_floats(view_of(queries, first, rows, head * op.head_dim, op.head_dim),
+                      view_of(keys, any.first, any.size(), key_column, op.head_dim), writable_rows_of(scores), nullptr);
+      for (int row = 0; row < rows; ++row) {
+        const RowSpan seen = seen_from(first + row);
+        op.top_scores[head].include(std::ranges::max(scores.row(row).subspan(seen.first - any.first, seen.size())) *
+                                    op.scale);
       }
     }
   });
+}
+
+/// Tokens that the text lacks have embeddings too.
+void include_table(Range& range, const Weight& table) {
+  std::vector<float> embedding(table.columns);
+  for (int token = 0; token < table.rows; ++token) {
+    table.read_row(token, embedding);
+    include_head(range, embedding, 0);
+  }
 }
 
 void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matrix& logits, ThreadPool& pool) {
@@ -72,7 +85,8 @@ void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matr
 
 }  // namespace
 
-void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, const Matrix& output, ThreadPool& pool) {
+void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, const Matrix& output, const Window& window,
+                    ThreadPool& pool) {
   if (!std::ranges::all_of(output.values, [](float value) { return std::isfinite(value); })) {
     throw Error("layer {}, {}: the values are not finite on the calibration text", node.layer, node.name);
   }
@@ -84,26 +98,23 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
     op->top_scores.resize(op->heads);
     include_heads(op->keys, graph, graph.nodes[node.inputs[1]], *inputs[1], op->head_dim);
     include_heads(op->values, graph, graph.nodes[node.inputs[2]], *inputs[2], op->head_dim);
-    include_top_scores(*op, *inputs[0], *inputs[1], pool);
+    include_top_scores(*op, *inputs[0], *inputs[1], window, pool);
   }
   if (node.as<Experts>() != nullptr) include_experts(graph, node, *inputs[0], *inputs[1], pool);
 }
 
 void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter) {
-  // Tokens that the text lacks have embeddings too.
-  const Weight& table = graph.weights[graph.embedding_table()];
-  std::vector<float> embedding(table.columns);
-  for (int token = 0; token < table.rows; ++token) {
-    table.read_row(token, embedding);
-    include_head(graph.nodes.front().range, embedding, 0);
-  }
+  if (!graph.is_tower()) include_table(graph.nodes.front().range, graph.weights[graph.embedding_table()]);
   Progress progress(reporter, "calibrating ranges", std::ssize(windows) * (graph.layers() + 2));
-  std::vector<Matrix> streams;
-  for (int layer = -1; layer <= graph.layers(); ++layer) {
-    pass_layer(graph, layer, windows, streams, pool, progress,
-               [&](ValueId id, const Operands& inputs, const Matrix& output) {
-                 observe_ranges(graph, graph.nodes[id], inputs, output, pool);
-               });
+  std::vector<Matrix> streams(windows.size());
+  for (int layer = -1; layer <= graph.layers(); graph.page_out(layer++)) {
+    for (size_t i = 0; i < windows.size(); ++i, progress.advance()) {
+      const auto observe = [&](ValueId id, const Operands& inputs, const Matrix& output) {
+        observe_ranges(graph, graph.nodes[id], inputs, output, windows[i], pool);
+      };
+      streams[i] = run_layer(graph, layer, streams[i], windows[i], pool, observe);
+      if (layer == graph.layers()) streams[i] = {};
+    }
   }
 }
 

@@ -44,6 +44,8 @@ Recipe parse_recipe(const OrderedJson& json) {
   for (const auto& item : json.items()) {
     if (item.key() == "weights") {
       recipe.weights = weight_format_named(text_at(item.value(), item.key()));
+    } else if (item.key() == "vision_weights") {
+      recipe.vision_weights = weight_format_named(text_at(item.value(), item.key()));
     } else if (item.key() == "budget") {
       recipe.budget = amount_at(item.value(), item.key());
     } else if (item.key() == "activation_kl") {
@@ -57,8 +59,10 @@ Recipe parse_recipe(const OrderedJson& json) {
         recipe.overrides.push_back({entry.key(), weight_format_named(text_at(entry.value(), entry.key()))});
       }
     } else if (item.key() != "base") {
-      throw Error("a recipe has no key \"{}\"; it has base, weights, overrides, budget, activation_kl and keep_16_bits",
-                  item.key());
+      throw Error(
+          "a recipe has no key \"{}\"; it has base, weights, vision_weights, overrides, budget, activation_kl and "
+          "keep_16_bits",
+          item.key());
     }
   }
   return recipe;
@@ -113,18 +117,12 @@ Recipe Recipe::named(const std::string& name_or_path) {
   }
 }
 
-std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const double> sensitivities) const {
-  std::vector<WeightFormat> chosen(graph.weights.size(), weights);
-  const auto protect = [&](const Node& node) {
-    if (weights != WeightFormat::Float) chosen[weights_of(node.op).front()] = WeightFormat::Int8;
-  };
-  for (const Node& node : graph.nodes) {
-    if (node.as<Embed>() != nullptr || (node.as<Linear>() != nullptr && node.layer == graph.layers())) protect(node);
-    if (node.as<Experts>() != nullptr) protect(graph.nodes[node.inputs[1]]);
-  }
+void Recipe::check_patterns(const Graph& text, const Graph* tower) const {
   std::vector<std::string> matrices;
-  for (const Weight& weight : graph.weights) {
-    if (weight.rows > 1) matrices.push_back(weight.name);
+  for (const Graph* graph : {&text, tower}) {
+    for (const Weight& weight : graph == nullptr ? std::span<const Weight>() : graph->weights) {
+      if (weight.rows > 1) matrices.push_back(weight.name);
+    }
   }
   std::vector<std::string> patterns = keep_16_bits;
   for (const Override& entry : overrides) patterns.push_back(entry.pattern);
@@ -134,6 +132,18 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
                   format_list(nearest_names(pattern, matrices, 3)));
     }
   }
+}
+
+std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const double> sensitivities) const {
+  const WeightFormat usual = graph.is_tower() ? vision_weights : weights;
+  std::vector<WeightFormat> chosen(graph.weights.size(), usual);
+  const auto protect = [&](const Node& node) {
+    if (usual != WeightFormat::Float) chosen[weights_of(node.op).front()] = WeightFormat::Int8;
+  };
+  for (const Node& node : graph.nodes) {
+    if (node.as<Embed>() != nullptr || (node.as<Linear>() != nullptr && node.layer == graph.layers())) protect(node);
+    if (node.as<Experts>() != nullptr) protect(graph.nodes[node.inputs[1]]);
+  }
   std::vector<WeightId> free;
   for (WeightId id = 0; id < std::ssize(chosen); ++id) {
     const Weight& weight = graph.weights[id];
@@ -141,7 +151,8 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
     for (const Override& entry : overrides) {
       if (matches(entry.pattern, weight.name)) fixed = entry.format;
     }
-    if (weight.rows == 1 || weight.format != WeightFormat::Float) fixed = weight.format;
+    const bool embeds_patches = graph.is_tower() && std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
+    if (weight.rows == 1 || weight.format != WeightFormat::Float || embeds_patches) fixed = weight.format;
     chosen[id] = fixed.value_or(chosen[id]);
     if (!fixed && block_of(chosen[id]) != 0) free.push_back(id);
   }

@@ -23,14 +23,19 @@ struct Recipe {
   double activation_kl = 0;
   std::vector<std::string> keep_16_bits;  // patterns of weights whose linears never get 8
 
+  WeightFormat vision_weights = WeightFormat::Int8;  // in place of `weights`, in a tower
+
   /// "w4a16", "w8a16", "w8a8", a JSON object, or the path of a file with one.
   static Recipe named(const std::string& name_or_path);
 
   /// For each weight of the graph. Unless overridden, the embedding table, the head and the routers are int8: they are
-  /// what 4 bits harm most. A weight that is already quantized keeps its format. Throws if an override matches nothing.
+  /// what 4 bits harm most. A weight that is already quantized keeps its format. A tower's first node stays float.
   ///
   /// With a sensitivity for each weight, the budget goes to those that gain most for their bytes.
   std::vector<WeightFormat> formats(const Graph& graph, std::span<const double> sensitivities = {}) const;
+
+  /// Throws if a pattern matches no matrix of the text model or of its tower, which may be null.
+  void check_patterns(const Graph& text, const Graph* tower = nullptr) const;
 
   bool allows_8_bit_activations(const Weight& weight) const;
 };

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include <numeric>
 #include "base/error.hpp"
 #include "quant/orthogonal.hpp"
 
@@ -31,6 +32,11 @@ class RotationPlan {
       const bool reads_stream = std::ranges::any_of(node.inputs, [&](ValueId input) { return is_stream[input]; });
       if (const auto* embed = node.as<Embed>()) {
         changes_[embed->table].inputs = is_stream[id] = true;
+      } else if (const auto* patches = node.as<EmbedPatches>()) {
+        changes_[patches->weight].outputs = is_stream[id] = true;
+        for (const WeightId added : {patches->bias, patches->places}) {
+          if (added != kNoWeight) changes_[added].inputs = true;
+        }
       } else if (const auto* attention = node.as<Attention>(); attention != nullptr && !reads_stream) {
         rotate_values(id, attention->head_dim);
       } else if (reads_stream && (node.as<Add>() != nullptr || node.as<SelectRows>() != nullptr)) {
@@ -39,7 +45,7 @@ class RotationPlan {
           if (!is_stream[input]) rotate_writer(input);
         }
       } else if (reads_stream) {
-        const std::vector<float> gain = take_gain(node);
+        const std::vector<float> gain = take_gain(id);
         for (const ValueId reader : graph_.readers(id)) rotate_reader(graph_.nodes[reader], gain);
       }
     }
@@ -70,29 +76,58 @@ class RotationPlan {
     changes_[weight].outputs = true;
   }
 
-  /// Leaves a gain of ones. LayerNorm's bias is divided by the gain, which its readers will multiply it by.
-  std::vector<float> take_gain(Node& node) {
+  /// Leaves a gain of ones. LayerNorm's bias goes into the biases of its readers. Experts have none, so before them it
+  /// is divided by the gain, which they will multiply it by.
+  std::vector<float> take_gain(ValueId norm) {
+    const Node& node = graph_.nodes[norm];
     const auto* rms = node.as<RmsNorm>();
     const auto* centred = node.as<LayerNorm>();
-    if (centred == nullptr && (rms == nullptr || rms->groups != 1)) refuse(node);
+    if (centred == nullptr && rms == nullptr) refuse(node);
+    if (node.width != graph_.hidden_size() * (centred != nullptr ? centred->groups : rms->groups)) refuse(node);
     const WeightId id = centred != nullptr ? centred->gain : rms->gain;
-    Matrix ones(1, node.width);
+    Matrix ones(1, graph_.hidden_size());
     std::ranges::fill(ones.values, 1);
     if (id == kNoWeight) return ones.values;
     std::vector<float> gain = graph_.weights[id].to_matrix().values;
     graph_.weights[id] = float_weight(graph_.weights[id].name, ones);
-    if (centred == nullptr) return gain;
+    if (centred == nullptr || hand_bias_on(norm, centred->bias)) return gain;
 
     constexpr float kLargestBias = 64;  // a larger one would drown the normalized values beside it
     Weight& bias = graph_.weights[centred->bias];
     Matrix values = bias.to_matrix();
-    for (int i = 0; i < node.width; ++i) {
+    for (int i = 0; i < values.columns; ++i) {
       if (std::abs(values.values[i]) > kLargestBias * std::abs(gain[i])) refuse(node);
       if (values.values[i] != 0) values.values[i] /= gain[i];
     }
     bias = float_weight(bias.name, values);
     changes_[centred->bias].inputs = true;
     return gain;
+  }
+
+  /// Returns false, and changes nothing, unless only linears read the norm.
+  bool hand_bias_on(ValueId norm, WeightId id) {
+    const std::vector<ValueId> readers = graph_.readers(norm);
+    if (!std::ranges::all_of(readers, [&](ValueId reader) { return graph_.nodes[reader].as<Linear>() != nullptr; }))
+      return false;
+    const std::vector<float> shift = graph_.weights[id].to_matrix().values;
+    graph_.weights[id] = float_weight(graph_.weights[id].name, Matrix(1, graph_.hidden_size()));
+    for (const ValueId reader : readers) {
+      Node& node = graph_.nodes[reader];
+      Linear& linear = std::get<Linear>(node.op);
+      if (linear.bias == kNoWeight) {
+        linear.bias = static_cast<WeightId>(graph_.weights.size());
+        graph_.weights.push_back(float_weight(node.name + ".bias", Matrix(1, node.width)));
+      }
+      Matrix bias = graph_.weights[linear.bias].to_matrix();
+      std::vector<float> row(graph_.nodes[norm].width);
+      for (int channel = 0; channel < node.width; ++channel) {
+        graph_.weights[linear.weight].read_row(channel, row);
+        for (auto group = row.begin(); group != row.end(); group += std::ssize(shift))
+          bias.values[channel] += static_cast<float>(std::inner_product(shift.begin(), shift.end(), group, 0.0));
+      }
+      graph_.weights[linear.bias] = float_weight(graph_.weights[linear.bias].name, bias);
+    }
+    return true;
   }
 
   void rotate_reader(const Node& node, const std::vector<float>& gain) {
@@ -148,12 +183,12 @@ void rotate_rows(Matrix& matrix, int size, ThreadPool& pool) {
   pool.for_each(matrix.rows, [&](int row, int /*thread*/) { rotation.apply(matrix.row(row)); });
 }
 
-Matrix changed(Matrix matrix, const Change& change, ThreadPool& pool) {
-  for (int row = 0; row < matrix.rows; ++row) {
-    for (size_t i = 0; i < change.gain.size(); ++i) matrix.row(row)[i] *= change.gain[i];
+/// A row of inputs may be several of the stream's, side by side.
+Matrix changed(Matrix matrix, const Change& change, int stream_width, ThreadPool& pool) {
+  for (size_t first = 0; !change.gain.empty() && first < matrix.values.size(); first += change.gain.size()) {
+    for (size_t i = 0; i < change.gain.size(); ++i) matrix.values[first + i] *= change.gain[i];
   }
-  if (change.inputs || change.inputs_by_head)
-    rotate_rows(matrix, change.inputs ? matrix.columns : change.head_dim, pool);
+  if (change.inputs || change.inputs_by_head) rotate_rows(matrix, change.inputs ? stream_width : change.head_dim, pool);
   if (!change.outputs && !change.outputs_by_head) return matrix;
   matrix = transposed(matrix);
   rotate_rows(matrix, change.outputs ? matrix.columns : change.head_dim, pool);
@@ -195,11 +230,27 @@ void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& 
   Progress progress(reporter, "rotating", std::ssize(plan->changes()));
   for (const auto& [id, change] : plan->changes()) {
     Weight& weight = plan->graph().weights[id];
-    store.replace(weight, changed(weight.to_matrix(), change, pool));
+    store.replace(weight, changed(weight.to_matrix(), change, graph.hidden_size(), pool));
     progress.advance();
   }
   graph = std::move(plan->graph());
   if (const std::optional<ValueId> id = plan->gain_node()) bypass_diagonal(graph, *id, store);
+}
+
+bool can_rotate(const Graph& graph) try {
+  const RotationPlan plan(graph);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+void rotate_embeddings(Graph& tower, const WeightStore& store, ThreadPool& pool) {
+  for (const WeightId id : weights_of(tower.nodes.back().op)) {
+    Weight& weight = tower.weights[id];
+    const bool is_bias = id != tower.head_weight();
+    store.replace(weight,
+                  changed(weight.to_matrix(), {.inputs = is_bias, .outputs = !is_bias}, tower.vocabulary(), pool));
+  }
 }
 
 }  // namespace hexlm

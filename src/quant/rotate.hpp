@@ -12,4 +12,9 @@ namespace hexlm {
 /// matrix. A graph that this would change is left alone, with a note.
 void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& reporter);
 
+bool can_rotate(const Graph& graph);
+
+/// Makes a tower's embeddings fit a text model that has been rotated.
+void rotate_embeddings(Graph& tower, const WeightStore& store, ThreadPool& pool);
+
 }  // namespace hexlm

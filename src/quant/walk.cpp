@@ -7,12 +7,15 @@ namespace hexlm {
 int effective_rows(std::span<const Window> windows) {
   constexpr int kMostRepeats = 8;  // on average; prose of calibration's length has about 5
   std::set<Token> distinct;
+  constexpr int kAlikePatches = 4;  // neighbours say much the same
   int rows = 0;
+  int embedded = 0;
   for (const Window& window : windows) {
     distinct.insert(window.tokens.begin(), window.tokens.end());
     rows += window.rows();
+    embedded += window.inputs.rows;
   }
-  return std::min(rows, kMostRepeats * static_cast<int>(distinct.size()));
+  return std::min(rows, kMostRepeats * static_cast<int>(distinct.size()) + embedded / kAlikePatches);
 }
 
 Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Window& window, ThreadPool& pool,

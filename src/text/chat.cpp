@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "text/utf8.hpp"
 
 namespace hexlm {
 namespace {
@@ -27,6 +28,34 @@ Message read_message(OrderedJson fields) {
 }
 
 }  // namespace
+
+Message message_with_images(const std::string& text, int images) {
+  if (images == 0) return {"user", text};
+  utf8::check(text, "the message");
+  OrderedJson parts(images, {{"type", "image"}});
+  if (!text.empty()) parts.push_back({{"type", "text"}, {"text", text}});
+  return {"user", "", OrderedJson{{"content", parts}}.dump()};
+}
+
+std::vector<std::string> take_image_sources(Message& message) {
+  std::vector<std::string> sources;
+  if (message.extra_json.empty()) return sources;
+  OrderedJson fields = parse_ordered_json(message.extra_json, "a message");
+  if (!fields.contains("content") || !fields["content"].is_array()) return sources;
+  for (OrderedJson& part : fields["content"]) {
+    if (!part.is_object() || part.contains("text")) continue;
+    if (const OrderedJson type = part.value("type", OrderedJson("image")); type != "image" && type != "image_url")
+      throw Error("a part of a message has the type {}, but only text and images are supported", type.dump());
+    std::string& source = sources.emplace_back();
+    for (const char* key : {"image", "image_url", "path", "url"}) {
+      const OrderedJson& value = part[key].is_object() ? part[key]["url"] : part[key];
+      if (value.is_string()) source = value;
+    }
+    part = {{"type", "image"}};
+  }
+  message.extra_json = fields.dump();
+  return sources;
+}
 
 std::vector<Message> parse_messages(std::string_view json, std::string_view source) {
   OrderedJson document = parse_ordered_json(json, source);

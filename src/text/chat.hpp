@@ -25,6 +25,13 @@ struct ChatOptions {
   bool parse_special_in_messages = false;  // whether a typed "<|im_end|>" becomes the control token
 };
 
+/// A user's message that shows some images, and then has the text.
+Message message_with_images(const std::string& text, int images);
+
+/// Gives each part of the content that is an image the one form that all templates know, and returns what each named as
+/// its file or URL; empty where it named nothing. Throws at a part that is neither an image nor text.
+std::vector<std::string> take_image_sources(Message& message);
+
 /// Reads a list of messages, or an object with "messages". Errors begin with `source`.
 std::vector<Message> parse_messages(std::string_view json, std::string_view source);
 

@@ -4,6 +4,7 @@
 
 #include "base/strings.hpp"
 #include "compiler/rules.hpp"
+#include "engine/tiles.hpp"
 #include "verify/emulation.hpp"
 #include "verify/passages.hpp"
 #include "verify/probes.hpp"
@@ -33,8 +34,8 @@ Json findings_in(const TensorMap& entry) { return parse_json(entry.at(kFindings)
 std::string build_fingerprint(const Graph& graph, const Report& report, const CompileOptions& options) {
   TensorMap weights;
   for (const Weight& weight : graph.weights) weights[weight.name] = weight.data;
-  return hash_text(fmt::format("{} {} {} {} {} {}", HEXLM_VERSION, hash_tensors(weights), format_document(graph),
-                               report.qnn_version, options.max_kl, options.quick));
+  return hash_text(fmt::format("{} {} {} {} {} {} {}", HEXLM_VERSION, hash_tensors(weights), format_document(graph),
+                               report.qnn_version, options.max_kl, options.min_cosine, options.quick));
 }
 
 std::vector<Size> sizes_of(const Lowered& lowered, const Plan& plan, const std::vector<BinaryRecord>& binaries) {
@@ -73,8 +74,10 @@ Lowering lowering_for(const Graph& graph, const Soc& soc) {
 }
 
 Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
-             Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter)
+             Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter, Part part)
     : model_(model),
+      graph_(part == Part::Text ? model.graph : model.tower.value().graph),
+      reference_(part == Part::Text ? model.reference : model.tower.value().reference),
       lowering_(std::move(lowering)),
       target_(target),
       options_(options),
@@ -82,21 +85,32 @@ Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& targe
       report_(report),
       pool_(pool),
       reporter_(reporter),
-      plan_(make_plan(model.graph, options.layout)),
-      journal_(draft.claim_journal_folder() / target.soc.name, build_fingerprint(model.graph, report, options),
-               reporter),
-      workarounds_(model.graph) {
-  report.model_layers = model.graph.layers();
-  report.has_experts = model.graph.has_experts();
+      plan_(make_plan(graph_, options.layout)),
+      journal_(draft.claim_journal_folder() / own_file(std::string(target.soc.name)),
+               build_fingerprint(graph_, report, options), reporter),
+      workarounds_(graph_) {
+  report.model_layers = graph_.layers();
+  report.has_experts = graph_.has_experts();
   report.incoherent = model.provenance.incoherent;
 }
 
 void Build::verify() {
+  try {
+    check_and_compile();
+  } catch (const FaultFound& found) {
+    Fault fault = found.fault();
+    fault.in_tower = graph_.is_tower();
+    throw FaultFound(fault);
+  }
+}
+
+void Build::check_and_compile() {
   lower();
-  if (model_.reference)
-    check_weights(model_.graph, *model_.reference, model_.provenance.recipe, report_.weights, pool_, reporter_);
+  if (reference_)
+    check_weights(graph_, passage_of(*reference_, images()), *reference_, model_.provenance.recipe, report_.weights,
+                  pool_, reporter_);
   if (options_.estimates) {
-    tuner_.emplace(model_.graph, target_, &journal_, reporter_).choose_shapes(plan_, options_.layout);
+    tuner_.emplace(graph_, target_, &journal_, reporter_).choose_shapes(plan_, options_.layout);
     lower();
   }
   for (bool is_done = false; !is_done;) {
@@ -121,22 +135,37 @@ void Build::lower() {
   report_.sizes = sizes_of(lowered_, plan_, {});
 }
 
+Script Build::probe_feeds() const {
+  if (images() != nullptr) return tile_script(graph_, *images(), program(), test_picture());
+  return probe_script(model_.codec, program());
+}
+
+Samples Build::run_emulator() {
+  const std::string& recipe = model_.provenance.recipe;
+  if (images() != nullptr)
+    return TowerEmulation{graph_, *images(), reference_, recipe, lowered_, probe_feeds(), pool_, reporter_}.run(
+        report_);
+  const int length = options_.quick ? program().length_for(1) : program().context;
+  Script pictures;
+  if (model_.tower) pictures = {picture_feed(graph_, model_.codec, vision_on_cpu(*model_.tower, pool_), reporter_)};
+  return Emulation{graph_, model_.codec, reference_, recipe, lowered_, length, pool_, reporter_, pictures}.run(report_);
+}
+
 void Build::emulate() {
   report_.ops.clear();
   if (!journal_.has(entry("emulator"))) {
-    const int length = options_.quick ? program().length_for(1) : program().context;
-    TensorMap samples = Emulation{model_.graph, model_.codec, model_.reference, model_.provenance.recipe, lowered_,
-                                  length,       pool_,        reporter_}
-                            .run(report_);
+    TensorMap samples = run_emulator();
     samples[kFindings] = findings_tensor({{"float", report_.with_float.value_or(Agreement())},
-                                          {"cpu", *report_.kl_from_cpu},
+                                          {"cosine", report_.cosine.value_or(0)},
+                                          {"cpu", graph_.is_tower() ? *report_.cosine_with_cpu : *report_.kl_from_cpu},
                                           {"ops", report_.ops},
                                           {"answers", report_.answers}});
     journal_.write(entry("emulator"), std::move(samples));
   }
   const Json findings = findings_in(journal_.read(entry("emulator")));
-  if (model_.reference) report_.with_float = findings.at("float").get<Agreement>();
-  report_.kl_from_cpu = findings.at("cpu").get<double>();
+  if (reference_ && graph_.is_tower()) report_.cosine = findings.at("cosine").get<double>();
+  if (reference_ && !graph_.is_tower()) report_.with_float = findings.at("float").get<Agreement>();
+  (graph_.is_tower() ? report_.cosine_with_cpu : report_.kl_from_cpu) = findings.at("cpu").get<double>();
   findings.at("ops").get_to(report_.ops);
   findings.at("answers").get_to(report_.answers);
 }
@@ -144,11 +173,11 @@ void Build::emulate() {
 void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, const std::string& name) {
   const int context = static_cast<int>(tapes.size());
   if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", context + 1, program().binaries));
-  for (int layer = -1; layer <= model_.graph.layers(); ++layer) model_.graph.page_out(layer);
-  qnn::IsolatedContext compiled(target_, graphs_in(lowered_.graphs, context), model_.graph.weights, plan_.share_weights,
+  for (int layer = -1; layer <= graph_.layers(); ++layer) graph_.page_out(layer);
+  qnn::IsolatedContext compiled(target_, graphs_in(lowered_.graphs, context), graph_.weights, plan_.share_weights,
                                 reporter_);
   const Bytes tape = simulation.check_next(tapes, compiled, report_.layers);
-  const fs::path file = draft_.file(binary_file(report_.soc, context));
+  const fs::path file = draft_.file(own_file(binary_file(report_.soc, context)));
   try {
     compiled.save(file, reporter_);
   } catch (const Error& error) {
@@ -164,11 +193,16 @@ void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& t
 }
 
 void Build::compile_and_simulate() {
-  Script script = probe_script(model_.codec, program());
-  if (options_.quick) script.resize(Probes::kQuickFeeds);
-  const Simulation simulation{
-      model_.graph,   lowered_,  script, journal_.read(entry("emulator")), longest_graphs(plan_.layout, program()),
-      options_.quick, isolator()};
+  Script script = probe_feeds();
+  if (options_.quick) script.resize(Probes::quick_feeds(graph_.is_tower()));
+  // A tower has no cache, so its probes are as real as any sample.
+  const Simulation simulation{graph_,
+                              lowered_,
+                              script,
+                              journal_.read(entry("emulator")),
+                              graph_.is_tower() ? std::set<std::string>() : longest_graphs(plan_.layout, program()),
+                              options_.quick,
+                              isolator()};
   report_.layers.clear();
   report_.binaries.clear();
   costs_.clear();
@@ -183,13 +217,14 @@ void Build::compile_and_simulate() {
     findings.at("errors").get_to(report_.layers);
     costs_.merge(findings.at("costs").get<Costs>());
 
-    const std::string file = binary_file(report_.soc, context);
+    const std::string file = own_file(binary_file(report_.soc, context));
     const Bytes& binary = saved.at("binary").data;
     if (was_made) write_file(draft_.file(file), binary.text());
     report_.binaries.push_back({file, binary.size(), hash_bytes(binary.span())});
     binary.page_out();
   }
   probes_ = simulation.answers(tapes);
+  if (graph_.is_tower()) probes_.picture = test_picture();
 }
 
 void Build::work_around(const qnn::GraphFailure& failure) {
@@ -206,9 +241,8 @@ void Build::execute_binaries() {
     return std::make_shared<qnn::IsolatedContext>(target_, draft_.file(report_.binaries[context].file), reporter_);
   };
   try {
-    replay_probes(probes_, model_.graph, program(),
-                  run_by_shard(probes_.logits.script, model_.graph, program(), load, reporter_), reporter_,
-                  ProbeLimits::exact());
+    replay_probes(probes_, graph_, program(), run_by_shard(probes_.logits.script, graph_, program(), load, reporter_),
+                  reporter_, ProbeLimits::exact());
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     const auto* found = dynamic_cast<const FaultFound*>(&error);
@@ -223,14 +257,15 @@ void Build::execute_binaries() {
 
 void Build::note_what_is_left_out() {
   std::vector<std::string>& lines = report_.left_out;
-  if (!model_.reference) lines.emplace_back("The weights came quantized, so there is no float model to compare with.");
+  if (!reference_) lines.emplace_back("The weights came quantized, so there is no float model to compare with.");
   if (!options_.quick) return;
   std::vector<std::string> idle;
   for (const StaticGraph& graph : lowered_.graphs) {
     if (std::ranges::count(report_.layers, graph.name, &LayerError::graph) == 0) idle.push_back(graph.name);
   }
-  lines.emplace_back("--quick: the simulator ran no graph on a full KV cache, and the probes fill none.");
-  if (program().length_for(1) < program().context) {
+  if (!graph_.is_tower())
+    lines.emplace_back("--quick: the simulator ran no graph on a full KV cache, and the probes fill none.");
+  if (!graph_.is_tower() && program().length_for(1) < program().context) {
     lines.push_back(fmt::format("--quick: the emulator went through {} tokens of the context, and not {}.",
                                 program().length_for(1), program().context));
   }
@@ -238,7 +273,7 @@ void Build::note_what_is_left_out() {
 }
 
 void Build::estimate() {
-  report_.estimate = sum_costs(model_.graph, plan_.layout, program(), costs_);
+  report_.estimate = sum_costs(graph_, plan_.layout, program(), costs_);
   try {
     if (tuner_) report_.estimate = tuner_->estimate(plan_, lowered_, costs_);
   } catch (const qnn::GraphFailure& failure) {
@@ -248,11 +283,10 @@ void Build::estimate() {
 }
 
 void Build::write() const {
-  const auto path_of = [&](const char* name) { return draft_.file(build_file(report_.soc, name)); };
+  const auto path_of = [&](const char* name) { return draft_.file(own_file(build_file(report_.soc, name))); };
   write_file(path_of(kProgramFile), format_document(description()));
   write_file(path_of(kStaticGraphsFile), format_document(lowered_.graphs));
   probes_.write(path_of(kProbesFile));
-  write_report(report_, path_of(kProgramFile).parent_path());
 }
 
 }  // namespace hexlm

@@ -13,12 +13,13 @@ using Lowering = std::function<Lowered(const Plan& plan)>;
 /// `lower`, and then the rules.
 Lowering lowering_for(const Graph& graph, const Soc& soc);
 
-/// One SoC's build, step by step. The long steps keep their results in a journal, from which a killed run goes on.
+/// One SoC's build of one part of a model, step by step. The long steps keep their results in a journal, from which a
+/// killed run goes on.
 class Build {
  public:
   /// It fills in the report as it goes.
   Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
-        Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter);
+        Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter, Part part = Part::Text);
 
   /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
   void verify();
@@ -29,11 +30,18 @@ class Build {
  private:
   const Program& program() const { return lowered_.program; }
   NpuBuild description() const { return {report_.qnn_version, plan_.share_weights, program()}; }
-  Isolator isolator() const { return {target_, model_.graph.weights, pool_, reporter_}; }
+  Isolator isolator() const { return {target_, graph_.weights, pool_, reporter_}; }
 
   /// In the journal, for the graphs as they are now.
   std::string entry(const std::string& step) const { return step + "-" + lowered_hash_; }
 
+  /// Null for the text model.
+  const ImageSettings* images() const { return graph_.is_tower() ? &model_.tower->images : nullptr; }
+  std::string own_file(const std::string& name) const { return part_file(part_of(graph_), name); }
+
+  void check_and_compile();
+  Script probe_feeds() const;
+  Samples run_emulator();
   void lower();
   void emulate();
 
@@ -46,6 +54,8 @@ class Build {
   void note_what_is_left_out();
 
   const Quantized& model_;
+  const Graph& graph_;  // these two of the part
+  const std::optional<Reference>& reference_;
   Lowering lowering_;
   qnn::Target target_;
   const CompileOptions& options_;

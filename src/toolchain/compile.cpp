@@ -1,6 +1,7 @@
 #include "toolchain/compile.hpp"
 
 #include "base/error.hpp"
+#include "compiler/limits.hpp"
 #include "compiler/rules.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
@@ -24,10 +25,36 @@ qnn::Target find_compiler(const CompileOptions& options) {
       .with_hint("`hexlm quantize` works here; compile its package on such a machine.");
 }
 
-Forecast plan_for(Graph outline, const CompileOptions& options, double int8_budget) {
+Forecast plan_part(Graph outline, const CompileOptions& options, double int8_budget) {
   check_ops(outline, find_soc(options.soc));
   Plan plan = make_plan(outline, layout_for_soc(options), int8_budget);
   return {std::move(outline), std::move(plan)};
+}
+
+Forecast plan_for(Graph text, std::optional<Graph> tower, const CompileOptions& options, double int8_budget) {
+  if (!tower && !options.layout.patches.empty())
+    throw Error("--patches goes only with a model that has a vision tower").with_kind(ErrorKind::Usage);
+  Forecast whole = plan_part(std::move(text), options, int8_budget);
+  if (!tower) return whole;
+  try {
+    whole.vision = std::make_unique<Forecast>(plan_part(std::move(*tower), options, int8_budget));
+  } catch (const Error& error) {
+    throw error.within("the vision tower");
+  }
+  for (const std::string& note : whole.vision->plan.notes) whole.plan.notes.push_back("in the vision tower, " + note);
+  if (const int both = whole.plan.loader_megabytes + whole.vision->plan.loader_megabytes; both > kMaxLoaderMegabytes) {
+    throw Error(
+        "for the graphs of the text model and the vision tower, the phone's loader sets aside {} MiB, but it has only "
+        "{}",
+        both, kMaxLoaderMegabytes)
+        .with_hint("ask for fewer graphs with --patches, --shorter-contexts and --draft.");
+  }
+  return whole;
+}
+
+Forecast plan_for(const Package& package, WeightsWanted wanted, const CompileOptions& options) {
+  return plan_for(package.graph(wanted),
+                  package.has_vision() ? std::optional(package.vision().graph(wanted)) : std::nullopt, options, 0);
 }
 
 /// A package's contents, which are copied into the draft if that is for another folder.
@@ -38,7 +65,10 @@ Quantized take_package(const Package& package, const Draft& draft, Reporter& rep
     for (const auto& entry : package.manifest().files)
       fs::copy_file(package.folder() / entry.first, draft.file(entry.first));
   }
-  return {package.graph(), package.codec(), package.reference(), package.manifest().source};
+  Quantized model = {package.graph(), package.codec(), package.reference(), package.manifest().source};
+  if (package.has_vision())
+    model.tower = {package.vision().graph(), package.image_settings(), package.vision().reference()};
+  return model;
 }
 
 }  // namespace
@@ -56,20 +86,28 @@ std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptio
 
 Forecast forecast(const Config& config, const CompileOptions& options) {
   const Recipe recipe = Recipe::named(options.quantize.recipe);
-  Graph graph = describe_model(config).graph;
-  const std::vector<WeightFormat> formats = recipe.formats(graph);
-  for (size_t id = 0; id < formats.size(); ++id) graph.weights[id].format = formats[id];
-  return plan_for(std::move(graph), options, options.quantize.method == Method::Nearest ? 0 : recipe.budget);
+  Graph text = describe_model(config).graph;
+  std::optional<Graph> tower;
+  if (auto described = describe_tower(config)) tower = std::move(described->blueprint.graph);
+  recipe.check_patterns(text, tower ? &*tower : nullptr);
+  const auto set_formats = [&](Graph& graph) {
+    const std::vector<WeightFormat> formats = recipe.formats(graph);
+    for (size_t id = 0; id < formats.size(); ++id) graph.weights[id].format = formats[id];
+  };
+  set_formats(text);
+  if (tower) set_formats(*tower);
+  return plan_for(std::move(text), std::move(tower), options,
+                  options.quantize.method == Method::Nearest ? 0 : recipe.budget);
 }
 
 Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter) {
-  Forecast result =
-      plan_for(package.graph(options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly), options, 0);
-  if (!options.estimates) return result;
-  Tuner tuner(result.outline, find_compiler(options), nullptr, reporter);
-  tuner.choose_shapes(result.plan, options.layout);
-  result.estimate = tuner.estimate(result.plan, lower(result.outline, result.plan), {});
-  return result;
+  Forecast whole = plan_for(package, options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly, options);
+  for (Forecast* part = &whole; options.estimates && part != nullptr; part = part->vision.get()) {
+    Tuner tuner(part->outline, find_compiler(options), nullptr, reporter);
+    tuner.choose_shapes(part->plan, options.layout);
+    part->estimate = tuner.estimate(part->plan, lower(part->outline, part->plan), {});
+  }
+  return whole;
 }
 
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter) {
@@ -89,7 +127,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
                 .soc = std::string(soc.name),
                 .qnn_version = qnn::installed_version(target, reporter),
                 .max_kl = options.max_kl};
-  const Plan plan = package != nullptr ? plan_for(package->graph(WeightsWanted::EmbeddingsOnly), options, 0).plan
+  const Plan plan = package != nullptr ? plan_for(*package, WeightsWanted::EmbeddingsOnly, options).plan
                                        : forecast(source.checkpoint().config(), options).plan;
   for (const std::string& note : plan.notes) reporter.note(note);
 
@@ -97,10 +135,20 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     const Quantized model = package != nullptr ? take_package(*package, draft, reporter)
                                                : quantize(source, options.quantize, draft, pool, reporter);
     fs::remove_all(draft.folder() / build_file(soc.name, ""));
-    Build build(model, lowering_for(model.graph, soc), target, options, draft, report, pool, reporter);
-    build.verify();
-    build.estimate();
-    build.write();
+    const auto make = [&](const Graph& graph, Report& findings) {
+      if (model.tower) reporter.note(graph.is_tower() ? "building the vision tower" : "building the text model");
+      Build build(model, lowering_for(graph, soc), target, options, draft, findings, pool, reporter, part_of(graph));
+      build.verify();
+      build.estimate();
+      build.write();
+    };
+    if (model.tower) {
+      report.vision = std::make_shared<Report>(
+          Report{.soc = report.soc, .qnn_version = report.qnn_version, .min_cosine = options.min_cosine});
+      make(model.tower->graph, *report.vision);
+    }
+    make(model.graph, report);
+    write_report(report, draft.folder() / build_file(soc.name, ""));
     draft.commit(model.provenance, reporter);
     remove_report(failure_folder(draft.destination(), soc.name));
   } catch (const FaultFound& found) {

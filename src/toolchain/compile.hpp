@@ -13,6 +13,7 @@ struct CompileOptions {
   QuantizeOptions quantize;
   LayoutOptions layout;
   double max_kl = 0.35;
+  double min_cosine = 0.98;     // of a tower's embeddings with the float tower's
   bool estimates = true;        // tries layouts and estimates cycles, which takes more compilations
   bool quick = false;           // verifies only the graphs of the shortest context
   double patience_seconds = 0;  // see qnn::Target
@@ -23,6 +24,7 @@ struct Forecast {
   Graph outline;  // the graph, maybe without data
   Plan plan;
   std::optional<Estimate> estimate;
+  std::unique_ptr<Forecast> vision;  // of the tower, if there is one
 };
 
 /// From a model's config alone.

@@ -14,7 +14,8 @@ std::optional<int> compiled_context(const Source& source, const LoadOptions& opt
   return package->build(choose_soc(*package, options), package->graph(WeightsWanted::EmbeddingsOnly)).program.context;
 }
 
-std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter) {
+std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter,
+                                  Part part) {
   const BackendChoice backend = options.load.backend;
   const bool needs_build = backend == BackendChoice::Emulator || options.load.needs_qnn();
   if (!options.load.soc.empty() && !needs_build) {
@@ -26,16 +27,16 @@ std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, Th
                   package->folder().string())
           .with_kind(ErrorKind::Usage);
     }
-    if (backend == BackendChoice::Emulator && package->socs().empty() && options.load.soc.empty()) {
-      return make_emulator_model(package->graph(), {}, pool);
-    }
-    return load_package(*package, options.load, pool, reporter);
+    const Package own = part == Part::Vision ? package->vision() : *package;
+    if (backend == BackendChoice::Emulator && own.socs().empty() && options.load.soc.empty())
+      return make_emulator_model(own.graph(), {}, pool);
+    return load_package(own, options.load, pool, reporter);
   }
   if (needs_build) {
     throw Error("only a package has the calibrated ranges that this backend needs, but {} is none", source.name())
         .with_hint("hexlm compile {} --soc SOC -o PKG", source.name());
   }
-  Graph graph = import_model(source.checkpoint(), reporter);
+  Graph graph = (part == Part::Vision ? import_tower : import_model)(source.checkpoint(), reporter);
   CpuOptions cpu = options.load.cpu;
   if (options.weights == WeightsChoice::Float) {
     cpu.float_activations = true;
@@ -44,6 +45,14 @@ std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, Th
     round_to_nearest(graph, recipe.formats(graph), pool, reporter);
   }
   return make_cpu_model(std::move(graph), pool, cpu);
+}
+
+std::unique_ptr<Vision> open_vision(Source& source, const OpenOptions& options, const Model& text, ThreadPool& pool) {
+  const OpenOptions own = {options.weights, tower_options(options.load, text)};
+  return std::make_unique<Vision>(
+      source.require_vision(),
+      [&source, &pool, own](Reporter& reporter) { return open_model(source, own, pool, reporter, Part::Vision); },
+      pool);
 }
 
 }  // namespace hexlm

@@ -2,9 +2,13 @@
 
 #include "base/strings.hpp"
 #include "cpu/cpu.hpp"
+#include "engine/tiles.hpp"
 #include "graph/print.hpp"
 #include "models/import.hpp"
+#include "package/documents.hpp"
 #include "quant/narrow.hpp"
+#include "quant/pictures.hpp"
+#include "quant/rotate.hpp"
 #include "verify/coherence.hpp"
 #include "verify/emulation.hpp"
 #include "verify/passages.hpp"
@@ -12,42 +16,22 @@
 namespace hexlm {
 namespace {
 
-/// Of all that the result depends on.
-std::string fingerprint(const Graph& graph, const QuantizeJob& job) {
+/// Of all that the result depends on. `earlier` is that of a part whose outputs this one is calibrated on.
+std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_view earlier = "") {
   TensorMap inputs;
   for (const Weight& weight : graph.weights) inputs[weight.name] = weight.data;
+  std::string windows;
   for (const auto* group : {&job.windows, &job.openings}) {
     for (const Window& window : *group)
-      inputs[std::to_string(inputs.size())] = Tensor::copy_of(DType::I32, {window.rows()}, window.tokens);
+      windows += hash_bytes(std::as_bytes(std::span(window.tokens))) +
+                 hash_bytes(std::as_bytes(std::span(window.inputs.values)));
   }
-  return hash_text(fmt::format("{} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
-                               job.recipe.name, static_cast<int>(job.method)));
+  return hash_text(fmt::format("{} {} {} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
+                               windows, job.recipe.name, static_cast<int>(job.method), earlier));
 }
 
 bool is_all_float(const Graph& graph) {
   return std::ranges::count(graph.weights, WeightFormat::Float, &Weight::format) == std::ssize(graph.weights);
-}
-
-/// Refuses whatever it can before the long work. Its windows are empty if the model is to write its own.
-QuantizeJob describe_job(const Graph& graph, const TextCodec& codec, const Recipe& recipe,
-                         const QuantizeOptions& options, const std::string& name, Reporter& reporter) {
-  recipe.formats(graph);
-  const Method method = options.method.value_or(is_all_float(graph) ? Method::Gptq : Method::Nearest);
-  if (method == Method::Gptq && !is_all_float(graph)) {
-    throw Error("{} has weights that are already quantized, so --method gptq cannot apply", name)
-        .with_kind(ErrorKind::Usage);
-  }
-  const CalibrationSize size = calibration_size(graph, recipe, method);
-  QuantizeJob job = {.recipe = recipe, .method = method, .openings = opening_windows(codec, size.rows)};
-  if (!options.calibration.empty()) job.windows = read_calibration(options.calibration, codec, size, reporter);
-  return job;
-}
-
-void write_missing_text(const Graph& graph, const TextCodec& codec, QuantizeJob& job, const Journal& journal,
-                        ThreadPool& pool, Reporter& reporter) {
-  if (!job.windows.empty()) return;
-  job.windows =
-      sample_calibration(graph, codec, calibration_size(graph, job.recipe, job.method), journal, pool, reporter);
 }
 
 Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool& pool, Reporter& reporter) {
@@ -56,63 +40,174 @@ Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool&
           answer_samples(*model, codec, reporter)};
 }
 
+Reference record_embeddings(const QuantizedTower& tower, ThreadPool& pool, Reporter& reporter) {
+  Reference reference{.picture = test_picture()};
+  reference.embeddings = run_tower(*make_cpu_model(tower.graph, pool, {.float_activations = true, .pages_out = true}),
+                                   {feed_of_tile(tower.graph, passage_of(reference, &tower.images), pool)}, reporter);
+  return reference;
+}
+
+/// Takes a checkpoint's parts through the passes: first the tower, since the text model is calibrated on its outputs.
+class Quantizer {
+ public:
+  /// Refuses whatever it can before the long work.
+  Quantizer(Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter)
+      : pool_(pool), reporter_(reporter), job_{Recipe::named(options.recipe)}, model_(read_parts(source, reporter)) {
+    job_.recipe.check_patterns(model_.graph, model_.tower ? &model_.tower->graph : nullptr);
+    const bool is_float = is_all_float(model_.graph) && (!model_.tower || is_all_float(model_.tower->graph));
+    job_.method = options.method.value_or(is_float ? Method::Gptq : Method::Nearest);
+    if (job_.method == Method::Gptq && !is_float) {
+      throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
+          .with_kind(ErrorKind::Usage);
+    }
+    if (!model_.tower && !options.pictures.empty()) {
+      throw Error("{} is a folder, as for pictures, but {} has no vision tower", options.pictures.string(),
+                  source.name())
+          .with_kind(ErrorKind::Usage);
+    }
+    job_.openings = opening_windows(model_.codec, text_size().rows);
+    if (!options.calibration.empty())
+      job_.windows = read_calibration(options.calibration, model_.codec, text_size(), reporter);
+
+    Provenance& provenance = model_.provenance = source.provenance();
+    provenance.recipe = is_float ? job_.recipe.name : "as imported; the rest " + job_.recipe.name;
+    provenance.method = job_.method == Method::Gptq ? "gptq" : "nearest";
+    provenance.calibration = job_.windows.empty() ? "the model's own text" : options.calibration.filename().string();
+    if (!model_.tower) return;
+    pictures_ = choose_pictures(options.pictures, reporter);
+    provenance.calibration += options.pictures.empty()
+                                  ? "; painted pictures"
+                                  : "; the pictures in " + fs::canonical(options.pictures).filename().string();
+  }
+
+  Quantized& model() { return model_; }
+
+  /// Both run the passes up to `last`. The tower `records` its float outputs here, once they fit the text model's
+  /// basis.
+  void quantize_tower(Pass last, const fs::path& journals, const WeightStore& store, bool records) {
+    auto& [graph, images, reference] = model_.tower.value();
+    const QuantizeJob job = {job_.recipe, job_.method, tile_windows(pictures_.own, images),
+                             tile_windows(pictures_.others, images)};
+    tower_fingerprint_ = fingerprint(graph, job);
+    const Journal journal(journals / part_file(Part::Vision, "weights"), tower_fingerprint_, reporter_);
+    if (job.method == Method::Gptq && can_rotate(model_.graph)) rotate_embeddings(graph, store, pool_);
+    if (records && is_all_float(graph)) reference = record_embeddings(*model_.tower, pool_, reporter_);
+    graph = quantize_graph(graph, job, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
+    finish(graph, reference, &images, job, last, journal, store);
+  }
+
+  void quantize_text(Pass last, const fs::path& journals, const WeightStore& store) {
+    Graph& graph = model_.graph;
+    const Journal journal(journals / "weights", fingerprint(graph, job_, tower_fingerprint_), reporter_);
+    if (job_.windows.empty() && last > Pass::Rotate)
+      job_.windows = sample_calibration(graph, model_.codec, text_size(), journal, pool_, reporter_);
+    graph = quantize_graph(graph, job_, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
+    if (model_.tower && last > Pass::Rotate) add_questions();
+    finish(graph, model_.reference, nullptr, job_, last, journal, store);
+  }
+
+ private:
+  static Quantized read_parts(Source& source, Reporter& reporter) {
+    const Checkpoint checkpoint = source.checkpoint();
+    Quantized model{import_model(checkpoint, reporter), source.codec()};
+    if (const auto images = source.image_settings()) model.tower = {import_tower(checkpoint, reporter), *images};
+    return model;
+  }
+
+  CalibrationSize text_size() const { return calibration_size(model_.graph, job_.recipe, job_.method); }
+
+  void add_questions() {
+    const Vision vision = vision_on_cpu(*model_.tower, pool_);
+    const std::vector<Window> own = question_windows(pictures_.own, vision, model_.graph, model_.codec, reporter_);
+    job_.windows.insert(job_.windows.end(), own.begin(), own.end());
+    job_.openings.insert(job_.openings.end(), own.begin(), own.end());
+    std::ranges::move(question_windows(pictures_.others, vision, model_.graph, model_.codec, reporter_),
+                      std::back_inserter(job_.openings));
+  }
+
+  /// The passes behind the rotation.
+  void finish(Graph& graph, std::optional<Reference>& reference, const ImageSettings* images, const QuantizeJob& job,
+              Pass last, const Journal& journal, const WeightStore& store) {
+    const Graph unrounded =
+        quantize_graph(graph, job, store, journal, pool_, reporter_, Pass::Balance, std::min(last, Pass::Balance));
+    graph = quantize_graph(unrounded, job, store, journal, pool_, reporter_, Pass::Round, last);
+    if (reference) sketch_float_ops(graph, unrounded, passage_of(*reference, images), *reference, pool_, reporter_);
+  }
+
+  ThreadPool& pool_;
+  Reporter& reporter_;
+  QuantizeJob job_;  // of the text model; without windows until it has written its own
+  Quantized model_;
+  CalibrationPictures pictures_;
+  std::string tower_fingerprint_;
+};
+
+void write_part(const Graph& graph, const std::optional<Reference>& reference, const Recipe& recipe, const Draft& draft,
+                Reporter& reporter) {
+  if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {
+    reporter.note("these keep 16-bit activations:\n" + join(summarize_nodes(graph, wide), "\n"));
+  } else if (recipe.activation_kl > 0) {
+    reporter.note(
+        fmt::format("all activations {}keep 16 bits: no linear has int8 weights and stays within activation_kl",
+                    graph.is_tower() ? "of the vision tower " : ""));
+  }
+  if (reference) reference->write(draft.file(part_file(part_of(graph), kReferenceFile)));
+  write_graph(graph, draft.folder());
+}
+
 }  // namespace
 
-Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter) {
-  const Recipe recipe = Recipe::named(options.recipe);
-  Quantized result{import_model(source.checkpoint(), reporter), source.codec()};
-  auto& [graph, codec, reference, provenance] = result;
-  QuantizeJob job = describe_job(graph, codec, recipe, options, source.name(), reporter);
-  const bool is_float = is_all_float(graph);
-  provenance = source.provenance();
-  provenance.recipe = is_float ? recipe.name : "as imported; the rest " + recipe.name;
-  provenance.method = job.method == Method::Gptq ? "gptq" : "nearest";
-  provenance.calibration = job.windows.empty() ? "the model's own text" : options.calibration.filename().string();
+Vision vision_on_cpu(const QuantizedTower& tower, ThreadPool& pool) {
+  return {tower.images, [&](Reporter& /*reporter*/) { return make_cpu_model(tower.graph, pool); }, pool};
+}
 
+Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter) {
+  Quantizer quantizer(source, options, pool, reporter);
+  auto& [graph, codec, reference, provenance, tower] = quantizer.model();
   const std::optional<Fault> incoherence = find_incoherence(graph, codec, !options.allow_incoherent, pool, reporter);
   if (incoherence && !options.allow_incoherent) throw FaultFound(*incoherence);
   provenance.incoherent = incoherence.has_value();
-  if (is_float) {
+  if (is_all_float(graph)) {
     reference = record_answers(graph, codec, pool, reporter);
   } else {
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
   }
 
-  const Journal journal(draft.claim_journal_folder() / "weights", fingerprint(graph, job), reporter);
+  const Recipe recipe = Recipe::named(options.recipe);
+  const fs::path journals = draft.claim_journal_folder();
   const WeightStore store(draft.folder());
-  write_missing_text(graph, codec, job, journal, pool, reporter);
-  const Graph unrounded = quantize_graph(graph, job, store, journal, pool, reporter, Pass::Rotate, Pass::Balance);
-  graph = quantize_graph(unrounded, job, store, journal, pool, reporter, Pass::Round, Pass::Narrow);
-  if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {
-    reporter.note("these keep 16-bit activations:\n" + join(summarize_nodes(graph, wide), "\n"));
-  } else if (recipe.activation_kl > 0) {
-    reporter.note("all activations keep 16 bits: no linear has int8 weights and stays within activation_kl");
+  if (tower) {
+    reporter.note("quantizing the vision tower");
+    quantizer.quantize_tower(Pass::Narrow, journals, store, /*records=*/true);
+    write_part(tower->graph, tower->reference, recipe, draft, reporter);
+    write_file(draft.file(part_file(Part::Vision, kImageSettingsFile)), format_document(tower->images));
+    reporter.note("quantizing the text model");
   }
-
-  if (reference) {
-    sketch_float_ops(graph, unrounded, *reference, pool, reporter);
-    reference->write(draft.file(kReferenceFile));
-  }
-  write_graph(graph, draft.folder());
+  quantizer.quantize_text(Pass::Narrow, journals, store);
+  write_part(graph, reference, recipe, draft, reporter);
   codec.save(draft.folder());
-  return result;
+  return std::move(quantizer.model());
 }
 
-Graph graph_after(Pass pass, Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter) {
+Graph graph_after(Pass pass, Part part, Source& source, const QuantizeOptions& options, ThreadPool& pool,
+                  Reporter& reporter) {
+  if (part == Part::Vision) source.require_vision();
   if (const Package* package = source.package()) {
-    if (pass >= Pass::Narrow) return package->graph();
+    if (pass >= Pass::Narrow) return (part == Part::Vision ? package->vision() : *package).graph();
     throw Error("{} is a package, which has been through all passes up to narrow", source.name())
         .with_hint("name its checkpoint instead: {}", package->manifest().source.model)
         .with_kind(ErrorKind::Usage);
   }
-  Graph graph = import_model(source.checkpoint(), reporter);
-  if (pass == Pass::Import) return graph;
-  const TextCodec codec = source.codec();
-  QuantizeJob job = describe_job(graph, codec, Recipe::named(options.recipe), options, source.name(), reporter);
+  if (pass == Pass::Import) return (part == Part::Vision ? import_tower : import_model)(source.checkpoint(), reporter);
+  Quantizer quantizer(source, options, pool, reporter);
+  const Quantized& model = quantizer.model();
   const TemporaryFolder folder;  // its files stay mapped when it goes
-  const Journal journal(folder.path() / "journal", fingerprint(graph, job), reporter);
-  if (pass > Pass::Rotate) write_missing_text(graph, codec, job, journal, pool, reporter);
-  return quantize_graph(std::move(graph), job, WeightStore(folder.path()), journal, pool, reporter, Pass::Rotate, pass);
+  const WeightStore store(folder.path());
+  if (model.tower)
+    quantizer.quantize_tower(part == Part::Vision ? pass : Pass::Narrow, folder.path(), store, /*records=*/false);
+  if (part == Part::Vision) return model.tower->graph;
+  quantizer.quantize_text(pass, folder.path(), store);
+  return model.graph;
 }
 
 }  // namespace hexlm

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "formats/lora.hpp"
 #include "formats/mllm.hpp"
+#include "models/families.hpp"
 
 namespace hexlm {
 namespace {
@@ -151,6 +152,26 @@ TextCodec Source::codec() {
   TextCodec codec = TextCodec::load(own);
   codec.add_stop_tokens(inherited.stop_tokens());
   return codec;
+}
+
+Config Source::processor_config() {
+  if (!is_mllm_)
+    return is_adapter(folder(HubFiles::Config)) ? base().processor_config()
+                                                : find_processor_config(folder(HubFiles::Text));
+  if (!options_.like.empty()) return Source({.model = options_.like}, reporter_).processor_config();
+  return find_processor_config(fs::absolute(companion(options_.config, "config.json", "-c")).parent_path());
+}
+
+std::optional<ImageSettings> Source::image_settings() {
+  if (package_) return package_->has_vision() ? std::optional(package_->image_settings()) : std::nullopt;
+  const std::optional<TowerBlueprint> tower = describe_tower(config());
+  return tower ? std::optional(tower->images.read(processor_config())) : std::nullopt;
+}
+
+ImageSettings Source::require_vision() {
+  if (const auto settings = image_settings()) return *settings;
+  throw Error("{} has no vision tower, so it cannot take images", options_.model)
+      .with_hint("take a vision-language model, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
 }
 
 void Source::require_template(const TextCodec& codec) const {

@@ -36,6 +36,10 @@ class Source {
 
   TextCodec codec();
 
+  /// Nothing unless it is a vision-language model. No weights are downloaded for it.
+  std::optional<ImageSettings> image_settings();
+  /// The same, but it throws.
+  ImageSettings require_vision();
   /// Throws, with the way to lend it one, if the codec has no chat template.
   void require_template(const TextCodec& codec) const;
 
@@ -50,6 +54,7 @@ class Source {
   Source base();
   fs::path companion(const std::string& given, const char* name, std::string_view option);
   Checkpoint open_mllm_file();
+  Config processor_config();
 
   SourceOptions options_;
   Reporter& reporter_;

@@ -2,10 +2,12 @@
 
 #include "cpu/cpu.hpp"
 #include "engine/generate.hpp"
+#include "engine/tiles.hpp"
 #include "npu/emulator.hpp"
 #include "npu/runner.hpp"
 #include "verify/lowering_check.hpp"
 #include "verify/passages.hpp"
+#include "verify/score.hpp"
 
 namespace hexlm {
 namespace {
@@ -68,7 +70,8 @@ Samples Emulation::run(Report& report) const {
     throw FaultFound(2 * of_weights > report.with_float->kl ? blame_weights(report.weights, recipe, evidence)
                                                             : blame_ranges(report.ops, recipe, evidence));
   }
-  const Script script = context_script(codec, lowered.program, length);
+  Script script = context_script(codec, lowered.program, length);
+  script.insert(script.begin(), pictures.begin(), pictures.end());
   const Agreement with_cpu = Recording::make(*cpu, script, reporter).compare(*emulator, reporter);
   report.kl_from_cpu = with_cpu.kl;
   const auto require = [&](const char* what, double kl, double limit) {
@@ -80,6 +83,41 @@ Samples Emulation::run(Report& report) const {
   };
   require("", with_cpu.kl, report.max_kl_from_cpu());
   require("median ", with_cpu.median_kl, report.max_kl * Report::kRangesShare);
+  return sampler->take();
+}
+
+Samples TowerEmulation::run(Report& report) const {
+  OpLedger ledger(report.ops, recipe);
+  const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
+  const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
+  const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
+  const auto cosine_with = [&](const Matrix& expected, const Model& model, const Script& tiles) {
+    return mean_cosine(run_tower(model, tiles, reporter), expected);
+  };
+  const auto evidence = [&](const char* other, double cosine) {
+    return fmt::format("the emulator's image embeddings have a mean cosine of {:.4f} with {}, below the limit of {}",
+                       cosine, other, report.min_cosine);
+  };
+
+  if (reference) {
+    const Script tile = {feed_of_tile(graph, passage_of(*reference, &images), pool)};
+    const double cosine = report.cosine.emplace(cosine_with(reference->embeddings, *emulator, tile));
+    if (!(cosine >= report.min_cosine)) {
+      const double of_weights = cosine_with(reference->embeddings, *cpu, tile);
+      const std::string found =
+          fmt::format("{}; the weights alone give {:.4f}", evidence("the float tower's", cosine), of_weights);
+      if (2 * (1 - of_weights) <= 1 - cosine) throw FaultFound(blame_ranges(report.ops, recipe, found));
+      Fault fault = blame_weights(report.weights, recipe, found);
+      fault.remedy =
+          "compile the checkpoint again with --method gptq, int8 \"vision_weights\", and photos as --calibration; or "
+          "lower --min-cosine.";
+      throw FaultFound(fault);
+    }
+  }
+  const double cosine =
+      report.cosine_with_cpu.emplace(cosine_with(run_tower(*cpu, script, reporter), *emulator, script));
+  if (!(cosine >= report.min_cosine))
+    throw FaultFound(blame_ranges(report.ops, recipe, evidence("the CPU's on the same weights", cosine)));
   return sampler->take();
 }
 

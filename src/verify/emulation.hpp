@@ -16,9 +16,24 @@ struct Emulation {
   int length = 0;  // the longest context that is filled
   ThreadPool& pool;
   Reporter& reporter;
+  Script pictures;  // of a vision-language model: they come before the text
 
   /// Fills in the report's answers, ops and divergences, and throws FaultFound if any is beyond its limit.
   /// Returns real inputs for the graphs that were launched.
+  Samples run(Report& report) const;
+};
+
+/// The same for a vision tower, with cosines in place of divergences.
+struct TowerEmulation {
+  const Graph& graph;
+  const ImageSettings& images;
+  const std::optional<Reference>& reference;
+  const std::string& recipe;
+  const Lowered& lowered;
+  const Script& script;
+  ThreadPool& pool;
+  Reporter& reporter;
+
   Samples run(Report& report) const;
 };
 

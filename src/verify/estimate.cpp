@@ -40,6 +40,17 @@ struct CostSum {
   }
 };
 
+Estimate estimate_tower(const CostSum& sum) {
+  Estimate estimate;
+  const Schedule& head = sum.program.heads.front();
+  for (const Schedule& schedule : sum.program.schedules) {
+    Cost cost = sum.of(schedule, schedule.rows);
+    cost.add(sum.of(head, head.rows), ceil_div(schedule.rows / sum.graph.merged_rows(), head.rows));
+    estimate.shapes.insert(estimate.shapes.begin(), {"tower", {schedule.rows}, cost, 1});
+  }
+  return estimate;
+}
+
 }  // namespace
 
 void Cost::add(const Cost& other, int64_t times) {
@@ -51,6 +62,7 @@ void Cost::add(const Cost& other, int64_t times) {
 
 Estimate sum_costs(const Graph& graph, const Layout& layout, const Program& program, const Costs& costs) {
   const CostSum sum{graph, program, costs};
+  if (graph.is_tower()) return estimate_tower(sum);
   Estimate estimate{.prompt_tokens = std::min(Estimate::kPromptTokens, program.context),
                     .depth = std::min(Estimate::kDecodeDepth, program.context - std::max(1, layout.draft))};
   estimate.prompt = sum.of_batch(0, estimate.prompt_tokens, 1);
@@ -104,6 +116,8 @@ Json estimate_json(const Estimate& estimate) {
                  {"spilled_share", trial.spilled_share ? Json(*trial.spilled_share) : Json()},
                  {"chosen", trial.chosen}});
   }
+  if (estimate.prompt_tokens == 0 && !estimate.shapes.empty())
+    return {{"cycles_soc", json["cycles_soc"]}, {"shapes", json["shapes"]}};
   return json;
 }
 

@@ -25,7 +25,7 @@ using Costs = std::map<std::string, Cost>;  // by graph
 
 /// One full chunk through all shards, or one launch of the head.
 struct ShapeCost {
-  std::string kind;  // "prefill", "draft", "decode" or "head"
+  std::string kind;  // "prefill", "draft", "decode", "head", or "tower", which includes its head
   ChunkShape shape;
   Cost cost;
   int heads_at_once = 0;  // of the first attention
@@ -44,7 +44,7 @@ struct Estimate {
   static constexpr int kDecodeDepth = 200;
 
   std::string cycles_soc;  // which stood in for the target; empty if cycles were not estimated
-  int prompt_tokens = 0;   // these two are less in a short context
+  int prompt_tokens = 0;   // these two are less in a short context, and 0 for a tower
   int depth = 0;
   Cost prompt;                // with the logits of its last row
   Cost decode;                // one token behind `depth`

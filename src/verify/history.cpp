@@ -9,13 +9,13 @@
 namespace hexlm {
 namespace {
 
-/// Turns one row's scores into shares of the rows from `first` to `last`, and returns the best scaled score.
-float share_out(std::span<float> scores, int first, int last, float scale) {
-  const std::span seen = scores.subspan(first, last + 1 - first);
+/// Turns one row's scores into shares of the rows that it sees, and returns the best scaled score.
+float share_out(std::span<float> scores, RowSpan rows, float scale) {
+  const std::span seen = scores.subspan(rows.first, rows.size());
   const float top = std::ranges::max(seen) * scale;
   htp_softmax(seen, scale);
-  std::ranges::fill(scores.first(first), 0);
-  std::ranges::fill(scores.subspan(last + 1), 0);
+  std::ranges::fill(scores.first(rows.first), 0);
+  std::ranges::fill(scores.subspan(rows.end), 0);
   return top;
 }
 
@@ -45,7 +45,8 @@ Matrix HeadHistory::values() const {
   return all;
 }
 
-Attended attend(const Attention& op, const Matrix& queries, const CacheHistory& history, ThreadPool& pool) {
+Attended attend(const Attention& op, const Matrix& queries, std::span<const Position> positions,
+                const CacheHistory& history, ThreadPool& pool) {
   constexpr float kLeastDepth = 16;  // of the range below a best score; with less, masked rows get a share
   Attended result{Matrix(queries.rows, queries.columns), std::vector<char>(queries.rows)};
   const int group = op.heads / op.kv_heads;
@@ -58,9 +59,8 @@ Attended attend(const Attention& op, const Matrix& queries, const CacheHistory& 
       multiply_floats(view_of(queries, 0, queries.rows, head * op.head_dim, op.head_dim), rows_of(keys),
                       writable_rows_of(scores), &pool);
       pool.for_each(queries.rows, [&](int row, int /*thread*/) {
-        const int last = keys.rows - queries.rows + row;
-        const int first = op.window == 0 ? 0 : std::max(0, last + 1 - op.window);
-        const float top = share_out(scores.row(row), first, last, op.scale);
+        const float top =
+            share_out(scores.row(row), rows_seen(op, keys.rows - queries.rows + row, positions), op.scale);
         if (top > held.high * op.scale || top < held.low * op.scale + kLeastDepth) result.leaves_range[row] = 1;
       });
       multiply_floats(rows_of(scores), rows_of(values),

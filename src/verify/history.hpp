@@ -39,7 +39,9 @@ struct Attended {
   std::vector<char> leaves_range;  // for each row, whether a head's best score lies outside what the NPU holds
 };
 
-/// Attention by its definition, for the history's last rows. Its shares are rounded as the HTP rounds them.
-Attended attend(const Attention& op, const Matrix& queries, const CacheHistory& history, ThreadPool& pool);
+/// Attention by its definition, for the history's last rows, which have these positions. Its shares are rounded as the
+/// HTP rounds them.
+Attended attend(const Attention& op, const Matrix& queries, std::span<const Position> positions,
+                const CacheHistory& history, ThreadPool& pool);
 
 }  // namespace hexlm

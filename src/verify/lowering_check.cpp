@@ -72,7 +72,9 @@ class CheckedEmulator final : public Device {
     logit_rows_left_ = chunk.logit_rows;
     window_ = {{chunk.tokens.begin(), chunk.tokens.end()},
                {chunk.positions.begin(), chunk.positions.end()},
-               chunk.final_length - chunk.rows()};
+               chunk.final_length - chunk.rows(),
+               Matrix(0, graph_.hidden_size())};
+    window_.inputs.append(chunk.embeddings);
     values_.clear();
     routed_.clear();
   }
@@ -140,6 +142,7 @@ class CheckedEmulator final : public Device {
     Matrix expected = values_.at(stream);
     if (reader.layer == graph_.layers()) {
       launch.rows = std::min(logit_rows_left_, input.rows);
+      expected = expected.with_columns(input.columns);
       expected = part_of(expected, expected.rows - logit_rows_left_, launch.rows, 0, expected.columns);
       logit_rows_left_ -= launch.rows;
     }
@@ -154,7 +157,7 @@ class CheckedEmulator final : public Device {
   /// Computes a stream that no launch does, and returns the node that makes it.
   const Node& do_hosts_part(const Launched& launch, ValueId stream) {
     if (stream == 0) {
-      values_[0] = evaluate(graph_, graph_.nodes[0], {}, window_, pool_);
+      values_[0] = window_.inputs.rows > 0 ? window_.inputs : evaluate(graph_, graph_.nodes[0], {}, window_, pool_);
       return graph_.nodes[0];
     }
     const Node& node = graph_.nodes[stream - 1];
@@ -198,8 +201,12 @@ class CheckedEmulator final : public Device {
       const Encoding& encoding = launch.graph.tensors[origin.results.front()].encoding;
       const OpError subject{node.layer, node.name};
       if (const auto* attention = node.as<Attention>()) {
-        follow_cache(launch, origin.value, &inputs);
-        const Attended expected = attend(*attention, *inputs[0], histories_.at(origin.value), pool_);
+        if (attention->causal) {
+          follow_cache(launch, origin.value, &inputs);
+        } else {
+          narrow_keys_and_values(launch, origin.value, inputs);
+        }
+        const Attended expected = attend(*attention, *inputs[0], window_.positions, histories_.at(origin.value), pool_);
         ledger_.enter(subject, launch.graph.name, {expected.output, found, encoding, expected.leaves_range});
       } else if (node.as<Linear>() != nullptr && node.as<Linear>()->activation_bits == 8) {
         check_narrow_linear(launch, node, *inputs[0], found);
@@ -229,6 +236,25 @@ class CheckedEmulator final : public Device {
     }
     ledger_.enter({node.layer, node.name, false, weight}, graph.name,
                   {expected, found, graph.tensors[conv->output].encoding});
+  }
+
+  /// A tower has no cache, but its keys and values have 8 bits too.
+  void narrow_keys_and_values(const Launched& launch, ValueId id, const Operands& inputs) {
+    const Node& node = graph_.nodes[id];
+    const int width = node.as<Attention>()->head_dim;
+    for (const KvSide side : {KvSide::Keys, KvSide::Values}) {
+      const bool keys = side == KvSide::Keys;
+      std::vector<HeadHistory>& heads = keys ? histories_.at(id).keys : histories_.at(id).values;
+      for (int head = 0; head < std::ssize(heads); ++head) {
+        const Encoding encoding = names_.cached(id, side, head).encoding;
+        const Matrix given = part_of(*inputs[keys ? 1 : 2], 0, launch.rows, head * width, width);
+        std::vector<std::byte> stored(given.values.size());
+        encoding.encode(given.values, stored.data());
+        heads[head].write(0, encoding, stored);
+        ledger_.enter({node.layer, fmt::format("the {} of {}", keys ? "keys" : "values", node.name)}, launch.graph.name,
+                      {given, heads[head].values(), encoding});
+      }
+    }
   }
 
   /// Compares the cache that the launch read with the history, and adds the new rows to that. With `inputs`, they are

@@ -13,7 +13,7 @@ Fault range_fault(const OpError& op, const std::string& recipe) {
               : clips      ? FaultKind::ClippedRange
                            : FaultKind::CoarseRange,
               op.layer, op.op};
-  fault.evidence = clips ? fmt::format("its range cuts off up to {:.1f}% of a row of ordinary text (limit {:.0f}%)",
+  fault.evidence = clips ? fmt::format("its range cuts off up to {:.1f}% of an ordinary row (limit {:.0f}%)",
                                        100 * op.clipped, 100 * OpError::kMostClipped)
                          : fmt::format("its steps are so wide that rounding loses {:.1f}% of a row (limit {:.0f}%)",
                                        100 * op.coarse, 100 * OpError::kMostCoarse);
@@ -21,7 +21,7 @@ Fault range_fault(const OpError& op, const std::string& recipe) {
   if (!op.narrow_weight.empty()) {
     fault.remedy += "with " + recipe_with_16_bits(recipe, op.narrow_weight);
   } else if (clips) {
-    fault.remedy += "with more varied --calibration text, or with none, so that the model writes its own.";
+    fault.remedy += "with more varied --calibration, or with none, so that hexlm makes its own.";
   } else {
     fault.remedy += "with --method gptq, which spreads outliers, and with ordinary --calibration text or none.";
   }

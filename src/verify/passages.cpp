@@ -3,6 +3,10 @@
 #include <map>
 #include <set>
 
+#include "engine/prompt.hpp"
+#include "engine/tiles.hpp"
+#include "image/paint.hpp"
+
 namespace hexlm {
 namespace {
 
@@ -117,6 +121,31 @@ Script probe_script(const TextCodec& codec, const Program& program) {
     if (!reached.contains(schedule)) feed(past, schedule->rows, 0);
   }
   return script;
+}
+
+Window passage_of(const Reference& reference, const ImageSettings* images) {
+  constexpr size_t kRows = 64;
+  constexpr Extent2D kTokens = {6, 5};
+  if (reference.picture.has_value() != (images != nullptr))
+    throw Error("the record of the float model is of its other part");
+  if (images != nullptr) return stretched_window(*reference.picture, *images, kTokens);
+  const std::span tokens(reference.logits.script.front().tokens);
+  return Window::of_text(tokens.first(std::min(kRows, tokens.size())));
+}
+
+Image test_picture() {
+  constexpr int kUnseenPhoto = 1000;
+  return paint_picture(kUnseenPhoto, {256, 192});
+}
+
+Feed picture_feed(const Graph& text, const TextCodec& codec, const Vision& vision, Reporter& reporter) {
+  constexpr int kWantedRows = 8;
+  const int side = vision.settings().tile / vision.settings().token_side();
+  const Prompt prompt = question_about(vision.prepare(test_picture(), side > 0 ? side * side : 30, reporter),
+                                       "What is in this picture?", codec);
+  Window window = prompt.window(text, reporter);
+  return {window.tokens, std::min(kWantedRows, window.rows()), /*past=*/0, std::move(window.inputs.values),
+          window.positions};
 }
 
 std::vector<SamplePrompt> sample_prompts(const TextCodec& codec) {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include "engine/vision.hpp"
+#include "graph/reference.hpp"
 #include "npu/program.hpp"
 #include "package/recording.hpp"
+#include "package/reference.hpp"
 #include "text/codec.hpp"
 
 // Built-in text on which builds are judged. Calibration never sees it.
@@ -17,6 +20,15 @@ Script context_script(const TextCodec& codec, const Program& program, int length
 /// A few rows, then a whole chunk behind them, then a single row: graphs run on what others left in the cache.
 /// Then a chunk for each other schedule, on a cache that is filled by repeating those rows.
 Script probe_script(const TextCodec& codec, const Program& program);
+
+/// What a model read when the outputs of its ops were recorded. A tower needs its settings.
+Window passage_of(const Reference& reference, const ImageSettings* images = nullptr);
+
+/// For towers what the built-in text is for text models.
+Image test_picture();
+
+/// A question about that picture.
+Feed picture_feed(const Graph& text, const TextCodec& codec, const Vision& vision, Reporter& reporter);
 
 struct SamplePrompt {
   std::string text;

@@ -22,7 +22,7 @@ ProbeResult verify_build(const Package& package, const LoadOptions& options, Thr
   const Soc& soc = choose_soc(package, options);
   const Graph graph = package.graph(emulates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly);
   const NpuBuild build = package.build(soc, graph);
-  const Probes probes = Probes::read(package.file(build_file(soc.name, kProbesFile)));
+  const Probes probes = read_probes(package, soc, graph, build.program);
   const std::shared_ptr<Device> device =
       emulates
           ? std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool)

@@ -4,47 +4,15 @@
 #include <set>
 
 namespace hexlm {
+namespace {
 
-double Report::worst_layer_error() const {
-  return layers.empty() ? 0 : std::ranges::max(layers, {}, &LayerError::error).error;
-}
-
-Json failure_json(const Fault& fault) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  return {{"verified", false},
-          {"failure", fault.message()},
-          {"fault",
-           {{"kind", name_of(fault.kind)},
-            {"layer", fault.layer ? Json(*fault.layer) : Json()},
-            {"op", or_null(fault.op)},
-            {"graph", or_null(fault.graph)},
-            {"evidence", fault.evidence},
-            {"remedy", fault.remedy}}}};
-}
-
-Json report_json(const Report& report) {
-  Json json = {
-      {"verified", report.verified()},
-      {"failure", nullptr},
-      {"fault", nullptr},
-      {"left_out", report.left_out},
-      {"workarounds", report.workarounds},
-      {"model", report.model},
-      {"soc", report.soc},
-      {"qnn_version", report.qnn_version},
-      {"context", report.context},
-      {"chunk", report.chunk},
-      {"incoherent", report.incoherent},
-      {"kl", report.with_float ? Json(report.with_float->kl) : Json()},
-      {"top1", report.with_float ? Json(report.with_float->top1) : Json()},
-      {"max_kl", report.max_kl},
-      {"kl_from_cpu", report.kl_from_cpu ? Json(*report.kl_from_cpu) : Json()},
-      {"layer_error", report.worst_layer_error()},
-      {"max_layer_error", kMostLayerError},
-      {"estimate", estimate_json(report.estimate)},
-  };
-  if (report.fault) json.update(failure_json(*report.fault));
-  for (const char* list : {"weights", "ops", "layers", "answers", "binaries", "sizes"}) json[list] = Json::array();
+/// What the text model and the tower both have.
+Json part_json(const Report& report) {
+  Json json = {{"left_out", report.left_out},
+               {"workarounds", report.workarounds},
+               {"layer_error", report.worst_layer_error()},
+               {"estimate", estimate_json(report.estimate)}};
+  for (const char* list : {"weights", "ops", "layers", "binaries", "sizes"}) json[list] = Json::array();
   for (const WeightError& op : report.weights)
     json["weights"].push_back({{"layer", op.layer}, {"op", op.op}, {"error", op.error}, {"limit", op.limit}});
   for (const OpError& op : report.ops) {
@@ -54,8 +22,6 @@ Json report_json(const Report& report) {
                            {"coarse", op.coarse},
                            {"lowering", op.lowering}});
   }
-  for (const auto& [prompt, in_float, emulated] : report.answers)
-    json["answers"].push_back({{"prompt", prompt}, {"float", in_float}, {"emulator", emulated}});
   for (const Size& size : report.sizes)
     json["sizes"].push_back({{"what", size.what}, {"amount", size.amount}, {"limit", size.limit}});
   std::set<std::string> executed;
@@ -68,6 +34,58 @@ Json report_json(const Report& report) {
   for (const BinaryRecord& binary : report.binaries) {
     json["binaries"].push_back(
         {{"file", binary.file}, {"bytes", binary.bytes}, {"hash", binary.hash}, {"executed", binary.executed}});
+  }
+  return json;
+}
+
+}  // namespace
+
+double Report::worst_layer_error() const {
+  return layers.empty() ? 0 : std::ranges::max(layers, {}, &LayerError::error).error;
+}
+
+Json failure_json(const Fault& fault) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"verified", false},
+          {"failure", fault.message()},
+          {"fault",
+           {{"kind", name_of(fault.kind)},
+            {"part", fault.in_tower ? "vision" : "text"},
+            {"layer", fault.layer ? Json(*fault.layer) : Json()},
+            {"op", or_null(fault.op)},
+            {"graph", or_null(fault.graph)},
+            {"evidence", fault.evidence},
+            {"remedy", fault.remedy}}}};
+}
+
+Json report_json(const Report& report) {
+  const auto if_known = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
+  Json json = part_json(report);
+  json.update({{"verified", report.verified()},
+               {"failure", nullptr},
+               {"fault", nullptr},
+               {"model", report.model},
+               {"soc", report.soc},
+               {"qnn_version", report.qnn_version},
+               {"context", report.context},
+               {"chunk", report.chunk},
+               {"incoherent", report.incoherent},
+               {"kl", report.with_float ? Json(report.with_float->kl) : Json()},
+               {"top1", report.with_float ? Json(report.with_float->top1) : Json()},
+               {"max_kl", report.max_kl},
+               {"kl_from_cpu", if_known(report.kl_from_cpu)},
+               {"max_layer_error", kMostLayerError},
+               {"answers", Json::array()},
+               {"vision", nullptr}});
+  if (report.fault) json.update(failure_json(*report.fault));
+  for (const auto& [prompt, in_float, emulated] : report.answers)
+    json["answers"].push_back({{"prompt", prompt}, {"float", in_float}, {"emulator", emulated}});
+  if (const auto& tower = report.vision) {
+    json["vision"] = part_json(*tower);
+    json["vision"].update({{"patches", tower->context},
+                           {"cosine", if_known(tower->cosine)},
+                           {"cosine_with_cpu", if_known(tower->cosine_with_cpu)},
+                           {"min_cosine", tower->min_cosine}});
   }
   return json;
 }

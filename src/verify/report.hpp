@@ -50,6 +50,10 @@ struct Report {
   double max_kl = 0;
   std::optional<Agreement> with_float;  // of the emulator; absent if there never was a float model
   std::optional<double> kl_from_cpu;    // of the emulator, on the same weights
+  // A tower has these in their place, of its image embeddings.
+  double min_cosine = 0;
+  std::optional<double> cosine;
+  std::optional<double> cosine_with_cpu;
   std::vector<SampleAnswer> answers;
 
   std::vector<BinaryRecord> binaries;
@@ -59,6 +63,7 @@ struct Report {
   std::vector<std::string> workarounds;
   std::vector<std::string> left_out;  // checks that were not made
   std::optional<Fault> fault;
+  std::shared_ptr<Report> vision;  // of the tower, if there is one. Its faults are the whole build's.
 
   bool verified() const { return !fault && !layers.empty(); }
   double worst_layer_error() const;

@@ -104,6 +104,15 @@ Html divergences(const Report& report) {
   return rows.size() == 1 ? Html() : section("End to end", "", table(rows));
 }
 
+Html cosines(const Report& report) {
+  Table rows = {{"Image embeddings on the emulator, against", "Mean cosine", "Limit"}};
+  for (const auto& [other, cosine] :
+       {std::pair("the float tower", report.cosine), {"the CPU, on the same weights", report.cosine_with_cpu}}) {
+    if (cosine) rows.push_back({other, fmt::format("{:.4f}", *cosine), fmt::format("{}", report.min_cosine)});
+  }
+  return rows.size() == 1 ? Html() : section("End to end", "", table(rows));
+}
+
 Html answers(const Report& report) {
   Table rows = {{"Prompt", "Float model", "NPU graphs, on the emulator"}};
   for (const auto& [prompt, in_float, emulated] : report.answers) rows.push_back({prompt, in_float, emulated});
@@ -120,8 +129,8 @@ Html ranges(const Report& report) {
   const auto clipping = std::ranges::count_if(worst, [](const OpError& op) { return op.clipped >= 0.0005; });
   if (worst.empty()) return {};
   return section("Clipping and rounding",
-                 fmt::format("{} of {} tensors leave their ranges on the built-in text. These lose the most:", clipping,
-                             worst.size()),
+                 fmt::format("{} of {} tensors leave their ranges on the built-in input. These lose the most:",
+                             clipping, worst.size()),
                  table(rows));
 }
 
@@ -150,14 +159,18 @@ Html estimates(const Estimate& estimate) {
                  table(estimate_table(estimate)));
 }
 
+Html findings(const Report& report) {
+  return list_section("Left out", report.left_out) + list_section("Worked around", report.workarounds) +
+         charts(report) + divergences(report) + cosines(report) + answers(report) + ranges(report) + sizes(report) +
+         estimates(report.estimate);
+}
+
 }  // namespace
 
 std::string report_html(const Report& report) {
   const std::string title = fmt::format("{} for {}", report.model, report.soc);
-  const Html body = Html::element("title", title) + Html::element("h1", title) + verdict(report) +
-                    list_section("Left out", report.left_out) + list_section("Worked around", report.workarounds) +
-                    charts(report) + divergences(report) + answers(report) + ranges(report) + sizes(report) +
-                    estimates(report.estimate);
+  Html body = Html::element("title", title) + Html::element("h1", title) + verdict(report) + findings(report);
+  if (report.vision) body += Html::element("h1", "The vision tower") + findings(*report.vision);
   return kPageStart + body.markup() + "\n</html>\n";
 }
 

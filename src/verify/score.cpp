@@ -1,6 +1,7 @@
 #include "verify/score.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "backend/logits.hpp"
 #include "base/error.hpp"
@@ -79,6 +80,20 @@ std::vector<Exercise> chat_exercises(const TextCodec& codec, std::span<const Mes
     if (!exercise.scored.empty()) exercises.push_back(std::move(exercise));
   }
   return exercises;
+}
+
+double mean_cosine(const Matrix& found, const Matrix& expected) {
+  if (found.rows != expected.rows || found.columns != expected.columns) {
+    throw Error("there are {} embeddings of {} channels, but the reference has {} of {}", found.rows, found.columns,
+                expected.rows, expected.columns);
+  }
+  double sum = 0;
+  for (int row = 0; row < found.rows; ++row) {
+    const std::span own = found.row(row);
+    sum += std::inner_product(own.begin(), own.end(), expected.row(row).begin(), 0.0) / length_of(own) /
+           length_of(expected.row(row));
+  }
+  return sum / found.rows;
 }
 
 Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter) {

@@ -32,6 +32,9 @@ struct Score {
   std::optional<double> top1;  // how often both pick the same token
 };
 
+/// Of each row with the same row of the other. Throws unless the shapes are equal.
+double mean_cosine(const Matrix& found, const Matrix& expected);
+
 /// `reference` may be null, or the model itself.
 Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter);
 

@@ -12,12 +12,6 @@ constexpr int kRoundedSketch = 16;
 
 using OpVisitor = std::function<void(const Node& node, const Operands& inputs, const Matrix& output)>;
 
-Window passage_of(const Reference& reference) {
-  constexpr size_t kRows = 64;
-  const std::span tokens(reference.logits.script.front().tokens);
-  return Window::of_text(tokens.first(std::min(kRows, tokens.size())));
-}
-
 /// Every expert gets every row.
 void visit_experts(const Graph& graph, const Node& node, const Matrix& x, ThreadPool& pool, const OpVisitor& visit) {
   for (int expert = 0; expert < std::ssize(node.as<Experts>()->experts); ++expert) {
@@ -56,19 +50,18 @@ double most_error(WeightFormat format) { return format == WeightFormat::Float ? 
 
 }  // namespace
 
-void sketch_float_ops(const Graph& quantized, const Graph& unrounded, Reference& reference, ThreadPool& pool,
-                      Reporter& reporter) {
-  const Window window = passage_of(reference);
+void sketch_float_ops(const Graph& quantized, const Graph& unrounded, const Window& passage, Reference& reference,
+                      ThreadPool& pool, Reporter& reporter) {
   const auto record = [&](const Node& node, const Operands& inputs, const Matrix& output) {
     reference.ops[node.name] = {
-        sketch_output(node, inputs, evaluate(unrounded, node, inputs, window, pool), kFloatSketch),
+        sketch_output(node, inputs, evaluate(unrounded, node, inputs, passage, pool), kFloatSketch),
         sketch_output(node, inputs, output, kRoundedSketch)};
     for (const WeightId id : weights_of(node.op)) unrounded.weights[id].page_out();
   };
-  visit_weighted_ops(quantized, window, pool, reporter, record);
+  visit_weighted_ops(quantized, passage, pool, reporter, record);
 }
 
-void check_weights(const Graph& quantized, const Reference& reference, const std::string& recipe,
+void check_weights(const Graph& quantized, const Window& passage, const Reference& reference, const std::string& recipe,
                    std::vector<WeightError>& errors, ThreadPool& pool, Reporter& reporter) {
   constexpr double kMostChange = 0.005;  // another machine's exp and cos differ by far less
   const auto compare = [&](const Node& node, const Operands& inputs, const Matrix& output) {
@@ -100,7 +93,7 @@ void check_weights(const Graph& quantized, const Reference& reference, const std
     }
     throw FaultFound(fault);
   };
-  visit_weighted_ops(quantized, passage_of(reference), pool, reporter, compare);
+  visit_weighted_ops(quantized, passage, pool, reporter, compare);
 }
 
 Fault blame_weights(const std::vector<WeightError>& errors, const std::string& recipe, const std::string& evidence) {

@@ -6,10 +6,10 @@
 
 // The first link of the chain: the float model against the quantized weights.
 //
-// The quantized model reads a passage, and each op that has weights is computed again from the same inputs with the
-// float ones. A package keeps a sketch of each result, so any later compile can compare without the checkpoint. A
-// smaller sketch of the quantized op's own output shows that it, and so the inputs of those behind it, are as they
-// were.
+// The quantized model reads a passage or a picture, and each op that has weights is computed again from the same inputs
+// with the float ones. A package keeps a sketch of each result, so any later compile can compare without the
+// checkpoint. A smaller sketch of the quantized op's own output shows that it, and so the inputs of those behind it,
+// are as they were.
 namespace hexlm {
 
 struct WeightError {
@@ -22,11 +22,11 @@ struct WeightError {
 };
 
 /// `unrounded` has the same nodes as `quantized`, and float weights.
-void sketch_float_ops(const Graph& quantized, const Graph& unrounded, Reference& reference, ThreadPool& pool,
-                      Reporter& reporter);
+void sketch_float_ops(const Graph& quantized, const Graph& unrounded, const Window& passage, Reference& reference,
+                      ThreadPool& pool, Reporter& reporter);
 
 /// Adds an error for each op. Throws FaultFound at the first that passes its limit, or has changed.
-void check_weights(const Graph& quantized, const Reference& reference, const std::string& recipe,
+void check_weights(const Graph& quantized, const Window& passage, const Reference& reference, const std::string& recipe,
                    std::vector<WeightError>& errors, ThreadPool& pool, Reporter& reporter);
 
 /// For weights that each keep their limit, and together cause too much divergence.

@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT / "tests/data/models"
+VISION = ROOT / "tests/data/vision"
 PROGRAM = os.environ.get("HEXLM", str(ROOT / "build/hexlm"))
 GREEDY = ("--temperature", "0", "--ignore-eos")
 TINY_BUILD = ("--allow-incoherent", "--context", "64", "--chunk", "16", "--no-estimate")
@@ -123,9 +124,9 @@ def shared_data():
 class Copy:
     """A checkpoint to edit. `tensors` maps a name to (dtype, shape, bytes)."""
 
-    def __init__(self, name, folder):
+    def __init__(self, name, folder, models=MODELS):
         self.name = name
-        self.path = Path(shutil.copytree(MODELS / name, folder / name))
+        self.path = Path(shutil.copytree(models / name, folder / name))
         self.config = json.loads((self.path / "config.json").read_text())
         blob = (self.path / "model.safetensors").read_bytes()
         start = 8 + struct.unpack_from("<Q", blob)[0]

@@ -110,7 +110,7 @@ def test_a_bom_crlf_and_key_order_change_nothing(copy_of, tmp_path):
         ({"intermediate_size": 96}, "gate_proj.weight is [128, 64], but"),
         ({"num_key_value_heads": 3}, "cannot share 3 KV heads"),
         ({"hidden_size": -1}, "hidden_size is -1"),
-        ({"model_type": "mamba"}, 'model_type is "mamba", but the supported families are llama'),
+        ({"model_type": "mamba"}, 'model_type is "mamba", but the supported families are idefics3, llama'),
         ({"hidden_act": "relu"}, 'hidden_act is "relu"'),
         ({"rope_parameters": {"rope_type": "dynamic"}}, 'rope_parameters.rope_type is "dynamic"'),
         ({"rope_parameters": {"rope_type": "llama3", "factor": 8}}, "low_freq_factor"),

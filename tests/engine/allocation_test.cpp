@@ -12,7 +12,7 @@ TEST(Generate, AllocatesNothingPerToken) {
   const std::unique_ptr<Model> model = make_cpu_model(tiny_quantized("llama"), shared_pool());
   const auto allocations_for = [&](int tokens) {
     const int before = allocations;
-    generate(*model->start(256), codec, {5}, {.max_tokens = tokens, .ignore_eos = true, .sampling = {.seed = 1}});
+    generate(*model->start(256), codec, Tokens{5}, {.max_tokens = tokens, .ignore_eos = true, .sampling = {.seed = 1}});
     return allocations - before;
   };
   constexpr int kDoublings = 8;  // of the answer's text, and of the rows of logits

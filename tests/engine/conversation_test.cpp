@@ -63,7 +63,7 @@ TEST_P(ConversationTest, AFullContextDropsOldTurnsButNotTheSystemPrompt) {
 TEST_P(ConversationTest, StreamsOnlyWholeCharacters) {
   options = {.max_tokens = 120, .ignore_eos = true, .sampling = {.temperature = 5, .top_k = 0, .seed = 3}};
   std::string streamed;
-  const Generation answer = generate(*model->start(256), codec, {5}, options, [&](std::string_view piece) {
+  const Generation answer = generate(*model->start(256), codec, Tokens{5}, options, [&](std::string_view piece) {
     EXPECT_NO_THROW(nlohmann::json(piece).dump()) << "nlohmann refuses what is not UTF-8";
     streamed += piece;
   });

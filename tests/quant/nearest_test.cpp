@@ -48,7 +48,7 @@ TEST(Recipe, OverridesByNameAndRefusesOneThatMatchesNothing) {
   EXPECT_EQ(format_of("lm_head.weight"), WeightFormat::Int8);
 
   write_file(folder / "r.json", R"({"overrides": {"value_proj": "int8"}})");
-  EXPECT_THAT(error_of([&] { Recipe::named(folder / "r.json").formats(graph); }),
+  EXPECT_THAT(error_of([&] { Recipe::named(folder / "r.json").check_patterns(graph); }),
               HasSubstr("\"value_proj\" matches no matrix"));
 }
 

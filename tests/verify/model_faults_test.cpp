@@ -1,4 +1,5 @@
 // Faults in the quantized model: its weights and its ranges.
+#include "verify/passages.hpp"
 #include "verify/planted.hpp"
 
 namespace hexlm::test {
@@ -29,7 +30,8 @@ TEST_F(FaultTest, BlocksOf16ReadAs32) {
 TEST_F(FaultTest, ARoundingThatGoesWrongInTheQuantizer) {
   const Graph unrounded = graph();
   edit(weight("1.mlp.up_proj"), [](IntegerMatrix& matrix) { std::ranges::fill(matrix.block_scales, 4); });
-  sketch_float_ops(graph(), unrounded, *model->reference, shared_pool(), Reporter::silent());
+  sketch_float_ops(graph(), unrounded, passage_of(*model->reference), *model->reference, shared_pool(),
+                   Reporter::silent());
   const Fault fault = expect(FaultKind::Weights, 1, "at model.layers.1.mlp.up_proj");
   EXPECT_THAT(fault.remedy, HasSubstr(R"('{"budget":0,"overrides":{"model.layers.1.mlp.up_proj.weight":"int8"}}')"));
 }

@@ -27,7 +27,7 @@ class FaultTest : public ::testing::Test {
     model = made.at(name + recipe);
   }
 
-  Graph& graph() { return model->graph; }
+  Graph& graph() { return part == Part::Text ? model->graph : model->tower->graph; }
 
   /// Names go without "model.layers.".
   static std::string whole(const std::string& name) { return "model.layers." + name; }
@@ -74,9 +74,9 @@ class FaultTest : public ::testing::Test {
       if (has_rules) check_rules(lowered.graphs, graph().weights, target.soc, plan.share_weights);
       return lowered;
     };
-    Report report{.soc = "SM8650", .max_kl = options.max_kl};
+    Report report{.soc = "SM8650", .max_kl = options.max_kl, .min_cosine = options.min_cosine};
     try {
-      Build(*model, lowering, target, options, draft, report, shared_pool(), Reporter::silent()).verify();
+      Build(*model, lowering, target, options, draft, report, shared_pool(), Reporter::silent(), part).verify();
     } catch (const FaultFound& found) {
       report.fault = found.fault();
     }
@@ -103,6 +103,7 @@ class FaultTest : public ::testing::Test {
   }
 
   std::optional<Quantized> model;
+  Part part = Part::Text;
   CompileOptions options{.layout = {.context = 48, .chunk = 16, .draft = 0}, .estimates = false};
   std::function<void(Lowered&)> pass;
   bool has_rules = true;

@@ -22,6 +22,7 @@ class Elementwise {
 
   static void gate(Nonlinearity nonlinearity, const float* gates, const float* ups, int count, float* out) {
     const auto apply = [&](auto function) {
+      if (ups == nullptr) return map(count, out, function, gates);
       map(
           count, out, [&](Floats x, Floats up) { return function(x) * up; }, gates, ups);
     };
@@ -29,6 +30,7 @@ class Elementwise {
       case Nonlinearity::Silu: return apply([](Floats x) { return times_sigmoid(x, x); });
       case Nonlinearity::Gelu: return apply([](Floats x) { return x * normal_cdf(x); });
       case Nonlinearity::GeluTanh: return apply([](Floats x) { return gelu_tanh(x); });
+      case Nonlinearity::QuickGelu: return apply([](Floats x) { return times_sigmoid(x, kQuickGeluSlope * x); });
     }
   }
 

@@ -105,7 +105,7 @@ struct SegmentAttention {
   float* sums;       // out: [count][width], of exp(score - top) * value
 };
 
-/// In the elementwise kernels `out` may be an input, and a norm's gain or bias may be null.
+/// In the elementwise kernels `out` may be an input, and `ups` or a norm's gain or bias may be null.
 struct FloatKernels {
   void (*multiply)(const FloatProduct& product);
   void (*attend)(const SegmentAttention& attention);

@@ -39,10 +39,11 @@ Blueprint phimoe(const Config& config) {
     x = x + attention(scope / "self_attn", layer_norm(scope / "input_layernorm", x, s));
     return x + mixture(scope / "block_sparse_moe", layer_norm(scope / "post_attention_layernorm", x, s));
   };
-  return language_model(s, {.rope = read_rope(config, s, {.theta = 1e6}),
-                            .layer = layer,
-                            .final_norm = layer_norm,
-                            .head_bias = read_bias(config, "lm_head_bias")});
+  return language_model(
+      s, {.rope = read_rope(config, s, {.theta = 1e6}),
+          .layer = layer,
+          .final_norm = [](const Scope& scope, Value x, const Settings& own) { return layer_norm(scope, x, own); },
+          .head_bias = read_bias(config, "lm_head_bias")});
 }
 
 }  // namespace hexlm::families

@@ -14,6 +14,10 @@ Blueprint qwen2(const Config& config) {
                                .max_context = 32768,
                                .epsilon = 1e-6};
   const Settings s = kDefaults.read(config);
+  return qwen2_decoder(config, s, read_rope(config, s));
+}
+
+Blueprint qwen2_decoder(const Config& config, const Settings& s, const RopeSpec& rope) {
   const std::vector<int> windows = read_layer_windows(config, s.layers);
 
   const auto attention = [&](const Scope& scope, Value x, int window) {
@@ -23,7 +27,7 @@ Blueprint qwen2(const Config& config) {
     x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s), windows[index]);
     return x + gated_mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s), s);
   };
-  return language_model(s, {.rope = read_rope(config, s), .layer = layer});
+  return language_model(s, {.rope = rope, .layer = layer});
 }
 
 }  // namespace hexlm::families

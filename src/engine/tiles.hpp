@@ -1,0 +1,27 @@
+#pragma once
+
+#include "base/thread_pool.hpp"
+#include "graph/reference.hpp"
+#include "image/settings.hpp"
+#include "npu/program.hpp"
+#include "package/recording.hpp"
+
+// A tile on its way into a tower.
+namespace hexlm {
+
+Window window_of_tile(const Image& tile, const ImageSettings& settings);
+
+/// The host's part is done: the patches have become embeddings.
+Feed feed_of_tile(const Graph& tower, const Window& window, ThreadPool& pool);
+
+/// The tower's outputs for the feeds, one after another.
+Matrix run_tower(const Model& tower, const Script& script, Reporter& reporter);
+
+/// The picture, stretched over one tile of so many tokens, or of the size that all tiles must have.
+Window stretched_window(const Image& picture, const ImageSettings& settings, Extent2D tokens);
+
+/// A tile of the picture for each of the program's graphs, smallest first. Where it can, it leaves some rows of
+/// padding.
+Script tile_script(const Graph& tower, const ImageSettings& settings, const Program& program, const Image& picture);
+
+}  // namespace hexlm

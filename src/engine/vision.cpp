@@ -1,0 +1,66 @@
+#include "engine/vision.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/files.hpp"
+#include "engine/tiles.hpp"
+#include "image/patches.hpp"
+
+namespace hexlm {
+
+const Model& Vision::tower(Reporter& reporter) const {
+  const std::lock_guard lock(loading_);
+  if (tower_ == nullptr) tower_ = load_(reporter);
+  if (tower_->graph().merged_rows() != settings_.merge * settings_.merge)
+    throw Error("the image settings are not those of this vision tower");
+  return *tower_;
+}
+
+std::shared_ptr<Picture> Vision::prepare(Image image, int most_tokens, Reporter& reporter) const {
+  ImageLayout layout = lay_out_image(image.size, settings_, most_tokens);
+  const int room = load_ ? tower(reporter).max_context() / (settings_.merge * settings_.merge) : INT32_MAX;
+  if (layout.tile_tokens.area() > room) {
+    layout = lay_out_image(image.size, settings_, room);
+    reporter.note(
+        fmt::format("the image is scaled to {} x {} pixels, since the NPU's graphs hold {} tokens; `compile "
+                    "--patches` makes larger ones",
+                    layout.steps.back().width, layout.steps.back().height, room));
+  }
+  return std::make_shared<Picture>(*this, layout, cut_into_tiles(std::move(image), layout, settings_));
+}
+
+Matrix Vision::encode(const Image& tile, Reporter& reporter) const {
+  const Model& model = tower(reporter);
+  Patches patches = cut_into_patches(tile, settings_);
+  Script script(1);
+  script[0] = feed_of_tile(model.graph(), Window::of_patches(std::move(patches.values), patches.positions), pool_);
+  const Matrix outputs = run_tower(model, script, reporter);
+  if (!std::ranges::all_of(outputs.values, [](float value) { return std::isfinite(value); }))
+    throw Error("the image's embeddings are not finite").with_hint("the vision tower's weights are damaged.");
+  Matrix in_order(outputs.rows, outputs.columns);
+  for (int row = 0; row < outputs.rows; ++row)
+    std::ranges::copy(outputs.row(row), in_order.row(patches.tokens[row]).begin());
+  return in_order;
+}
+
+Picture::Picture(const Vision& vision, ImageLayout layout, std::vector<Image> tiles)
+    : vision_(vision), layout_(std::move(layout)), tiles_(std::move(tiles)) {
+  std::string summary = std::to_string(layout_.tile_tokens.width);
+  for (const Image& tile : tiles_) summary += hash_bytes(std::as_bytes(std::span(tile.pixels)));
+  id_ = std::stoull(hash_text(summary).substr(0, 2 * sizeof(id_)), nullptr, 16);
+}
+
+const Matrix& Picture::embeddings(Reporter& reporter) {
+  if (is_encoded()) return embeddings_;
+  Matrix all(0, vision_.tower(reporter).graph().vocabulary());
+  Progress progress(reporter, "encoding the image", std::ssize(tiles_));
+  for (const Image& tile : tiles_) {
+    all.append(vision_.encode(tile, reporter).values);
+    progress.advance();
+  }
+  tiles_.clear();
+  return embeddings_ = std::move(all);
+}
+
+}  // namespace hexlm

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "backend/backend.hpp"
+#include "base/thread_pool.hpp"
+#include "image/layout.hpp"
+
+namespace hexlm {
+
+class Picture;
+
+/// A model's tower, which is loaded when the first image comes. Threads may share it. The pool must outlive it.
+class Vision {
+ public:
+  using Loader = std::function<std::unique_ptr<Model>(Reporter&)>;
+
+  /// Without a loader, pictures can only be laid out.
+  Vision(ImageSettings settings, Loader load, ThreadPool& pool)
+      : settings_(std::move(settings)), load_(std::move(load)), pool_(pool) {}
+
+  const ImageSettings& settings() const { return settings_; }
+
+  /// Cuts the image into tiles. It is made smaller if it would take more than `most_tokens`, where that is above 0; and
+  /// also, with a note, if the NPU's graphs are too small for it. The result must not outlive this object.
+  std::shared_ptr<Picture> prepare(Image image, int most_tokens, Reporter& reporter) const;
+
+  /// A row for each of the tile's tokens, in reading order.
+  Matrix encode(const Image& tile, Reporter& reporter) const;
+
+  const Model& tower(Reporter& reporter) const;
+
+ private:
+  ImageSettings settings_;
+  Loader load_;
+  ThreadPool& pool_;
+  mutable std::mutex loading_;
+  mutable std::unique_ptr<Model> tower_;
+};
+
+/// An image as a prompt holds it. It is encoded at most once, and not at all if the KV cache has its rows already.
+class Picture {
+ public:
+  Picture(const Vision& vision, ImageLayout layout, std::vector<Image> tiles);
+
+  const ImageSettings& settings() const { return vision_.settings(); }
+  const ImageLayout& layout() const { return layout_; }
+  /// The same for the same tiles.
+  uint64_t id() const { return id_; }
+
+  bool is_encoded() const { return tiles_.empty(); }
+  /// A row for each token, tile by tile.
+  const Matrix& embeddings(Reporter& reporter);
+
+ private:
+  const Vision& vision_;
+  ImageLayout layout_;
+  std::vector<Image> tiles_;
+  uint64_t id_ = 0;
+  Matrix embeddings_;
+};
+
+using Pictures = std::vector<std::shared_ptr<Picture>>;
+
+}  // namespace hexlm

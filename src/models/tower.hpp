@@ -1,0 +1,31 @@
+#pragma once
+
+#include "image/settings.hpp"
+#include "models/blocks.hpp"
+
+// What vision towers are made of, besides the blocks of decoders.
+namespace hexlm {
+
+struct TowerBlueprint {
+  Blueprint blueprint;
+  ImageSettings images;  // with the defaults of the family's image processor
+};
+
+/// Attention in both directions, without its output projection.
+Value attend_to_patches(const Scope& scope, const Qkv& qkv, const Settings& s, int window = 0);
+
+/// A linear to `inner` channels, the nonlinearity, and one to `outputs`.
+Value plain_mlp(const Scope& first, const Scope& second, Value x, int inner, Nonlinearity nonlinearity, int outputs);
+
+/// The parts of a tower that differ among families. Each gets the scope of the whole tower.
+struct TowerParts {
+  std::string name;
+  std::vector<RopeSpec> ropes;
+  std::function<Value(const Scope& tower)> embed;
+  std::function<Value(const Scope& tower, Value x, int index)> layer;
+  std::function<Value(const Scope& tower, Value merged)> head;  // gets a token's patches side by side
+};
+
+TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, const TowerParts& parts);
+
+}  // namespace hexlm
