@@ -6,7 +6,8 @@ FUZZ_SECONDS ?= 600
 
 # Two runs of apt would fight over its lock. Ninja uses all cores anyway.
 .NOTPARALLEL:
-.PHONY: all qnn demo test sanitize lint format test-arm test-full false-alarms accuracy bench fuzz clean
+.PHONY: all qnn demo test sanitize lint format arm android sdk wheel test-arm test-jvm test-threads test-wheel test-full \
+  false-alarms accuracy bench bench-vision fuzz clean
 
 all:
 	@tools/setup build
@@ -40,9 +41,47 @@ format:
 	@tools/setup clang python
 	tools/lint --fix
 
-test-arm:
+arm:
 	@tools/setup build arm
-	tools/test-arm
+	cmake --preset arm
+	cmake --build build-arm --target hexlm hexlm_runtime
+	cmake --install build-arm --strip
+
+android:
+	@test -d "$$ANDROID_NDK_HOME" || { echo "error: ANDROID_NDK_HOME must name an Android NDK, r26 or later"; exit 1; }
+	cmake --preset android
+	cmake --build build-android
+	cmake --install build-android --strip
+
+sdk: all
+	cmake --build build --target hexlm_runtime hexlm_tools
+	cmake --install build --strip --prefix build/sdk
+
+wheel:
+	@tools/setup build python
+	tools/build-wheel
+
+test-arm: all qnn arm
+	@tools/setup python
+	cmake --build build-arm
+	ctest --preset arm
+
+test-jvm:
+	@tools/setup build jvm
+	cmake --preset release -DHEXLM_JNI=ON
+	cmake --build build --target hexlm_jni
+	kotlinc -Werror bindings/jvm/Hexlm.kt tests/jvm/BindingTest.kt -include-runtime -d build/binding.jar
+	java -Xcheck:jni -Djava.library.path=build -cp build/binding.jar hexlm.BindingTestKt tests/data/package-v1 \
+	  tests/data/vision/wide.png
+
+test-threads:
+	@tools/setup build clang python
+	cmake --preset threads
+	cmake --build build-threads
+	ctest --preset threads
+
+test-wheel: wheel
+	.deps/venv/bin/pytest tests/install
 
 # Real weights. HEXLM_SHARED_DATA may name a folder with evaluation text and mllm's samples: see CONTRIBUTING.md.
 test-full: all qnn
@@ -64,9 +103,13 @@ bench: all
 	@tools/setup python
 	.deps/venv/bin/python tools/compare_speed.py $(CONFIGS) --tokenizer $(CHECKPOINT) --llama-source $(LLAMA) $(FLAGS)
 
+# CHECKPOINT is SmolVLM's folder.
+bench-vision: all
+	python3 tools/compare_vision.py $(CHECKPOINT) $(IMAGE) --llama-source $(LLAMA) $(FLAGS)
+
 fuzz:
 	@tools/setup build clang
 	tools/fuzz $(FUZZ_SECONDS)
 
 clean:
-	rm -rf build build-*
+	rm -rf build build-* dist

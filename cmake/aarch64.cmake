@@ -1,6 +1,17 @@
-# A toolchain file for 64-bit Arm Linux, with Debian's cross compiler (g++-aarch64-linux-gnu) and qemu-user.
+# A toolchain file for 64-bit Arm Linux: Debian's cross compiler, qemu-user, and the libraries that `tools/setup arm` unpacks.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
 set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
-set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu)
+
+cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../.deps/arm64/root)
+set(HEXLM_TARGET_LIBRARIES ${root}/usr/lib/aarch64-linux-gnu)
+set(CMAKE_FIND_ROOT_PATH ${root})
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(ENV{PKG_CONFIG_LIBDIR} ${HEXLM_TARGET_LIBRARIES}/pkgconfig:${root}/usr/share/pkgconfig)
+set(ENV{PKG_CONFIG_SYSROOT_DIR} ${root})
+set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES ${root}/usr/include/aarch64-linux-gnu ${root}/usr/include)
+set(CMAKE_EXE_LINKER_FLAGS_INIT -Wl,-rpath-link,${HEXLM_TARGET_LIBRARIES})
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-aarch64 -L /usr/aarch64-linux-gnu -E LD_LIBRARY_PATH=${HEXLM_TARGET_LIBRARIES})

@@ -1,6 +1,8 @@
 # Third-party libraries: the system's copy where there is one, else a pinned release.
 include(FetchContent)
-find_package(PkgConfig QUIET)
+if(NOT ANDROID)  # where it would find the host's libraries
+  find_package(PkgConfig QUIET)
+endif()
 find_package(Threads REQUIRED)
 
 # hexlm_dependency(<name> MODULE <pkg-config module> URL <archive> TARGET <its CMake target> [SUBDIR <dir>] [OPTIONS k=v...])
@@ -26,6 +28,7 @@ function(hexlm_dependency name)
   FetchContent_Declare(${name} URL ${ARG_URL} SOURCE_SUBDIR ./${ARG_SUBDIR})
   FetchContent_MakeAvailable(${name})
   target_link_libraries(dep::${name} INTERFACE ${ARG_TARGET})
+  set_property(DIRECTORY ${${name}_SOURCE_DIR}/${ARG_SUBDIR} PROPERTY EXCLUDE_FROM_ALL ON)  # nor is it installed
 endfunction()
 
 set(github https://github.com)
@@ -42,16 +45,39 @@ hexlm_dependency(utf8proc MODULE libutf8proc TARGET utf8proc
 hexlm_dependency(cli11 MODULE CLI11>=2.1 TARGET CLI11::CLI11
                  URL ${github}/CLIUtils/CLI11/archive/refs/tags/v2.3.2.tar.gz)
 
-hexlm_dependency(jpeg MODULE libjpeg TARGET jpeg-static
-                 URL ${github}/libjpeg-turbo/libjpeg-turbo/archive/refs/tags/2.1.5.1.tar.gz
-                 OPTIONS ENABLE_SHARED=OFF WITH_TURBOJPEG=OFF)
+# libjpeg-turbo refuses to be a subfolder of another build.
+if(ANDROID)
+  include(ExternalProject)
+  set(jpeg ${PROJECT_BINARY_DIR}/jpeg)
+  ExternalProject_Add(jpeg_turbo URL ${github}/libjpeg-turbo/libjpeg-turbo/archive/refs/tags/2.1.5.1.tar.gz
+                      CMAKE_ARGS --toolchain ${CMAKE_TOOLCHAIN_FILE} -DANDROID_ABI=${ANDROID_ABI}
+                                 -DANDROID_PLATFORM=${ANDROID_PLATFORM} -DCMAKE_INSTALL_PREFIX=${jpeg} -DCMAKE_INSTALL_LIBDIR=lib
+                                 -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF
+                      BUILD_BYPRODUCTS ${jpeg}/lib/libjpeg.a)
+  file(MAKE_DIRECTORY ${jpeg}/include)
+  add_library(dep::jpeg STATIC IMPORTED GLOBAL)
+  set_target_properties(dep::jpeg PROPERTIES IMPORTED_LOCATION ${jpeg}/lib/libjpeg.a INTERFACE_INCLUDE_DIRECTORIES ${jpeg}/include)
+  add_dependencies(dep::jpeg jpeg_turbo)
+else()
+  find_package(JPEG REQUIRED)
+  add_library(dep::jpeg INTERFACE IMPORTED GLOBAL)
+  target_link_libraries(dep::jpeg INTERFACE JPEG::JPEG)
+endif()
 hexlm_dependency(png MODULE libpng>=1.6.32 TARGET png_static URL ${github}/pnggroup/libpng/archive/refs/tags/v1.6.43.tar.gz
                  OPTIONS PNG_SHARED=OFF PNG_TESTS=OFF PNG_TOOLS=OFF)
 hexlm_dependency(webp MODULE libwebp libwebpdemux TARGET webpdemux
                  URL ${github}/webmproject/libwebp/archive/refs/tags/v1.4.0.tar.gz)
 
-# libcurl is always the system's: it has to know the system's certificates.
-find_package(CURL REQUIRED)
+hexlm_dependency(httplib MODULE cpp-httplib>=0.11 TARGET httplib::httplib
+                 URL ${github}/yhirose/cpp-httplib/archive/refs/tags/v0.11.4.tar.gz
+                 OPTIONS HTTPLIB_USE_OPENSSL_IF_AVAILABLE=OFF HTTPLIB_USE_BROTLI_IF_AVAILABLE=OFF)
+
+if(NOT HEXLM_RUNTIME_ONLY)
+  hexlm_dependency(zip MODULE libzip>=1.5 TARGET libzip::zip URL ${github}/nih-at/libzip/archive/refs/tags/v1.10.1.tar.gz
+                   OPTIONS BUILD_TOOLS=OFF BUILD_REGRESS=OFF BUILD_EXAMPLES=OFF BUILD_DOC=OFF)
+  # libcurl is always the system's: it has to know the system's certificates.
+  find_package(CURL REQUIRED)
+endif()
 
 if(HEXLM_TESTS)
   hexlm_dependency(gtest MODULE gmock_main TARGET GTest::gmock_main

@@ -2,6 +2,11 @@ add_library(hexlm_options INTERFACE)
 # Without contraction a sum rounds alike in every instantiation of a kernel, which bit-identical rows rely on.
 target_compile_options(hexlm_options INTERFACE -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow
                        -Wno-missing-field-initializers $<$<BOOL:${HEXLM_WERROR}>:-Werror>)
+target_compile_options(hexlm_options INTERFACE -ffunction-sections -fdata-sections)
+target_link_options(hexlm_options INTERFACE LINKER:--gc-sections)
+if(ANDROID)
+  target_link_options(hexlm_options INTERFACE LINKER:-z,max-page-size=16384)  # which Android 15 may have
+endif()
 target_include_directories(hexlm_options INTERFACE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(hexlm_options INTERFACE HEXLM_VERSION="${PROJECT_VERSION}")
 

@@ -52,7 +52,7 @@ def measures_of(report: dict[str, Any], probes: dict[str, Any]) -> dict[str, flo
     if tower := report["vision"]:
         found |= {f"tower, {part}": max(op[part] for op in tower["ops"]) for part in ("clipped", "coarse", "lowering")}
         found |= {"tower, layer_error": tower["layer_error"], "tower, 1 - cosine": 1 - tower["cosine"]}
-    return found | {f"probes on the emulator, {key}": probes[key] for key in ("kl", "drift")}
+    return found | {f"probes on the emulator, {key}": probes[key] for key in ("kl", "drift", "cache_drift")}
 
 
 def check(hexlm: Path, model: Path, seed: int, recipe: str, soc: str) -> dict[str, float] | str:

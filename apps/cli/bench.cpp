@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "api/bridge.hpp"
 #include "cli/commands.hpp"
 #include "cpu/ceilings.hpp"
 #include "cpu/products.hpp"
@@ -94,7 +95,7 @@ void time_images(const Vision& vision, const Arguments& arguments, Console& cons
     ImageLayout layout;
     while (std::ssize(times) < arguments.repeats) {
       const Stopwatch watch;
-      const std::shared_ptr<Picture> picture = vision.prepare(image, arguments.max_image_tokens, console);
+      const std::shared_ptr<Picture> picture = vision.prepare(image, arguments.chat.max_image_tokens, console);
       picture->embeddings(console);
       times.push_back(watch.seconds());
       layout = picture->layout();
@@ -111,16 +112,16 @@ void time_images(const Vision& vision, const Arguments& arguments, Console& cons
 }  // namespace
 
 void bench_command(const Arguments& arguments, Console& console) {
-  Source source(arguments.source, console);
-  ThreadPool pool(arguments.threads);
   CpuProfile profile;
-  OpenOptions options = arguments.open;
   NpuProfile events;
+  LoadOptions options = load_options_of(arguments.load);
   if (arguments.profile) {
-    options.load.cpu.profile = &profile;
-    options.load.npu_profile = &events;
+    options.cpu.profile = &profile;
+    options.npu_profile = &events;
   }
-  const std::unique_ptr<Model> model = open_model(source, options, pool, console);
+  Engine engine(find_supplier(arguments.model, arguments.load, console), options, arguments.load.threads, console);
+  ThreadPool& pool = engine.pool();
+  const Model* model = &engine.model(console);
   Timer timer(*model, arguments, console);
 
   Json json = {{"backend", model->backend()},
@@ -131,7 +132,7 @@ void bench_command(const Arguments& arguments, Console& console) {
                {"decode_tokens", arguments.decode_tokens}};
   std::string text = fmt::format("{}, {}, {} threads, after {} tokens\n", model->backend(), instruction_set(),
                                  pool.size(), arguments.depth);
-  if (options.load.needs_qnn() && npu_is_simulated()) console.note("these are the simulator's times, and no phone's");
+  if (options.needs_qnn() && npu_is_simulated()) console.note("these are the simulator's times, and no phone's");
   const bool profiles_cpu = arguments.profile && (model->backend() == "cpu" || model->backend() == "hybrid");
   const Ceilings ceilings = profiles_cpu ? measure_ceilings(pool) : Ceilings();
   if (profiles_cpu) {
@@ -155,7 +156,7 @@ void bench_command(const Arguments& arguments, Console& console) {
   measure("decode", arguments.decode_tokens, 1);
   if (!arguments.images.empty()) {
     profile = {};
-    time_images(*open_vision(source, options, *model, pool), arguments, console, json, text);
+    time_images(engine.vision(console), arguments, console, json, text);
     if (profiles_cpu) describe_profile(profile, ceilings, json["profile"]["images"], text);
   }
   print_result(arguments, console, json, text);

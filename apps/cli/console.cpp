@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "api/bridge.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm::cli {
@@ -41,16 +42,15 @@ void handle(int signal, void (*handler)(int)) {
   ::sigaction(signal, &action, nullptr);
 }
 
-std::string describe(const ProgressState& state, bool with_bar) {
+std::string describe(const api::Progress& state, bool with_bar) {
   constexpr int kBarWidth = 20;
-  const double seconds = state.elapsed.seconds();
+  const double seconds = state.seconds;
   if (state.total == 0) return fmt::format("{}: {}", state.label, format_duration(seconds));
   const int filled = static_cast<int>(kBarWidth * std::min(state.done, state.total) / state.total);
-  std::string line =
-      state.label + (with_bar ? fmt::format(" [{:#<{}}{:{}}] ", "", filled, "", kBarWidth - filled) : ": ");
-  line += state.unit == ProgressUnit::Bytes
-              ? fmt::format("{} of {}", format_bytes(state.done), format_bytes(state.total))
-              : fmt::format("{} of {}", state.done, state.total);
+  std::string line = std::string(state.label) +
+                     (with_bar ? fmt::format(" [{:#<{}}{:{}}] ", "", filled, "", kBarWidth - filled) : ": ");
+  line += state.in_bytes ? fmt::format("{} of {}", format_bytes(state.done), format_bytes(state.total))
+                         : fmt::format("{} of {}", state.done, state.total);
   if (state.done == state.resumed) return fmt::format("{}, {}", line, format_duration(seconds));
   return fmt::format("{}, {} left", line,
                      format_duration(seconds * (state.total - state.done) / (state.done - state.resumed)));
@@ -116,8 +116,22 @@ void Console::note(std::string_view message) {
   write_error(labelled("note:", message));
 }
 
-void Console::show(const ProgressState& state) noexcept {
-  const double seconds = state.elapsed.seconds();
+api::Listener Console::listener() {
+  return {.on_note = std::bind_front(&Console::note, this),
+          .on_progress = std::bind_front(&Console::draw, this),
+          .should_stop = std::bind_front(&Console::cancelled, this)};
+}
+
+void Console::show_reasoning(std::string_view piece) {
+  clear_bar();
+  write_error(piece);
+  in_mid_line_ = true;
+}
+
+void Console::show(const ProgressState& state) noexcept { draw(public_progress(state)); }
+
+void Console::draw(const api::Progress& state) {
+  const double seconds = state.seconds;
   if (seconds < kQuietSeconds || in_mid_line_) return;
   if (state.ended) {
     clear_bar();

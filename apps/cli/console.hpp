@@ -1,5 +1,6 @@
 #pragma once
 
+#include <hexlm/hexlm.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,6 +18,10 @@ class Console final : public Reporter {
   void note(std::string_view message) override;
   void show(const ProgressState& state) noexcept override;
   bool cancelled() const override;
+  /// The same three, for calls of the public API.
+  api::Listener listener();
+  /// To standard error, as it comes.
+  void show_reasoning(std::string_view piece);
 
   /// After a Ctrl-C that ended only one answer. A request to terminate stays.
   void resume();
@@ -31,6 +36,7 @@ class Console final : public Reporter {
   void report(const Error& error);
 
  private:
+  void draw(const api::Progress& state);
   void clear_bar();
 
   bool is_terminal_;

@@ -1,6 +1,7 @@
 #include <new>
 #include <nlohmann/json.hpp>
 
+#include "base/fault.hpp"
 #include "cli/commands.hpp"
 
 namespace hexlm::cli {
@@ -8,7 +9,7 @@ namespace hexlm::cli {
 /// With --json, a failed verification has a result too, however early it failed.
 void execute(const Arguments& arguments, Console& console) {
   try {
-    arguments.command(arguments, console);
+    arguments.command(console);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Unverified && !console.has_printed()) {
       const auto* found = dynamic_cast<const FaultFound*>(&error);

@@ -1,6 +1,7 @@
 #include "base/fault.hpp"
 
 #include <array>
+#include <nlohmann/json.hpp>
 
 namespace hexlm {
 
@@ -19,7 +20,10 @@ std::string_view Fault::title() const {
 }
 
 std::string Fault::place() const {
-  std::string text = !layer ? "" : *layer < 0 ? "the embedding" : fmt::format("layer {}", *layer);
+  std::string text = !layer       ? ""
+                     : *layer < 0 ? "the embedding"
+                     : in_head    ? "the head"
+                                  : fmt::format("layer {}", *layer);
   if (in_tower) text = text.empty() ? "the vision tower" : "the vision tower, " + text;
   if (!graph.empty()) text += fmt::format("{}the graph {}", text.empty() ? "" : " of ", graph);
   return op.empty() ? text : fmt::format("{}, at {}", text, op);
@@ -27,6 +31,20 @@ std::string Fault::place() const {
 
 std::string Fault::message() const {
   return fmt::format("{}{}{}:\n{}", title(), place().empty() ? "" : " in ", place(), evidence);
+}
+
+Json failure_json(const Fault& fault) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"verified", false},
+          {"failure", fault.message()},
+          {"fault",
+           {{"kind", name_of(fault.kind)},
+            {"part", fault.in_tower ? "vision" : "text"},
+            {"layer", fault.layer ? Json(*fault.layer) : Json()},
+            {"op", or_null(fault.op)},
+            {"graph", or_null(fault.graph)},
+            {"evidence", fault.evidence},
+            {"remedy", fault.remedy}}}};
 }
 
 FaultFound::FaultFound(Fault fault)

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 
 namespace hexlm {
 
@@ -21,6 +22,7 @@ struct Fault {
   std::string evidence;
   std::string remedy;
   bool in_tower = false;  // the layers are then the vision tower's
+  bool in_head = false;
 
   /// Such as "a clipped activation range".
   std::string_view title() const;
@@ -30,6 +32,9 @@ struct Fault {
 
   std::string message() const;
 };
+
+/// The keys "verified", "failure" and "fault" of a failed verification.
+Json failure_json(const Fault& fault);
 
 /// An Error of kind Unverified, whose hint is the remedy.
 class FaultFound : public Error {

@@ -44,7 +44,7 @@ ProgramBuffer GraphInterface::value(ValueId id) const {
 }
 
 ProgramBuffer GraphInterface::wanted_rows() const {
-  return {"wanted_rows", shape_.rows, graph_.hidden_size() * graph_.merged_rows(),
+  return {std::string(kWantedRowsName), shape_.rows, graph_.hidden_size() * graph_.merged_rows(),
           stream(graph_.layers() - 1).encoding};
 }
 

@@ -1,1 +1,1 @@
-hexlm_layer(engine USES package)
+hexlm_layer(engine USES package grammar)

@@ -1,58 +1,145 @@
 #include "engine/conversation.hpp"
 
-#include <fmt/format.h>
+#include "base/error.hpp"
 
 namespace hexlm {
 namespace {
 
-/// A turn runs from one user message to the next. Returns false if only the last is left.
-bool drop_oldest_turn(std::vector<Message>& messages, std::vector<Pictures>& pictures) {
-  const auto first = std::ranges::find_if(messages, [](const Message& message) { return message.role != "system"; });
-  if (first == messages.end()) return false;
-  const auto next = std::ranges::find(first + 1, messages.end(), "user", &Message::role);
-  if (next == messages.end()) return false;
-  pictures.erase(pictures.begin() + (first - messages.begin()), pictures.begin() + (next - messages.begin()));
-  messages.erase(first, next);
+/// Up to the next message of the user. Returns false if there is none.
+bool drop_oldest_turn(std::vector<Turn>& turns) {
+  const auto first = std::ranges::find_if(turns, [](const Turn& turn) { return turn.message.role != "system"; });
+  if (first == turns.end()) return false;
+  const auto next = std::find_if(first + 1, turns.end(), [](const Turn& turn) { return turn.message.role == "user"; });
+  if (next == turns.end()) return false;
+  turns.erase(first, next);
   return true;
+}
+
+bool offers_tools(const Demands& demands) {
+  if (demands.tool_choice == "none") return false;
+  if (!demands.tools.empty() && demands.tools != "[]") return true;
+  if (demands.tool_choice == "auto") return false;
+  throw Error("the tool choice is \"{}\", but there are no tools", demands.tool_choice).with_kind(ErrorKind::Usage);
+}
+
+bool is_about_tools(const Message& message) {
+  return message.role == "tool" || message.extra_json.find("\"tool_calls\":") != std::string::npos;
 }
 
 }  // namespace
 
-Conversation::Conversation(const Model& model, TextCodec codec, int context, std::vector<Message> opening,
-                           ChatOptions chat_options)
-    : codec_(std::move(codec)),
-      chat_options_(std::move(chat_options)),
-      sequence_(model.start(context)),
-      messages_(std::move(opening)),
-      pictures_(messages_.size()) {}
+int Conversation::context(Reporter& reporter) const {
+  const Model& model = engine_.model(reporter);
+  if (wanted_context_ > model.graph().max_context)
+    throw Error("a context of {} tokens was asked for, but the model has {}", wanted_context_,
+                model.graph().max_context);
+  return wanted_context_ > 0 ? wanted_context_ : std::min(model.max_context(), kMostDefaultContext);
+}
 
-Generation Conversation::reply(Message message, const GenerateOptions& options, const TextSink& sink,
-                               Reporter& reporter, Pictures pictures) {
-  std::vector<Message> messages = messages_;
-  messages.push_back(std::move(message));
-  std::vector<Pictures> shown = pictures_;
-  shown.push_back(std::move(pictures));
-  const auto encode = [&] {
-    Pictures all;
-    for (const Pictures& some : shown) all.insert(all.end(), some.begin(), some.end());
-    return Prompt(codec_.encode_chat(messages, chat_options_), all, codec_.tokenizer());
-  };
-  const int context = sequence_->context();
-  const int answer_room = std::min(options.max_tokens.value_or(context), context / 4);
-  Prompt prompt = encode();
-  int dropped = 0;
-  for (; std::ssize(prompt.tokens) + answer_room > context && drop_oldest_turn(messages, shown); ++dropped)
-    prompt = encode();
-  if (dropped > 0 && std::ssize(prompt.tokens) <= context) {
-    reporter.note(fmt::format("the context of {} tokens is full: dropped the oldest {}", context,
-                              dropped == 1 ? "turn" : fmt::format("{} turns", dropped)));
+Prompt Conversation::encode(const std::vector<Turn>& turns, const AnswerOptions& options, Reporter& reporter) const {
+  engine_.require_template();
+  if (turns.empty()) throw Error("there is no message to answer").with_kind(ErrorKind::Usage);
+  std::vector<Message> messages;
+  Pictures pictures;
+  for (const Turn& turn : turns) {
+    messages.push_back(turn.message);
+    pictures.insert(pictures.end(), turn.pictures.begin(), turn.pictures.end());
   }
-  Generation answer = generate(*sequence_, codec_, prompt, options, sink, reporter);
-  messages.push_back({"assistant", answer.text});
-  shown.emplace_back();
-  messages_ = std::move(messages);
-  pictures_ = std::move(shown);
-  return answer;
+  ChatOptions chat = options.chat;
+  if (offers_tools(options.demands)) chat.tools_json = options.demands.tools;
+  if ((!chat.tools_json.empty() || std::ranges::any_of(messages, is_about_tools)) &&
+      !engine_.tool_syntax(reporter).is_native)
+    spell_out_tools(messages, std::exchange(chat.tools_json, ""));
+  return {engine_.codec().encode_chat(messages, chat), pictures, engine_.codec().tokenizer()};
+}
+
+AnswerForm Conversation::form_after(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter) const {
+  AnswerForm form{.reasoning = AnswerForm::reasoning_after(prompt.tokens, engine_.codec().tokenizer()),
+                  .text_is_json = !options.demands.schema.empty()};
+  if (offers_tools(options.demands)) form.tools = engine_.tool_syntax(reporter);
+  form.must_call = form.tools && options.demands.tool_choice != "auto";
+  return form;
+}
+
+std::unique_ptr<TokenFilter> Conversation::filter_for(const AnswerForm& form, const AnswerOptions& options) const {
+  if (!form.tools && !form.text_is_json) return nullptr;
+  if (options.generate.ignore_eos || (form.text_is_json && !options.generate.stop_strings.empty())) {
+    throw Error("{} would break the JSON of a schema or a tool call",
+                options.generate.ignore_eos ? "ignoring stop tokens" : "a stop string")
+        .with_kind(ErrorKind::Usage);
+  }
+  Grammar grammar;
+  const RuleId root = answer_rule(grammar, form, options.demands);
+  const TextCodec& codec = engine_.codec();
+  return std::make_unique<TokenFilter>(std::move(grammar), root, engine_.token_trie(), codec.tokenizer(),
+                                       codec.stop_tokens());
+}
+
+Prompt Conversation::prompt(const AnswerOptions& options, Reporter& reporter) const {
+  Prompt whole = encode(turns_, options, reporter);
+  filter_for(form_after(whole, options, reporter), options);
+  return whole;
+}
+
+Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const AnswerOptions& options,
+                            const AnswerSinks& sinks, Reporter& reporter) {
+  const std::unique_ptr<TokenFilter> filter = filter_for(form, options);
+  if (sequence_ == nullptr) {
+    if (const std::optional<int> compiled = engine_.compiled_context()) check_prompt(prompt, *compiled);
+    sequence_ = engine_.model(reporter).start(context(reporter));
+  }
+  Answer result;
+  const auto gather = [](std::string& all, const TextSink& sink) {
+    return [&](std::string_view piece) {
+      all += piece;
+      if (sink) sink(piece);
+    };
+  };
+  const auto take_call = [&](ToolCall call) {
+    constexpr size_t kIdDigits = 16;
+    const std::string place = hash_bytes(std::as_bytes(std::span(prompt.tokens))) + std::to_string(result.calls.size());
+    call.id = "call_" + hash_text(place + call.name + call.arguments).substr(0, kIdDigits);
+    result.calls.push_back(call);
+    if (sinks.call) sinks.call(std::move(call));
+  };
+  AnswerSplitter splitter(form,
+                          {gather(result.reasoning, sinks.reasoning), gather(result.text, sinks.text), take_call});
+  GenerateOptions generating = options.generate;
+  generating.filter = filter.get();
+  result.generation = generate(
+      *sequence_, engine_.codec(), prompt, generating, [&](std::string_view piece) { splitter.push(piece); }, reporter);
+  splitter.finish();
+  return result;
+}
+
+Answer Conversation::reply(std::optional<Turn> turn, const AnswerOptions& options, const AnswerSinks& sinks,
+                           Reporter& reporter) {
+  std::vector<Turn> turns = turns_;
+  if (turn) turns.push_back(std::move(*turn));
+  Prompt whole = encode(turns, options, reporter);
+  if (options.drops_turns) {
+    const int rows = context(reporter);
+    const int answer_room = std::min(options.generate.max_tokens.value_or(rows), rows / 4);
+    int dropped = 0;
+    for (; std::ssize(whole.tokens) + answer_room > rows && drop_oldest_turn(turns); ++dropped)
+      whole = encode(turns, options, reporter);
+    if (dropped > 0 && std::ssize(whole.tokens) <= rows) {
+      reporter.note(fmt::format("the context of {} tokens is full: dropped the oldest {}", rows,
+                                dropped == 1 ? "turn" : fmt::format("{} turns", dropped)));
+    }
+  }
+  Answer result = answer(whole, form_after(whole, options, reporter), options, sinks, reporter);
+  turns.push_back({assistant_message(result.text, result.reasoning, result.calls)});
+  turns_ = std::move(turns);
+  return result;
+}
+
+Answer Conversation::complete(std::string_view text, AnswerOptions options, const AnswerSinks& sinks,
+                              Reporter& reporter) {
+  if (offers_tools(options.demands)) throw Error("tools go only with a chat").with_kind(ErrorKind::Usage);
+  options.generate.text_start = TextStart::Continuation;
+  return answer(engine_.codec().tokenizer().encode(text), {.text_is_json = !options.demands.schema.empty()}, options,
+                sinks, reporter);
 }
 
 }  // namespace hexlm

@@ -1,30 +1,66 @@
 #pragma once
 
+#include "engine/engine.hpp"
 #include "engine/generate.hpp"
+#include "grammar/answer_rule.hpp"
 
 namespace hexlm {
 
-/// A chat of many turns over one KV cache. The model must outlive it.
+struct Turn {
+  Message message;
+  Pictures pictures;  // one for each image in it
+};
+
+struct AnswerOptions {
+  GenerateOptions generate;
+  ChatOptions chat;  // its tools are those of the demands
+  Demands demands;
+  bool drops_turns = true;
+};
+
+struct Answer {
+  Generation generation;
+  std::string reasoning;
+  std::string text;
+  std::vector<ToolCall> calls;
+};
+
+/// A chat of many turns over one KV cache. The engine must outlive it.
 class Conversation {
  public:
-  /// `opening` is what comes before the first turn, such as a system prompt.
-  Conversation(const Model& model, TextCodec codec, int context, std::vector<Message> opening = {},
-               ChatOptions chat_options = {});
+  static constexpr int kMostDefaultContext = 32768;  // a cache takes memory as it fills, but address space at once
 
-  /// Adds the message and the model's answer. If they would not fit the context, the oldest turns are dropped, never
-  /// the system prompt, and a note says so. After an error the conversation is as it was.
-  /// There is a picture for each image in the message.
-  Generation reply(Message message, const GenerateOptions& options, const TextSink& sink = {},
-                   Reporter& reporter = Reporter::silent(), Pictures pictures = {});
+  /// A context of 0 is the model's own, up to that. The weights are not needed before the first answer.
+  Conversation(Engine& engine, int context) : engine_(engine), wanted_context_(context) {}
 
-  const std::vector<Message>& messages() const { return messages_; }
+  const std::vector<Turn>& turns() const { return turns_; }
+  void add(Turn turn) { turns_.push_back(std::move(turn)); }
+  /// The KV cache stays, for as much of the next prompt as agrees with it.
+  void clear() { turns_.clear(); }
+  int context(Reporter& reporter) const;
+
+  /// What `reply` would read if it dropped no turn. It throws whatever that would about the options.
+  Prompt prompt(const AnswerOptions& options, Reporter& reporter) const;
+
+  /// Adds the turn, if there is one, and the model's answer. If they would not fit the context, the oldest turns are
+  /// dropped, never the system prompt, and a note says so. After an error the conversation is as it was.
+  Answer reply(std::optional<Turn> turn, const AnswerOptions& options, const AnswerSinks& sinks, Reporter& reporter);
+
+  /// Continues a plain text. The turns stay as they are.
+  Answer complete(std::string_view text, AnswerOptions options, const AnswerSinks& sinks, Reporter& reporter);
 
  private:
-  TextCodec codec_;
-  ChatOptions chat_options_;
+  Prompt encode(const std::vector<Turn>& turns, const AnswerOptions& options, Reporter& reporter) const;
+  AnswerForm form_after(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter) const;
+  /// Null if any answer will do.
+  std::unique_ptr<TokenFilter> filter_for(const AnswerForm& form, const AnswerOptions& options) const;
+  Answer answer(const Prompt& prompt, const AnswerForm& form, const AnswerOptions& options, const AnswerSinks& sinks,
+                Reporter& reporter);
+
+  Engine& engine_;
+  int wanted_context_;
   std::unique_ptr<Sequence> sequence_;
-  std::vector<Message> messages_;
-  std::vector<Pictures> pictures_;  // for each message
+  std::vector<Turn> turns_;
 };
 
 }  // namespace hexlm

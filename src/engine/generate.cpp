@@ -24,6 +24,15 @@ int count_unencoded(const Prompt& prompt) {
       prompt.tiles, [](const Prompt::Tile& tile) { return tile.index == 0 && !tile.picture->is_encoded(); }));
 }
 
+std::vector<ScoredToken> likeliest(std::span<const float> logits, float shift, int count) {
+  Tokens best;
+  if (count > 0) best_tokens(logits, count, best);
+  std::vector<ScoredToken> scored;
+  scored.reserve(best.size());
+  for (const Token token : best) scored.push_back({token, logits[token] - shift});
+  return scored;
+}
+
 /// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are
 /// used only if the caller then picks that very token, so nothing that it sees depends on the guesses.
 class Stepper {
@@ -134,16 +143,20 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
   const Stopwatch watch;
   try {
     while (std::ssize(result.tokens) < limit) {
+      reporter.check_cancelled();
       const std::span logits = stepper.logits(reporter);
       if (result.tokens.empty()) result.prefill_seconds = watch.seconds();
       const float shift = log_normalizer(logits);
       check_not_constant(logits);
-      const Token token = sampler.pick(logits, stepper.text());
+      const Token token =
+          sampler.pick(options.filter != nullptr ? options.filter->mask(logits) : logits, stepper.text());
       result.tokens.push_back(token);
       result.logprobs.push_back(logits[token] - shift);
+      if (options.on_token) options.on_token({token, result.logprobs.back()}, likeliest(logits, shift, options.rivals));
+      if (options.filter != nullptr) options.filter->accept(token);
       const bool is_eos = !options.ignore_eos && std::ranges::count(codec.stop_tokens(), token) > 0;
       if (!is_eos) emit(stream.push(token));
-      if (is_eos || stream.stopped()) {
+      if (is_eos || stream.stopped() || (options.filter != nullptr && options.filter->is_finished())) {
         result.finish_reason = FinishReason::Stop;
         break;
       }

@@ -6,10 +6,16 @@
 #include "backend/backend.hpp"
 #include "engine/prompt.hpp"
 #include "engine/sampler.hpp"
+#include "grammar/token_filter.hpp"
 #include "text/codec.hpp"
 #include "text/stream.hpp"
 
 namespace hexlm {
+
+struct ScoredToken {
+  Token token = 0;
+  float logprob = 0;
+};
 
 struct GenerateOptions {
   std::optional<int> max_tokens;  // by default, until the model stops or the context is full
@@ -18,6 +24,10 @@ struct GenerateOptions {
   SamplingOptions sampling;
   bool speculate = true;  // checks guessed tokens beside each real one, which changes only the speed
   TextStart text_start = TextStart::Fresh;
+  TokenFilter* filter = nullptr;  // optional; the text ends when it is finished
+  int rivals = 0;
+  /// Optional. It gets each token before its text goes out, and the `rivals` likeliest ones in its place.
+  std::function<void(ScoredToken chosen, const std::vector<ScoredToken>& likeliest)> on_token;
 };
 
 enum class FinishReason { Stop, Length, Cancelled };

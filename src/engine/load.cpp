@@ -14,6 +14,10 @@ namespace hexlm {
 namespace {
 
 const Soc& own_soc(const LoadOptions& options) {
+  if (!qnn::has_dsp_driver()) {
+    throw Error("this device has no Hexagon DSP, or its driver libcdsprpc.so cannot be loaded")
+        .with_hint("an Android app must declare that library with <uses-native-library>.");
+  }
   const int id = qnn::detect_soc_id(qnn::locate(options.qnn_folder));
   if (const Soc* soc = soc_with_id(id)) return *soc;
   throw Error("this device's SoC, number {} to QNN, is not one that hexlm compiles for", id);
@@ -71,6 +75,7 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, boo
   const std::string version = qnn::Backend(target).version();
   qnn::check_can_load(version, build.qnn_version);
   const bool is_first = !record.has_passed(version);
+  if (is_first) package.check_hash(kEmbeddingsFile);
   for (int context = 0; is_first && context < build.program.binaries; ++context)
     package.check_hash(binary_file(soc, context));
   const auto device = std::make_shared<qnn::Hexagon>(target, binaries_of(package, target.soc, build.program), reporter);
@@ -125,6 +130,13 @@ std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& op
 
 }  // namespace
 
+BackendChoice backend_named(std::string_view name) {
+  const std::vector<std::string> names = {"auto", "cpu", "emulator", "npu", "hybrid"};
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) return static_cast<BackendChoice>(found - names.begin());
+  throw Error("the backend is \"{}\", but must be one of {}", name, format_list(names)).with_kind(ErrorKind::Usage);
+}
+
 bool npu_is_simulated() { return qnn::kHostCompiles && !qnn::has_dsp_driver(); }
 
 ContextLoader simulator_for(const Package& package, const NpuBuild& build, const qnn::Target& target,
@@ -156,6 +168,26 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options) {
   throw Error("{} was not compiled for {}{}", package.folder().string(), wanted == nullptr ? "any NPU" : wanted->name,
               names.empty() ? "" : ", only for " + format_list(names))
       .with_hint("hexlm compile {} --soc {}", package.folder().string(), wanted == nullptr ? "SOC" : wanted->name);
+}
+
+std::vector<std::string> deliveries_needed(const Package& package, const LoadOptions& options) {
+  if (options.needs_qnn()) {
+    std::vector<std::string> names = {kCommonDelivery, std::string(choose_soc(package, options).name)};
+    if (options.backend == BackendChoice::Hybrid) names.emplace_back(kCpuDelivery);
+    return names;
+  }
+  try {
+    if (options.backend != BackendChoice::Auto || npu_is_simulated()) return {kCommonDelivery, kCpuDelivery};
+    const Soc& soc = choose_soc(package, options);
+    const auto has_failed = [&](const Package& part) {
+      return LoadRecord(options.cache_folder, load_key(part, qnn::locate(options.qnn_folder))).objection().has_value();
+    };
+    if (has_failed(package)) return {kCommonDelivery, kCpuDelivery};
+    if (has_failed(package.vision())) return {kCommonDelivery, std::string(soc.name), kCpuDelivery};
+    return {kCommonDelivery, std::string(soc.name)};
+  } catch (const Error&) {
+    return {kCommonDelivery, kCpuDelivery};
+  }
 }
 
 ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {

@@ -11,6 +11,9 @@ namespace hexlm {
 
 enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
 
+/// "auto", "cpu" and so on. Throws for any other.
+BackendChoice backend_named(std::string_view name);
+
 struct LoadOptions {
   BackendChoice backend = BackendChoice::Auto;
   std::string soc;                                       // whose build to use on a PC; by default the first
@@ -35,14 +38,11 @@ ContextLoader simulator_for(const Package& package, const NpuBuild& build, const
 /// Throws with the `compile` line to run if the package has no such build.
 const Soc& choose_soc(const Package& package, const LoadOptions& options);
 
+/// The deliveries that `load_package` would need on this device. The common one is enough to tell.
+std::vector<std::string> deliveries_needed(const Package& package, const LoadOptions& options);
+
 /// Loads a build onto this device's real NPU, whatever came of that before, and replays all its probes.
 ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter);
-
-/// For the tower of a text model that was loaded with these. It does not try an NPU that the text model has given up.
-inline LoadOptions tower_options(LoadOptions options, const Model& text) {
-  if (text.backend() == "cpu") options.backend = BackendChoice::Cpu;
-  return options;
-}
 
 /// On a real NPU, a build's first load with each QNN replays the quick probes, and throws FaultFound if they fail.
 /// `auto` then takes the CPU, and does so from the start after that, or after a load that ended the process.

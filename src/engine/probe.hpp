@@ -16,7 +16,8 @@ Probes read_probes(const Package& package, const Soc& soc, const Graph& graph, c
 
 struct ProbeResult {
   Agreement logits;
-  double drift = 0;  // of the residual stream, behind the layer and in the chunk where it is largest
+  double drift = 0;        // of the residual stream, behind the layer and in the chunk where it is largest
+  double cache_drift = 0;  // likewise, of one head's new keys or values
 };
 
 /// A phone or another QNN may round otherwise than the simulator did: docs/verification.md gives how far that moves
@@ -24,10 +25,11 @@ struct ProbeResult {
 struct ProbeLimits {
   double kl = 0;
   double drift = 0;
+  double cache_drift = 0;
 
   /// Other rounding can send a row to another expert.
   static ProbeLimits of(const Graph& graph) {
-    return graph.has_experts() ? ProbeLimits{0.25, 0.7} : ProbeLimits{0.02, 0.3};
+    return graph.has_experts() ? ProbeLimits{0.25, 0.7, 0.8} : ProbeLimits{0.02, 0.3, 0.6};
   }
   static ProbeLimits exact() { return {1e-5, 0}; }
 };

@@ -19,7 +19,7 @@ const Model& Vision::tower(Reporter& reporter) const {
 
 std::shared_ptr<Picture> Vision::prepare(Image image, int most_tokens, Reporter& reporter) const {
   ImageLayout layout = lay_out_image(image.size, settings_, most_tokens);
-  const int room = load_ ? tower(reporter).max_context() / (settings_.merge * settings_.merge) : INT32_MAX;
+  const int room = may_be_static_ ? tower(reporter).max_context() / (settings_.merge * settings_.merge) : INT32_MAX;
   if (layout.tile_tokens.area() > room) {
     layout = lay_out_image(image.size, settings_, room);
     reporter.note(

@@ -16,9 +16,9 @@ class Vision {
  public:
   using Loader = std::function<std::unique_ptr<Model>(Reporter&)>;
 
-  /// Without a loader, pictures can only be laid out.
-  Vision(ImageSettings settings, Loader load, ThreadPool& pool)
-      : settings_(std::move(settings)), load_(std::move(load)), pool_(pool) {}
+  /// Unless the tower `may_be_static`, as the NPU's is, an image is laid out without loading it.
+  Vision(ImageSettings settings, Loader load, ThreadPool& pool, bool may_be_static = false)
+      : settings_(std::move(settings)), load_(std::move(load)), pool_(pool), may_be_static_(may_be_static) {}
 
   const ImageSettings& settings() const { return settings_; }
 
@@ -35,6 +35,7 @@ class Vision {
   ImageSettings settings_;
   Loader load_;
   ThreadPool& pool_;
+  bool may_be_static_;
   mutable std::mutex loading_;
   mutable std::unique_ptr<Model> tower_;
 };

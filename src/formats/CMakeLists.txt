@@ -1,1 +1,1 @@
-hexlm_layer(formats USES base LIBRARIES dep::pcre2 CURL::libcurl)
+hexlm_layer(formats USES base LIBRARIES dep::pcre2)

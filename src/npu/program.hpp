@@ -22,9 +22,10 @@ struct ProgramBuffer {
   size_t row_bytes() const { return columns * encoding.bytes(); }
 };
 
-/// The buffers of the residual stream before the first layer, of the head's output, and of the stream behind each
-/// layer.
+/// The buffers of the residual stream before the first layer, of the head's input and output, and of the stream behind
+/// each layer.
 inline constexpr std::string_view kEmbeddingsName = "embeddings";
+inline constexpr std::string_view kWantedRowsName = "wanted_rows";
 inline constexpr std::string_view kLogitsName = "logits";
 inline std::string stream_name(int layer) { return "stream_" + std::to_string(layer); }
 

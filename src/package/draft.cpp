@@ -71,6 +71,9 @@ Draft::Draft(fs::path destination) : destination_(std::move(destination)), stagi
   }
   if (Package::is_at(destination_)) {
     before_ = Package(destination_).manifest();
+    if (before_->in_deliveries)
+      throw Error("{} was written by `deploy`, and takes nothing more", name)
+          .with_hint("use the package that it was made from.");
   } else if (has_foreign_files(destination_)) {
     throw Error("{} is not a package and not empty, so nothing is written into it", name)
         .with_hint("give -o a new folder.");

@@ -60,7 +60,7 @@ inline void from_json(const Json& json, Encoding& encoding) { encoding = {json.a
 
 HEXLM_FIELDS(FileRecord, bytes, hash)
 HEXLM_FIELDS(Provenance, model, revision, base, config, recipe, method, calibration, incoherent)
-HEXLM_FIELDS(Manifest, source, files)
+HEXLM_FIELDS(Manifest, source, files, in_deliveries)
 
 HEXLM_FIELDS(ImageSettings, token, patch, merge, frames, window, filter, mean, deviation, least_pixels, most_pixels,
              tile, longest_side, splits, before_tile, after_row, after_grid, before_overview, after_image)

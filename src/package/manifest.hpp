@@ -4,6 +4,8 @@
 #include <map>
 #include <string>
 
+#include "base/files.hpp"
+
 namespace hexlm {
 
 inline constexpr int kFormatVersion = 1;
@@ -54,6 +56,14 @@ struct Provenance {
 struct Manifest {
   Provenance source;
   std::map<std::string, FileRecord> files;  // by their paths in the package
+  bool in_deliveries = false;               // then it lists only what those hold, and whole ones may be absent
 };
+
+// A device needs only some of a package: these two deliveries, and one for each SoC, which has its name.
+inline constexpr const char* kCommonDelivery = "common";
+inline constexpr const char* kCpuDelivery = "cpu";
+
+/// Empty for a file that only a PC has a use for.
+std::string delivery_of(const fs::path& file);
 
 }  // namespace hexlm

@@ -25,12 +25,22 @@ void attach_weights(Graph& graph, const fs::path& path, bool embeddings) {
   }
 }
 
+std::vector<fs::path> folders_of(const fs::path& folder) {
+  std::error_code ignored;
+  if (!fs::exists(folder / kCommonDelivery / kManifestFile, ignored)) return {folder};
+  return {fs::directory_iterator(folder), fs::directory_iterator()};
+}
+
 }  // namespace
 
-Package::Package(fs::path folder) : folder_(std::move(folder)) {
-  const fs::path path = folder_ / kManifestFile;
+Package::Package(const fs::path& folder) : Package(folders_of(folder)) {}
+
+Package::Package(std::vector<fs::path> folders) : folders_(std::move(folders)) {
+  const auto home = std::ranges::find_if(folders_, [](const fs::path& one) { return fs::exists(one / kManifestFile); });
+  if (home != folders_.end()) std::iter_swap(home, folders_.begin());
+  const fs::path path = folders_.at(0) / kManifestFile;
   if (!fs::exists(path)) {
-    throw Error("{} is not a package: it has no {}", folder_.string(), kManifestFile)
+    throw Error("{} is not a package: it has no {}", folder().string(), kManifestFile)
         .with_hint("`hexlm quantize` and `hexlm compile` write packages.");
   }
   manifest_ = parse_manifest(read_text(path), path.string());
@@ -38,13 +48,35 @@ Package::Package(fs::path folder) : folder_(std::move(folder)) {
 
 bool Package::is_at(const fs::path& folder) {
   std::error_code ignored;
+  if (fs::is_regular_file(folder / kCommonDelivery / kManifestFile, ignored)) return true;
   return fs::is_regular_file(folder / kManifestFile, ignored) && !fs::exists(folder / "model.safetensors", ignored) &&
          (fs::exists(folder / kGraphFile, ignored) ||
           read_text(folder / kManifestFile).find("hexlm-package") != std::string::npos);
 }
 
+fs::path Package::path_of(const std::string& name) const {
+  std::error_code ignored;
+  for (const fs::path& place : folders_) {
+    if (fs::exists(place / name, ignored)) return place / name;
+  }
+  return folder() / name;
+}
+
+bool Package::has_delivery(std::string_view name) const {
+  return !manifest_.in_deliveries || std::ranges::any_of(manifest_.files, [&](const auto& entry) {
+    return delivery_of(entry.first) == name && fs::exists(path_of(entry.first));
+  });
+}
+
 void Package::check_file(const std::string& name, bool whatever_its_size) const {
-  const fs::path path = folder_ / name;
+  if (const std::string delivery = delivery_of(name); !has_delivery(delivery)) {
+    if (!delivery.empty())
+      throw Error("the package in {} lacks its part \"{}\"", folder().string(), delivery)
+          .with_hint("deliver that part too.");
+    throw Error("{} was deployed, which leaves out {}", folder().string(), name)
+        .with_hint("use the package that it was made from.");
+  }
+  const fs::path path = path_of(name);
   const auto damage = [&](const std::string& what) {
     return Error("{} {}", path.string(), what)
         .with_hint("copy the package again, or {}.",
@@ -66,7 +98,7 @@ void Package::check_file(const std::string& name, bool whatever_its_size) const 
 
 fs::path Package::file(const std::string& name) const {
   check_file(part_file(part_, name), false);
-  return folder_ / part_file(part_, name);
+  return path_of(part_file(part_, name));
 }
 
 Package Package::vision() const {
@@ -87,7 +119,7 @@ int Package::check_hashes(const std::vector<const Soc*>& socs, Reporter& reporte
   for (const auto& entry : manifest_.files) {
     const std::string& name = entry.first;
     const auto owns = [&](const Soc* soc) { return name.starts_with(build_file(soc->name, "")); };
-    if (!fs::path(name).has_parent_path() || std::ranges::any_of(socs, owns)) {
+    if ((!fs::path(name).has_parent_path() || std::ranges::any_of(socs, owns)) && has_delivery(delivery_of(name))) {
       check_file(name, true);
       ++checked;
     }
@@ -99,8 +131,8 @@ int Package::check_hashes(const std::vector<const Soc*>& socs, Reporter& reporte
 void Package::refuse_stray_settings() const {
   for (const char* name : {"additional_chat_templates", "chat_template.jinja", "chat_template.json", "config.json",
                            "special_tokens_map.json"}) {
-    if (manifest_.files.contains(name) || !fs::exists(folder_ / name)) continue;
-    throw Error("{} is not in the package's manifest, but would change how text is read", (folder_ / name).string())
+    if (manifest_.files.contains(name) || !fs::exists(folder() / name)) continue;
+    throw Error("{} is not in the package's manifest, but would change how text is read", (folder() / name).string())
         .with_hint("remove it; to use it, put it into the checkpoint and make the package again.");
   }
 }
@@ -121,7 +153,7 @@ TextCodec Package::codec() const {
     if (!name.has_parent_path() && name.extension() != ".safetensors" && !entry.first.starts_with(kVisionPrefix))
       check_file(name, false);
   }
-  return TextCodec::load(folder_);
+  return TextCodec::load(folder());
 }
 
 std::optional<Reference> Package::reference() const {

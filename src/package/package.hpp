@@ -15,12 +15,18 @@ enum class WeightsWanted { EmbeddingsOnly, All };
 /// A package on disk. A file is checked against the manifest when it is used: its size always, its hash if it is small.
 class Package {
  public:
-  explicit Package(fs::path folder);
+  /// A package's folder, or one that holds a folder for each of its deliveries.
+  explicit Package(const fs::path& folder);
+  /// Its deliveries, in any order.
+  explicit Package(std::vector<fs::path> folders);
 
   /// Whether the folder claims to be one.
   static bool is_at(const fs::path& folder);
 
-  const fs::path& folder() const { return folder_; }
+  /// The one with the manifest.
+  const fs::path& folder() const { return folders_.front(); }
+  /// False if it is listed and none of its files is here.
+  bool has_delivery(std::string_view name) const;
   const Manifest& manifest() const { return manifest_; }
 
   bool has_vision() const { return manifest_.files.contains(part_file(Part::Vision, kGraphFile)); }
@@ -46,14 +52,16 @@ class Package {
   /// Reads every byte of one file.
   void check_hash(const std::string& name) const { check_file(part_file(part_, name), true); }
 
-  /// The same for the files that all backends share, and of these SoCs' builds. Returns how many they are.
+  /// The same for the files that all backends share, and of these SoCs' builds, as far as they were delivered. Returns
+  /// how many they are.
   int check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const;
 
  private:
+  fs::path path_of(const std::string& name) const;
   void refuse_stray_settings() const;
   void check_file(const std::string& name, bool whatever_its_size) const;
 
-  fs::path folder_;
+  std::vector<fs::path> folders_;
   Manifest manifest_;
   Part part_ = Part::Text;
 };

@@ -8,8 +8,8 @@ Probes Probes::read(const fs::path& path) {
   const TensorMap tensors = read_safetensors(path);
   try {
     std::vector streams = values_named<float>(tensors, "streams", DType::F32);
-    if (tensors.contains("picture")) return {{}, std::move(streams), Image::from_tensor(tensors.at("picture"))};
-    return {Recording::from_tensors(tensors), std::move(streams)};
+    if (tensors.contains("picture")) return {{}, std::move(streams), {}, Image::from_tensor(tensors.at("picture"))};
+    return {Recording::from_tensors(tensors), std::move(streams), values_named<float>(tensors, "cached", DType::F32)};
   } catch (const Error& error) {
     throw error.within(path.string());
   }
@@ -18,6 +18,7 @@ Probes Probes::read(const fs::path& path) {
 void Probes::write(const fs::path& path) const {
   TensorMap tensors = picture ? TensorMap{{"picture", picture->to_tensor()}} : logits.to_tensors();
   tensors["streams"] = Tensor::copy_of(DType::F32, {std::ssize(streams) / kSketchSize, kSketchSize}, streams);
+  tensors["cached"] = Tensor::copy_of(DType::F32, {std::ssize(cached) / kSketchSize, kSketchSize}, cached);
   write_safetensors(path, tensors);
 }
 

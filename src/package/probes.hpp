@@ -13,6 +13,7 @@ struct Probes {
 
   Recording logits;
   std::vector<float> streams;  // for each chunk and each layer, a sketch of the residual stream behind it
+  std::vector<float> cached;   // for each chunk, a sketch of each KV head's new keys and of its new values
   /// Of a tower, whose script follows from it. That has no logits: its output counts as one more layer's stream.
   std::optional<Image> picture;
 

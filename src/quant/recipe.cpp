@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/strings.hpp"
+#include "quant/rotate.hpp"
 
 namespace hexlm {
 namespace {
@@ -124,6 +125,7 @@ void Recipe::check_patterns(const Graph& text, const Graph* tower) const {
       if (weight.rows > 1) matrices.push_back(weight.name);
     }
   }
+  matrices.push_back(text.nodes[text.nodes.back().inputs[0]].name + kRotatedGain + ".weight");
   std::vector<std::string> patterns = keep_16_bits;
   for (const Override& entry : overrides) patterns.push_back(entry.pattern);
   for (const std::string& pattern : patterns) {

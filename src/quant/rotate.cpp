@@ -68,7 +68,7 @@ class RotationPlan {
     if (head.as<Linear>() == nullptr || head.as<Linear>()->weight != graph_.embedding_table()) return;
     Matrix identity(graph_.hidden_size(), graph_.hidden_size());
     for (int i = 0; i < identity.rows; ++i) identity.row(i)[i] = 1;
-    const std::string name = graph_.nodes[head.inputs[0]].name + ".rotated_gain";
+    const std::string name = graph_.nodes[head.inputs[0]].name + kRotatedGain;
     const auto weight = static_cast<WeightId>(graph_.weights.size());
     graph_.weights.push_back(float_weight(name + ".weight", identity));
     gain_node_ = graph_.insert_after(head.inputs[0],

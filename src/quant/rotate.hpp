@@ -7,6 +7,9 @@
 
 namespace hexlm {
 
+/// Ends the name of the square matrix before a tied head.
+inline constexpr const char* kRotatedGain = ".rotated_gain";
+
 /// Rotates the residual stream and each head's values, which spreads outliers over all channels and leaves the logits
 /// as they are. The norms' gains go into the weights that read them. A tied head stays tied, behind one new square
 /// matrix. A graph that this would change is left alone, with a note.

@@ -29,6 +29,17 @@ Message read_message(OrderedJson fields) {
 
 }  // namespace
 
+OrderedJson message_json(const Message& message, std::string_view name) {
+  utf8::check(message.role, fmt::format("the role of {}", name));
+  utf8::check(message.content, name);
+  OrderedJson fields = {{"role", message.role}, {"content", message.content}};
+  if (message.extra_json.empty()) return fields;
+  const OrderedJson extra = parse_ordered_json(message.extra_json, name);
+  if (!extra.is_object()) throw Error("the further fields of {} should be a JSON object", name);
+  for (auto field = extra.begin(); field != extra.end(); ++field) fields[field.key()] = *field;
+  return fields;
+}
+
 Message message_with_images(const std::string& text, int images) {
   if (images == 0) return {"user", text};
   utf8::check(text, "the message");

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json.hpp"
+
 namespace hexlm {
 
 struct Message {
@@ -24,6 +26,9 @@ struct ChatOptions {
   std::optional<bool> thinking;            // the template's enable_thinking; unset leaves its default
   bool parse_special_in_messages = false;  // whether a typed "<|im_end|>" becomes the control token
 };
+
+/// All its fields. `name` is for errors.
+OrderedJson message_json(const Message& message, std::string_view name);
 
 /// A user's message that shows some images, and then has the text.
 Message message_with_images(const std::string& text, int images);

@@ -11,17 +11,6 @@
 namespace hexlm {
 namespace {
 
-OrderedJson message_fields(const Message& message, std::string_view name) {
-  utf8::check(message.role, fmt::format("the role of {}", name));
-  utf8::check(message.content, name);
-  OrderedJson fields = {{"role", message.role}, {"content", message.content}};
-  if (message.extra_json.empty()) return fields;
-  const OrderedJson extra = parse_ordered_json(message.extra_json, name);
-  if (!extra.is_object()) throw Error("the further fields of {} should be a JSON object", name);
-  for (auto field = extra.begin(); field != extra.end(); ++field) fields[field.key()] = *field;
-  return fields;
-}
-
 OrderedJson as_parts(const OrderedJson& text) {
   return OrderedJson::array({OrderedJson::object({{"type", "text"}, {"text", text}})});
 }
@@ -67,7 +56,7 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
   const Origin origin = options.parse_special_in_messages ? Origin::Template : Origin::Message;
   jinja::List turns;
   for (const Message& message : messages) {
-    OrderedJson fields = message_fields(message, fmt::format("message {}", turns.size() + 1));
+    OrderedJson fields = message_json(message, fmt::format("message {}", turns.size() + 1));
     if (content == Content::Parts && fields["content"].is_string()) fields["content"] = as_parts(fields["content"]);
     turns.push_back(Value::from_json(fields, origin));
   }

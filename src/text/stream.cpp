@@ -5,16 +5,12 @@
 #include "text/utf8.hpp"
 
 namespace hexlm {
-namespace {
 
-/// Where the longest end of `text` begins that more text could turn into `stop`.
 size_t unfinished_match(std::string_view text, std::string_view stop) {
   size_t at = text.size() - std::min(text.size(), stop.size());
   while (!stop.starts_with(text.substr(at))) ++at;
   return at;
 }
-
-}  // namespace
 
 TextStream::TextStream(const Tokenizer& tokenizer, std::vector<std::string> stop_strings, TextStart start)
     : tokenizer_(tokenizer),

@@ -7,6 +7,9 @@
 
 namespace hexlm {
 
+/// Where the longest end of `text` begins that more text could turn into `stop`.
+size_t unfinished_match(std::string_view text, std::string_view stop);
+
 /// A text that continues a raw prompt keeps the leading space that SentencePiece drops from a fresh one.
 enum class TextStart { Fresh, Continuation };
 

@@ -1,1 +1,1 @@
-hexlm_layer(toolchain USES models verify)
+hexlm_layer(toolchain USES hub models verify)

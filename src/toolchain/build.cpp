@@ -4,10 +4,10 @@
 
 #include "base/strings.hpp"
 #include "compiler/rules.hpp"
+#include "engine/replay.hpp"
 #include "engine/tiles.hpp"
 #include "verify/emulation.hpp"
 #include "verify/passages.hpp"
-#include "verify/probes.hpp"
 
 namespace hexlm {
 
@@ -100,6 +100,7 @@ void Build::verify() {
   } catch (const FaultFound& found) {
     Fault fault = found.fault();
     fault.in_tower = graph_.is_tower();
+    fault.in_head = fault.layer == graph_.layers();
     throw FaultFound(fault);
   }
 }

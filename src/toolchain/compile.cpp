@@ -71,11 +71,27 @@ Quantized take_package(const Package& package, const Draft& draft, Reporter& rep
   return model;
 }
 
-}  // namespace
-
 fs::path failure_folder(const fs::path& package, std::string_view soc) {
   const fs::path whole = fs::absolute(package).lexically_normal();
   return fmt::format("{}.{}.failed", (whole.has_filename() ? whole : whole.parent_path()).string(), soc);
+}
+
+void refuse_requantizing(const Package& package, const QuantizeOptions& options) {
+  if (!options.changes_weights()) return;
+  throw Error("{} is already quantized, so --recipe, --method and --calibration cannot apply",
+              package.folder().string())
+      .with_hint("name its checkpoint instead: {}", package.manifest().source.model)
+      .with_kind(ErrorKind::Usage);
+}
+
+}  // namespace
+
+void require_verified(const Report& report, const fs::path& package) {
+  if (report.verified()) return;
+  throw Error("{}", report.fault->message())
+      .with_hint("{}\nNo build was written. The report is {}", report.fault->remedy,
+                 (failure_folder(package, report.soc) / "report.html").string())
+      .with_kind(ErrorKind::Unverified);
 }
 
 std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool) {
@@ -85,7 +101,7 @@ std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptio
 }
 
 Forecast forecast(const Config& config, const CompileOptions& options) {
-  const Recipe recipe = Recipe::named(options.quantize.recipe);
+  const Recipe recipe = options.quantize.chosen_recipe();
   Graph text = describe_model(config).graph;
   std::optional<Graph> tower;
   if (auto described = describe_tower(config)) tower = std::move(described->blueprint.graph);
@@ -101,6 +117,7 @@ Forecast forecast(const Config& config, const CompileOptions& options) {
 }
 
 Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter) {
+  refuse_requantizing(package, options.quantize);
   Forecast whole = plan_for(package, options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly, options);
   for (Forecast* part = &whole; options.estimates && part != nullptr; part = part->vision.get()) {
     Tuner tuner(part->outline, find_compiler(options), nullptr, reporter);
@@ -111,10 +128,13 @@ Forecast forecast(const Package& package, const CompileOptions& options, Reporte
 }
 
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter) {
+  if (!std::isfinite(options.max_kl) || options.max_kl < 0 || !(options.min_cosine >= 0 && options.min_cosine <= 1))
+    throw Error("--max-kl must be a number from 0, and --min-cosine from 0 to 1").with_kind(ErrorKind::Usage);
   const qnn::Target target = find_compiler(options);
   const Soc& soc = target.soc;
   options.layout = layout_for_soc(options);
   const Package* package = source.package();
+  if (package != nullptr) refuse_requantizing(*package, options.quantize);
   if (options.output.empty() && package == nullptr) {
     throw Error("{} is not a package, so its build needs a folder", source.name())
         .with_hint("add -o PKG.")
@@ -153,6 +173,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     remove_report(failure_folder(draft.destination(), soc.name));
   } catch (const FaultFound& found) {
     report.fault = found.fault();
+    report.left_out.emplace_back("All checks behind the one that failed.");
     write_report(report, failure_folder(draft.destination(), soc.name));
   }
   return report;

@@ -34,11 +34,11 @@ Forecast forecast(const Config& config, const CompileOptions& options);
 Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter);
 
 /// The main job: quantizes unless the source is a package, compiles, and verifies. Only a verified build is written.
-/// For one that is not, the report says why, and is left in `failure_folder`.
+/// For one that is not, the report says why, and is left beside the package.
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter);
 
-/// Beside the package, and not in it.
-fs::path failure_folder(const fs::path& package, std::string_view soc);
+/// Throws the report's fault, if it has one.
+void require_verified(const Report& report, const fs::path& package);
 
 std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool);
 

@@ -7,12 +7,39 @@
 #include "toolchain/compile.hpp"
 
 namespace hexlm {
+namespace {
 
-std::optional<int> compiled_context(const Source& source, const LoadOptions& options) {
-  const Package* package = source.package();
-  if (package == nullptr || !options.needs_qnn()) return std::nullopt;
-  return package->build(choose_soc(*package, options), package->graph(WeightsWanted::EmbeddingsOnly)).program.context;
-}
+/// A Source reports to whoever made it, so each call makes its own.
+class SourceSupplier final : public Supplier {
+ public:
+  SourceSupplier(SourceOptions source, std::optional<WeightsChoice> weights, Reporter& reporter)
+      : source_(std::move(source)), weights_(weights) {
+    if (const Source checked(source_, reporter); checked.package() != nullptr) package_ = *checked.package();
+  }
+
+  std::string name() const override { return source_.model; }
+  const Package* package() const override { return package_ ? &*package_ : nullptr; }
+  TextCodec codec(Reporter& reporter) const override { return Source(source_, reporter).codec(); }
+  std::optional<ImageSettings> image_settings(Reporter& reporter) const override {
+    return Source(source_, reporter).image_settings();
+  }
+  std::unique_ptr<Model> load(Part part, const LoadOptions& options, ThreadPool& pool,
+                              Reporter& reporter) const override {
+    Source source(source_, reporter);
+    return open_model(source, {weights_, options}, pool, reporter, part);
+  }
+  std::string template_hint() const override {
+    return fs::is_regular_file(source_.model) ? "--like HUB_ID or --like FOLDER takes it from the original model; "
+                                              : "";
+  }
+
+ private:
+  SourceOptions source_;
+  std::optional<WeightsChoice> weights_;
+  std::optional<Package> package_;
+};
+
+}  // namespace
 
 std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter,
                                   Part part) {
@@ -47,12 +74,9 @@ std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, Th
   return make_cpu_model(std::move(graph), pool, cpu);
 }
 
-std::unique_ptr<Vision> open_vision(Source& source, const OpenOptions& options, const Model& text, ThreadPool& pool) {
-  const OpenOptions own = {options.weights, tower_options(options.load, text)};
-  return std::make_unique<Vision>(
-      source.require_vision(),
-      [&source, &pool, own](Reporter& reporter) { return open_model(source, own, pool, reporter, Part::Vision); },
-      pool);
+std::unique_ptr<Supplier> supply_source(SourceOptions source, std::optional<WeightsChoice> weights,
+                                        Reporter& reporter) {
+  return std::make_unique<SourceSupplier>(std::move(source), weights, reporter);
 }
 
 }  // namespace hexlm

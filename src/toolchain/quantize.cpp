@@ -1,5 +1,7 @@
 #include "toolchain/quantize.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "base/strings.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/tiles.hpp"
@@ -52,7 +54,7 @@ class Quantizer {
  public:
   /// Refuses whatever it can before the long work.
   Quantizer(Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter)
-      : pool_(pool), reporter_(reporter), job_{Recipe::named(options.recipe)}, model_(read_parts(source, reporter)) {
+      : pool_(pool), reporter_(reporter), job_{options.chosen_recipe()}, model_(read_parts(source, reporter)) {
     job_.recipe.check_patterns(model_.graph, model_.tower ? &model_.tower->graph : nullptr);
     const bool is_float = is_all_float(model_.graph) && (!model_.tower || is_all_float(model_.tower->graph));
     job_.method = options.method.value_or(is_float ? Method::Gptq : Method::Nearest);
@@ -173,7 +175,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
   }
 
-  const Recipe recipe = Recipe::named(options.recipe);
+  const Recipe recipe = options.chosen_recipe();
   const fs::path journals = draft.claim_journal_folder();
   const WeightStore store(draft.folder());
   if (tower) {
@@ -187,6 +189,38 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
   write_part(graph, reference, recipe, draft, reporter);
   codec.save(draft.folder());
   return std::move(quantizer.model());
+}
+
+void QuantizeOptions::calibrate_on(const std::vector<std::string>& paths) {
+  for (const std::string& path : paths) {
+    fs::path& place = fs::is_directory(path) ? pictures : calibration;
+    if (!place.empty()) throw Error("--calibration takes at most one file and one folder").with_kind(ErrorKind::Usage);
+    place = path;
+  }
+}
+
+void note_unmeasured_activations(const Graph& graph, Reporter& reporter) {
+  if (kept_at_16_bits(graph).empty()) return;
+  reporter.note("this KL is the CPU's, without the NPU's 8-bit activations; `hexlm eval --backend emulator` has them");
+}
+
+Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
+                   Reporter& reporter) {
+  Draft draft(folder);
+  const Quantized model = quantize(source, options, draft, pool, reporter);
+  Json kl;
+  if (model.reference) {
+    kl = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter).kl;
+    note_unmeasured_activations(model.graph, reporter);
+  }
+  draft.commit(model.provenance, reporter);
+  uint64_t bytes = fs::file_size(folder / kManifestFile);
+  const Package package(folder);
+  for (const auto& entry : package.manifest().files) bytes += entry.second.bytes;
+  return {{"package", folder.string()},
+          {"bytes", bytes},
+          {"kl", kl},
+          {"kept_at_16_bits", names_of(model.graph, kept_at_16_bits(model.graph))}};
 }
 
 Graph graph_after(Pass pass, Part part, Source& source, const QuantizeOptions& options, ThreadPool& pool,

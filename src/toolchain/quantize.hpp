@@ -9,11 +9,17 @@
 namespace hexlm {
 
 struct QuantizeOptions {
-  std::string recipe = "w4a16";
-  std::optional<Method> method;  // by default GPTQ, unless some weights came quantized
-  fs::path calibration;          // text or JSONL; by default the model writes its own
-  fs::path pictures;             // a folder; by default hexlm paints its own
+  std::optional<std::string> recipe;  // by default w4a16
+  std::optional<Method> method;       // by default GPTQ, unless some weights came quantized
+  fs::path calibration;               // text or JSONL; by default the model writes its own
+  fs::path pictures;                  // a folder; by default hexlm paints its own
   bool allow_incoherent = false;
+
+  Recipe chosen_recipe() const { return Recipe::named(recipe.value_or("w4a16")); }
+  /// Takes a file as the text, and a folder as the pictures.
+  void calibrate_on(const std::vector<std::string>& paths);
+  /// Whether anything is set that a package has settled already.
+  bool changes_weights() const { return recipe || method || !calibration.empty() || !pictures.empty(); }
 };
 
 struct QuantizedTower {
@@ -37,6 +43,13 @@ struct Quantized {
 /// Throws FaultFound if the float model is incoherent.
 /// Writes a package's files into the draft, and leaves committing it to the caller.
 Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter);
+
+/// The whole command. Returns "package", "bytes", "kl" and "kept_at_16_bits".
+Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
+                   Reporter& reporter);
+
+/// For a KL divergence that was measured on the CPU.
+void note_unmeasured_activations(const Graph& graph, Reporter& reporter);
 
 /// The graph as `quantize` has it after that pass. Nothing is checked, and no package is written.
 Graph graph_after(Pass pass, Part part, Source& source, const QuantizeOptions& options, ThreadPool& pool,

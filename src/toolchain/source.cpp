@@ -1,6 +1,7 @@
 #include "toolchain/source.hpp"
 
 #include "base/error.hpp"
+#include "engine/engine.hpp"
 #include "formats/lora.hpp"
 #include "formats/mllm.hpp"
 #include "models/families.hpp"
@@ -170,15 +171,7 @@ std::optional<ImageSettings> Source::image_settings() {
 
 ImageSettings Source::require_vision() {
   if (const auto settings = image_settings()) return *settings;
-  throw Error("{} has no vision tower, so it cannot take images", options_.model)
-      .with_hint("take a vision-language model, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
-}
-
-void Source::require_template(const TextCodec& codec) const {
-  if (codec.has_template()) return;
-  throw Error("{} has no chat template", options_.model)
-      .with_hint("{}--raw continues plain text.",
-                 is_mllm_ ? "--like HUB_ID or --like FOLDER takes it from the original model; " : "");
+  refuse_images(options_.model);
 }
 
 }  // namespace hexlm

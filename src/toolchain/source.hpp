@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "formats/checkpoint.hpp"
-#include "formats/hub.hpp"
+#include "hub/hub.hpp"
 #include "package/package.hpp"
 
 namespace hexlm {
@@ -40,8 +40,6 @@ class Source {
   std::optional<ImageSettings> image_settings();
   /// The same, but it throws.
   ImageSettings require_vision();
-  /// Throws, with the way to lend it one, if the codec has no chat template.
-  void require_template(const TextCodec& codec) const;
 
   /// The hub id, or the absolute path.
   std::string name() const;

@@ -144,6 +144,8 @@ Fault Isolator::explain_difference(const StaticGraph& graph, const LayerError& d
   fault.op = op->difference.tensor;
   fault.evidence +=
       fmt::format(". This is the first op that differs on its own, by {:.1f}%", 100 * op->difference.error);
+  if (fault.op.ends_with("(conv)"))
+    fault.remedy = "if its weight has 4 bits, give it int8 with --recipe; or " + fault.remedy;
   if (op->input_steps < kCoarseSteps) {
     fault.kind = FaultKind::CoarseRange;
     fault.evidence += fmt::format(", and a row of its input has values of only {:.1f} steps", op->input_steps);

@@ -72,9 +72,19 @@ void OpLedger::enter(const OpError& subject, std::string_view graph, const Compa
 }
 
 Fault blame_ranges(const std::vector<OpError>& errors, const std::string& recipe, const std::string& evidence) {
-  Fault fault = range_fault(std::ranges::max(errors, {}, &OpError::range_loss), recipe);
+  constexpr double kTellingLoss = 0.25;
+  const OpError& worst = *std::ranges::max_element(errors, {}, &OpError::range_loss);
+  if (worst.range_loss() < kTellingLoss) {
+    const bool is_narrow = std::ranges::any_of(errors, [](const OpError& op) { return !op.narrow_weight.empty(); });
+    return {.kind = FaultKind::CoarseRange,
+            .evidence = evidence + ". No op stands out: this is what the NPU's rounding adds up to",
+            .remedy = fmt::format(
+                "{}raise --max-kl, of which the ranges may take a quarter; for a tower, lower --min-cosine.",
+                is_narrow ? "take --recipe w8a16, or " : "")};
+  }
+  Fault fault = range_fault(worst, recipe);
   fault.evidence =
-      fmt::format("{}. No range passes its own limit; this one is the nearest: {}", evidence, fault.evidence);
+      fmt::format("{}. No range is beyond its own limit; this one is the nearest: {}", evidence, fault.evidence);
   return fault;
 }
 

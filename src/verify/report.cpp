@@ -10,7 +10,7 @@ namespace {
 Json part_json(const Report& report) {
   Json json = {{"left_out", report.left_out},
                {"workarounds", report.workarounds},
-               {"layer_error", report.worst_layer_error()},
+               {"layer_error", report.layers.empty() ? Json() : Json(report.worst_layer_error())},
                {"estimate", estimate_json(report.estimate)}};
   for (const char* list : {"weights", "ops", "layers", "binaries", "sizes"}) json[list] = Json::array();
   for (const WeightError& op : report.weights)
@@ -42,20 +42,6 @@ Json part_json(const Report& report) {
 
 double Report::worst_layer_error() const {
   return layers.empty() ? 0 : std::ranges::max(layers, {}, &LayerError::error).error;
-}
-
-Json failure_json(const Fault& fault) {
-  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
-  return {{"verified", false},
-          {"failure", fault.message()},
-          {"fault",
-           {{"kind", name_of(fault.kind)},
-            {"part", fault.in_tower ? "vision" : "text"},
-            {"layer", fault.layer ? Json(*fault.layer) : Json()},
-            {"op", or_null(fault.op)},
-            {"graph", or_null(fault.graph)},
-            {"evidence", fault.evidence},
-            {"remedy", fault.remedy}}}};
 }
 
 Json report_json(const Report& report) {

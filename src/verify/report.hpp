@@ -74,9 +74,6 @@ struct Report {
   double max_kl_from_cpu() const { return has_experts ? max_kl : kRangesShare * max_kl; }
 };
 
-/// The keys "verified", "failure" and "fault" of a failed verification.
-Json failure_json(const Fault& fault);
-
 Json report_json(const Report& report);
 
 /// One page that needs no other file, no script and no network.

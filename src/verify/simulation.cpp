@@ -1,7 +1,7 @@
 #include "verify/simulation.hpp"
 
 #include "engine/probe.hpp"
-#include "verify/tape.hpp"
+#include "engine/tape.hpp"
 
 namespace hexlm {
 namespace {

@@ -97,18 +97,17 @@ void check_weights(const Graph& quantized, const Window& passage, const Referenc
 }
 
 Fault blame_weights(const std::vector<WeightError>& errors, const std::string& recipe, const std::string& evidence) {
-  const WeightError& worst = *std::ranges::max_element(errors, {}, &WeightError::error);
-  return {FaultKind::Weights,
-          worst.layer,
-          worst.op,
-          "",
-          fmt::format("{}. No op passes its own limit; this one is the furthest from the float model's, by {:.0f}%",
-                      evidence, 100 * worst.error),
-          std::ranges::none_of(errors, &WeightError::has_4_bits)
-              ? "8 bits are the most that the NPU takes, so raise --max-kl, or run the checkpoint on the CPU."
-              : "compile the checkpoint again with --recipe w8a16, or give more of the most sensitive weights int8:\n"
-                "--method gptq " +
-                    recipe_with_larger_budget(recipe)};
+  return {
+      FaultKind::Weights,
+      std::nullopt,
+      "",
+      "",
+      evidence + ". No single op is beyond its own limit; `hexlm quantize` and then `hexlm eval --tensors` rank them",
+      std::ranges::none_of(errors, &WeightError::has_4_bits)
+          ? "8 bits are the most that the NPU takes, so raise --max-kl, or run the checkpoint on the CPU."
+          : "compile the checkpoint again with --recipe w8a16, or give more of the most sensitive weights int8:\n"
+            "--method gptq " +
+                recipe_with_larger_budget(recipe)};
 }
 
 }  // namespace hexlm

@@ -1,7 +1,11 @@
 import functools
+import os
+from pathlib import Path
 
 import pytest
-from harness import Copy
+from harness import PROGRAM, Copy
+
+os.environ["HEXLM_NATIVE"] = str(Path(PROGRAM).parent)
 
 
 @pytest.fixture

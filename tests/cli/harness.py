@@ -14,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 MODELS = ROOT / "tests/data/models"
 VISION = ROOT / "tests/data/vision"
+PACKAGE = ROOT / "tests/data/package-v1"
 PROGRAM = os.environ.get("HEXLM", str(ROOT / "build/hexlm"))
 GREEDY = ("--temperature", "0", "--ignore-eos")
 TINY_BUILD = ("--allow-incoherent", "--context", "64", "--chunk", "16", "--no-estimate")
@@ -35,8 +36,20 @@ def hexlm(*words, status=0, stdin="", env=None):
     return done
 
 
+def output_of(*words, **options):
+    """Of any other program."""
+    done = subprocess.run(list(map(str, words)), capture_output=True, check=False, **options)
+    assert done.returncode == 0, done.stderr.decode(errors="replace")
+    return done.stdout.decode()
+
+
 def result(*words, **options):
     return json.loads(hexlm(*words, "--json", **options).stdout)
+
+
+def result_on_phone(*words, env):
+    """The simulator behind the stand-in is in the program's own process, and prints a line of its own."""
+    return json.loads(next(line for line in hexlm(*words, "--json", env=env).stdout.splitlines() if line[:1] == "{"))
 
 
 def refusal(*words, status=1, **options):

@@ -13,14 +13,10 @@ from harness import (
     hexlm,
     needs_compiler,
     refusal,
+    result_on_phone,
 )
 
 pytestmark = needs_compiler
-
-
-def result_on_phone(*words, env):
-    """The simulator behind the stand-in is in the program's own process, and prints a line of its own."""
-    return json.loads(next(line for line in hexlm(*words, "--json", env=env).stdout.splitlines() if line[:1] == "{"))
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +99,9 @@ def test_probes_are_replayed_once_for_each_qnn(package, tmp_path):
     assert counts == [12, 3, 12]
 
 
-@pytest.mark.parametrize(("output", "place"), [("stream_1", "layer 1 of the graph"), ("logits", "layer 2:")])
+@pytest.mark.parametrize(
+    ("output", "place"), [("stream_1", "layer 1 of the graph"), ("new_keys_1_0", "layer 1"), ("logits", "the head:")]
+)
 def test_an_npu_that_fails_the_probes_is_not_used(package, tmp_path, output, place):
     stand_in = StandIn(tmp_path)
     faulty = {"fault": "blank_output", "at": output}

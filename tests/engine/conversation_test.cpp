@@ -7,6 +7,19 @@
 namespace hexlm::test {
 namespace {
 
+struct TinySupplier final : Supplier {
+  explicit TinySupplier(std::string named) : family(std::move(named)) {}
+  std::string name() const override { return family; }
+  const Package* package() const override { return nullptr; }
+  TextCodec codec(Reporter&) const override { return TextCodec::load(data_path("models") / family); }
+  std::optional<ImageSettings> image_settings(Reporter&) const override { return std::nullopt; }
+  std::unique_ptr<Model> load(Part, const LoadOptions&, ThreadPool& pool, Reporter&) const override {
+    return make_cpu_model(tiny_quantized(family), pool, {.chunk = 4});
+  }
+
+  std::string family;
+};
+
 class ConversationTest : public ::testing::TestWithParam<const char*> {
  protected:
   void expect_as_if_cold(const Generation& warm) const {
@@ -16,17 +29,22 @@ class ConversationTest : public ::testing::TestWithParam<const char*> {
     EXPECT_EQ(warm.logprobs, cold.logprobs);
   }
 
-  TextCodec codec = TextCodec::load(data_path("models") / GetParam());
-  std::unique_ptr<Model> model = make_cpu_model(tiny_quantized(GetParam()), shared_pool(), {.chunk = 4});
+  Generation say(Conversation& chat, const std::string& text, Reporter& listener = Reporter::silent()) const {
+    return chat.reply(Turn{{"user", text}}, {options}, {}, listener).generation;
+  }
+
+  Engine engine{std::make_unique<TinySupplier>(GetParam()), {}, 2, Reporter::silent()};
+  const TextCodec& codec = engine.codec();
+  const Model* model = &engine.model(Reporter::silent());
   GenerateOptions options{.max_tokens = 6, .ignore_eos = true, .sampling = {.temperature = 0}};
   TestReporter reporter;
 };
 
 TEST_P(ConversationTest, ThreeTurnsGiveTheLogitsOfAColdRun) {
-  Conversation chat(*model, codec, 256);
-  chat.reply({"user", "a"}, options);
+  Conversation chat(engine, 256);
+  say(chat, "a");
   for (const char* text : {"And the next?", "One more."}) {
-    const Generation answer = chat.reply({"user", text}, options);
+    const Generation answer = say(chat, text);
     EXPECT_GT(answer.reused, 0);
     expect_as_if_cold(answer);
   }
@@ -34,30 +52,26 @@ TEST_P(ConversationTest, ThreeTurnsGiveTheLogitsOfAColdRun) {
 
 TEST_P(ConversationTest, SoDoesATurnAfterOneCancelledAtAnyPoint) {
   for (int checks = 0; checks < 12; ++checks) {
-    Conversation chat(*model, codec, 256);
-    chat.reply({"user", "a"}, options);
+    Conversation chat(engine, 256);
+    say(chat, "a");
     reporter.checks_left = checks;
-    EXPECT_EQ(chat.reply({"user", "Never mind this one."}, options, {}, reporter).finish_reason,
-              FinishReason::Cancelled);
-    expect_as_if_cold(chat.reply({"user", "Go on."}, options));
+    EXPECT_EQ(say(chat, "Never mind this one.", reporter).finish_reason, FinishReason::Cancelled);
+    expect_as_if_cold(say(chat, "Go on."));
   }
 }
 
 TEST_P(ConversationTest, AFullContextDropsOldTurnsButNotTheSystemPrompt) {
-  Conversation chat(*model, codec, 110, {{"system", "Be brief."}});
-  for (const char* text : {"one", "two", "three", "four", "five", "six"})
-    chat.reply({"user", text}, options, {}, reporter);
+  Conversation chat(engine, 110);
+  chat.add({{"system", "Be brief."}});
+  for (const char* text : {"one", "two", "three", "four", "five", "six"}) say(chat, text, reporter);
   EXPECT_THAT(reporter.notes, ::testing::Contains(HasSubstr("dropped the oldest")));
-  EXPECT_EQ(chat.messages().front().content, "Be brief.");
-  EXPECT_EQ(chat.messages()[1].role, "user");
-  EXPECT_NE(chat.messages()[1].content, "one");
+  EXPECT_EQ(chat.turns().front().message.content, "Be brief.");
+  EXPECT_EQ(chat.turns()[1].message.role, "user");
+  EXPECT_NE(chat.turns()[1].message.content, "one");
 
-  const std::vector<Message> before = chat.messages();
-  EXPECT_THAT(error_of([&] {
-                chat.reply({"user", std::string(500, '~')}, options);
-              }),
-              HasSubstr("but the context holds 110"));
-  EXPECT_EQ(chat.messages(), before);
+  const std::vector<Turn> before = chat.turns();
+  EXPECT_THAT(error_of([&] { say(chat, std::string(500, '~')); }), HasSubstr("but the context holds 110"));
+  EXPECT_TRUE(std::ranges::equal(chat.turns(), before, {}, &Turn::message, &Turn::message));
 }
 
 TEST_P(ConversationTest, StreamsOnlyWholeCharacters) {

@@ -1,1 +1,1 @@
-hexlm_test(formats hexlm_formats)
+hexlm_test(formats hexlm_hub)

@@ -3,9 +3,9 @@
 #include <list>
 
 #include "formats/fixtures.hpp"
-#include "formats/hub.hpp"
 #include "formats/hub_server.hpp"
 #include "formats/weight_files.hpp"
+#include "hub/hub.hpp"
 
 namespace hexlm::test {
 

@@ -208,7 +208,7 @@ Status spoil_execution(void* graph, Pointer inputs, uint32_t input_count, Pointe
     const bool is_registered = at<uint32_t>(tensor, 96) == 1;
     const uint32_t* dims = at<uint32_t*>(tensor, 88);
     Pointer data = is_registered ? at<Mapping*>(tensor, 104)->data() : at<Pointer>(tensor, 104);
-    std::memset(data, 0x70, size_t{dims[2]} * dims[3] * 2);
+    std::memset(data, 0x70, size_t{dims[2]} * dims[3] * ((at<uint32_t>(tensor, 32) & 0xFF) == 8 ? 1 : 2));
   }
   return status;
 }

@@ -38,7 +38,9 @@ fs::path locate(const fs::path& given) {
     tried.push_back(place.string());
   }
   throw Error("Qualcomm's libQnnHtp.so and libQnnSystem.so are not in {}", format_list(tried))
-      .with_hint("`make qnn` downloads them; or name a QAIRT SDK or their folder with --qnn or HEXLM_QNN.");
+      .with_hint(
+          "`make qnn` or `pip install 'hexlm[qnn]'` brings them; or name a QAIRT SDK or their folder with --qnn or "
+          "HEXLM_QNN.");
 }
 
 }  // namespace hexlm::qnn

@@ -1,0 +1,70 @@
+#include <nlohmann/json.hpp>
+
+#include "api/bridge.hpp"
+#include "backend/logits.hpp"
+#include "cli/commands.hpp"
+#include "engine/replay.hpp"
+
+namespace hexlm::cli {
+namespace {
+
+std::vector<const Soc*> builds_to_check(const Package& package, const LoadOptions& options) {
+  if (options.backend == BackendChoice::Cpu) return {};
+  if (!options.soc.empty() || (!npu_is_simulated() && !package.socs().empty())) return {&choose_soc(package, options)};
+  std::vector<const Soc*> socs = package.socs();
+  std::erase_if(socs, [&](const Soc* soc) { return !package.has_delivery(soc->name); });
+  return socs;
+}
+
+std::string check_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Console& console,
+                        Json& json) {
+  const Soc& soc = find_soc(options.soc);
+  const bool emulates = options.backend == BackendChoice::Emulator;
+  const bool executes = !emulates && (!npu_is_simulated() ||
+                                      package.build(soc, package.graph(WeightsWanted::EmbeddingsOnly)).loads_on_pc());
+  json = {{"soc", soc.name}, {"binaries_executed", executes}, {"probes", 0}};
+  if (!executes && package.manifest().in_deliveries)
+    return fmt::format("{}: only its device can replay the probes\n", soc.name);
+
+  const auto [logits, drift, cache_drift] = verify_build(package, options, pool, console);
+  json.update({{"probes", logits.rows}, {"kl", logits.kl}, {"drift", drift}, {"cache_drift", cache_drift}});
+  std::string text =
+      fmt::format("{}: the probes give the recorded answers (KL {:.4f}; the worst layer is {:.1f}% off)\n", soc.name,
+                  logits.kl, 100 * drift);
+  if (package.has_vision()) {
+    const double of_tower = json["vision_drift"] = verify_build(package.vision(), options, pool, console).drift;
+    text += fmt::format("{}: so do the vision tower's (the worst layer is {:.1f}% off)\n", soc.name, 100 * of_tower);
+  }
+  return executes
+             ? text
+             : text + fmt::format(
+                          "{}: that was the package's graphs, and not its binaries, which only the device executes\n",
+                          soc.name);
+}
+
+}  // namespace
+
+void verify_command(const Arguments& arguments, Console& console) {
+  const Package package(arguments.model);
+  LoadOptions options = load_options_of(arguments.load);
+  const std::vector<const Soc*> socs = builds_to_check(package, options);
+  const int files = package.check_hashes(socs, console);
+
+  ThreadPool pool(arguments.load.threads);
+  Json json = {{"verified", true}, {"files", files}, {"builds", Json::array()}};
+  std::string text = fmt::format("{} files have their hashes\n", files);
+  for (const Soc* soc : socs) {
+    options.soc = soc->name;
+    text += check_build(package, options, pool, console, json["builds"].emplace_back());
+  }
+  if (options.backend == BackendChoice::Cpu) {
+    const std::unique_ptr<Model> model = load_package(package, options, pool, console);
+    log_normalizer(model->start(1)->forward({Tokens{0}}));
+    text += "the CPU runs it\n";
+  } else if (socs.empty()) {
+    text += "the package has no NPU build\n";
+  }
+  print_result(arguments, console, json, text);
+}
+
+}  // namespace hexlm::cli

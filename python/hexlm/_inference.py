@@ -1,0 +1,184 @@
+import ctypes
+import dataclasses
+import json
+import os
+import weakref
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from ._native import Event, UsageError, call, call_listening, encoded, function, sized, taken_json
+from ._paths import installed_qnn
+
+PathLike = str | os.PathLike[str]
+Image = PathLike | bytes
+Messages = Sequence[Mapping[str, Any]]
+
+
+class LoadOptions(TypedDict, total=False):
+    backend: str
+    threads: int
+    weights: str
+    soc: str
+    kv_bits: int
+    chunk: int
+    lazy: bool
+    parts: Sequence[PathLike]
+    qnn_folder: PathLike
+    cache_folder: PathLike
+    base: PathLike
+    config: PathLike
+    tokenizer: PathLike
+    like: PathLike
+
+
+class ReplyOptions(TypedDict, total=False):
+    max_tokens: int
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    repetition_penalty: float
+    seed: int
+    stop: str | Sequence[str]
+    thinking: bool
+    schema: Mapping[str, Any]
+    tools: Messages
+    tool_choice: str
+    parallel_tool_calls: bool
+    drop_old_turns: bool
+    ignore_eos: bool
+    speculate: bool
+    parse_special: bool
+    on_text: Callable[[str], object]
+    on_reasoning: Callable[[str], object]
+
+
+@dataclasses.dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    text: str
+    reasoning: str
+    tool_calls: list[ToolCall]
+    finish_reason: str
+    prompt_ids: list[int] = dataclasses.field(repr=False)
+    ids: list[int] = dataclasses.field(repr=False)
+    logprobs: list[float] = dataclasses.field(repr=False)
+    reused_tokens: int
+    images_encoded: int
+    prefill_seconds: float
+    decode_seconds: float
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _owned(owner: object, kind: str) -> ctypes.c_void_p:
+    handle = ctypes.c_void_p()
+    weakref.finalize(owner, function(f"{kind}_free", None), handle)
+    return handle
+
+
+class Model:
+    """Weights that any number of chats and threads share."""
+
+    def __init__(self, name: PathLike, **options: Unpack[LoadOptions]) -> None:
+        self._handle = _owned(self, "model")
+        settings = encoded({"qnn_folder": installed_qnn(), **options})
+        call_listening("model_load", os.fsencode(name), settings, output=ctypes.byref(self._handle))
+
+    def info(self) -> dict[str, Any]:
+        """`backend`, `context`, `takes_images` and `has_chat_template`."""
+        call("model_info", self._handle, ctypes.byref(text := ctypes.c_char_p()))
+        return dict(taken_json(text))
+
+    def tokenize(self, text: str) -> list[int]:
+        call("model_tokenize", self._handle, *sized(text.encode()), ctypes.byref(ids := ctypes.c_char_p()))
+        return list(taken_json(ids))
+
+
+class Chat:
+    """Messages, and a KV cache. It serves one thread at a time, but for `cancel`."""
+
+    def __init__(self, model: Model, system: str | None = None, *, context: int = 0, max_image_tokens: int = 0) -> None:
+        self._handle = _owned(self, "chat")
+        options = encoded({"context": context, "max_image_tokens": max_image_tokens})
+        call("chat_start", model._handle, options, ctypes.byref(self._handle))
+        if system is not None:
+            self.add([{"role": "system", "content": system}])
+
+    def add(self, messages: Messages, images: Iterable[Image] = ()) -> None:
+        """In OpenAI's form. An image part has a data URL, or else takes the next of `images`."""
+        text = encoded(list(messages))
+        self._attach(images)
+        call_listening("chat_add_json", self._handle, text)
+
+    def send(self, text: str | None = None, images: Iterable[Image] = (), **options: Unpack[ReplyOptions]) -> Reply:
+        """Answers the text; or without one, what has been added."""
+        return self._answer("chat_send", text, images, options)
+
+    def complete(self, text: str, **options: Unpack[ReplyOptions]) -> Reply:
+        """Continues a plain text, without the template and the messages."""
+        return self._answer("chat_complete", text, (), options)
+
+    def count_tokens(self, **options: Unpack[ReplyOptions]) -> int:
+        call("chat_count_tokens", self._handle, encoded(options), ctypes.byref(count := ctypes.c_int()))
+        return count.value
+
+    def reset(self) -> None:
+        call("chat_reset", self._handle)
+
+    def cancel(self) -> None:
+        function("chat_cancel", None)(self._handle)
+
+    def _attach(self, images: Iterable[Image]) -> None:
+        if isinstance(images, str | bytes | os.PathLike):
+            raise UsageError("`images` must be a list")
+        for data in [image if isinstance(image, bytes) else Path(image).read_bytes() for image in images]:
+            call("chat_attach_image", self._handle, *sized(data))
+
+    def _answer(self, name: str, text: str | None, images: Iterable[Image], options: ReplyOptions) -> Reply:
+        handlers = {Event.TEXT: options.pop("on_text", None), Event.REASONING: options.pop("on_reasoning", None)}
+        arguments = (*((None, ctypes.c_size_t()) if text is None else sized(text.encode())), encoded(options))
+        self._attach(images)
+        reply = ctypes.c_void_p()
+        try:
+            call_listening(name, self._handle, *arguments, output=ctypes.byref(reply), handlers=handlers)
+            found = json.loads(function("reply_json", ctypes.c_char_p)(reply))
+        finally:
+            function("reply_free", None)(reply)
+        found["tool_calls"] = [
+            ToolCall(one["id"], one["name"], json.loads(one["arguments"])) for one in found["tool_calls"]
+        ]
+        return Reply(**{field.name: found[field.name] for field in dataclasses.fields(Reply)})
+
+
+def load(name: PathLike, **options: Unpack[LoadOptions]) -> Model:
+    """A hub id, a checkpoint, an adapter, an .mllm file or a package."""
+    return Model(name, **options)
+
+
+def _new_chat(model: Model | PathLike) -> Chat:
+    return Chat(model if isinstance(model, Model) else Model(model))
+
+
+def generate(
+    model: Model | PathLike, prompt: str, images: Iterable[Image] = (), **options: Unpack[ReplyOptions]
+) -> Reply:
+    """Answers one prompt, as `hexlm run -p` does."""
+    return _new_chat(model).send(prompt, images, **options)
+
+
+def chat(
+    model: Model | PathLike, messages: Messages, images: Iterable[Image] = (), **options: Unpack[ReplyOptions]
+) -> Reply:
+    """Answers a whole conversation. A `Chat` keeps its KV cache from turn to turn."""
+    conversation = _new_chat(model)
+    conversation.add(messages, images)
+    return conversation.send(**options)

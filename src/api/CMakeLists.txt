@@ -1,0 +1,2 @@
+hexlm_layer(api USES engine)
+target_include_directories(hexlm_api PUBLIC ${PROJECT_SOURCE_DIR}/include)

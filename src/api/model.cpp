@@ -1,0 +1,39 @@
+#include "api/bridge.hpp"
+
+namespace hexlm::api {
+
+Result<Model> Model::load(const std::string& path, const LoadOptions& options, const Listener& listener) noexcept {
+  return guarded([&] {
+    ListeningReporter reporter(listener);
+    const hexlm::LoadOptions own = load_options_of(options);
+    auto engine = std::make_shared<Engine>(find_supplier(path, options, reporter), own, options.threads, reporter);
+    if (!options.lazy) engine->model(reporter);
+    return Model(std::move(engine));
+  });
+}
+
+Result<ModelInfo> Model::info(const Listener& listener) const noexcept {
+  return guarded([&] {
+    ListeningReporter reporter(listener);
+    const hexlm::Model& model = engine().model(reporter);
+    return ModelInfo{std::string(model.backend()), model.max_context(), engine().has_vision(reporter),
+                     engine().codec().has_template()};
+  });
+}
+
+Result<std::vector<int32_t>> Model::tokenize(std::string_view text) const noexcept {
+  return guarded([&] { return engine().codec().tokenizer().encode(text); });
+}
+
+Engine& Model::engine() const {
+  if (engine_ == nullptr) throw hexlm::Error("the model has been moved from").with_kind(ErrorKind::Usage);
+  return *engine_;
+}
+
+Result<std::vector<std::string>> parts_needed(const std::string& common, const LoadOptions& options) noexcept {
+  return guarded([&] { return deliveries_needed(Package(common), load_options_of(options)); });
+}
+
+const char* version() noexcept { return HEXLM_VERSION; }
+
+}  // namespace hexlm::api

@@ -1,0 +1,1 @@
+hexlm_layer(deploy USES package LIBRARIES dep::zip)

@@ -1,0 +1,215 @@
+#include "deploy/deploy.hpp"
+
+#include "base/error.hpp"
+#include "base/strings.hpp"
+#include "deploy/parts.hpp"
+#include "deploy/payload.hpp"
+#include "package/documents.hpp"
+
+namespace hexlm::deploy {
+namespace {
+
+std::string folder_on(const DeviceFacts& device, std::string given) {
+  if (given.empty()) return device.platform == Platform::Android ? "/data/local/tmp/hexlm" : "/var/tmp/hexlm";
+  while (given.ends_with('/')) given.pop_back();
+  if (given.starts_with('/') && given.find_first_of(":;\n") == std::string::npos) return given;
+  throw Error("--dir must be an absolute path below /, and without ':' or ';', which separate library paths")
+      .with_kind(ErrorKind::Usage);
+}
+
+/// `auto` becomes `cpu` for a package that has no build at all.
+std::string settle_backend(const Package& package, const DeviceFacts& device, const std::string& asked,
+                           Reporter& reporter) {
+  const std::vector<const Soc*> built = package.socs();
+  if (asked == "cpu" || std::ranges::count(built, device.soc) > 0) return asked;
+  const std::string line =
+      device.soc == nullptr
+          ? ""
+          : fmt::format("hexlm compile {} --soc {}", shell_quoted(package.folder().string()), device.soc->name);
+  if (asked == "auto" && built.empty()) {
+    reporter.note("the package has no NPU build, so it will run on the CPU" +
+                  (line.empty() ? "" : "; this makes one: " + line));
+    return "cpu";
+  }
+  if (device.soc == nullptr)
+    throw Error("the device calls its SoC \"{}\", which is none that hexlm compiles for", device.soc_name)
+        .with_hint("if it is one, name it with --soc; else add --backend cpu.");
+  std::vector<std::string> names(built.size());
+  std::ranges::transform(built, names.begin(), &Soc::name);
+  throw Error("the device has {}, but {} was compiled for {}", device.soc->name, package.folder().string(),
+              names.empty() ? "no NPU" : format_list(names))
+      .with_hint("{}", line);
+}
+
+/// The DSP's loader separates folders with ';', and must find our skel before the system's.
+std::string launcher_script(const DeviceFacts& device, const std::string& folder, const std::string& package,
+                            const std::string& backend) {
+  return fmt::format(R"(#!{shell}
+# Takes the arguments of `hexlm run` but for the model. Or begin them with serve, bench, verify or tokenize.
+home={home}
+export LD_LIBRARY_PATH="$home/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+export ADSP_LIBRARY_PATH="$home/lib;/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
+export HEXLM_QNN="$home/lib" HEXLM_CACHE="$home/cache"
+command=run
+case "$1" in run | serve | bench | verify | tokenize) command=$1 && shift ;; esac
+case "$command $*" in tokenize* | verify* | *--backend*) ;; *) set -- --backend {backend} "$@" ;; esac
+exec "$home/bin/hexlm" "$command" "$home"/{package} "$@"
+)",
+                     fmt::arg("shell", device.platform == Platform::Android ? "/system/bin/sh" : "/bin/sh"),
+                     fmt::arg("home", shell_quoted(folder)), fmt::arg("backend", backend),
+                     fmt::arg("package", shell_quoted(package)));
+}
+
+class Deployment {
+ public:
+  Deployment(const Package& package, const Options& options, Reporter& reporter)
+      : package_(package),
+        options_(options),
+        reporter_(reporter),
+        adb_(options.serial, reporter),
+        device_(ask_device(adb_)),
+        home_(folder_on(device_, options.folder)),
+        folder_(adb_, home_),
+        name_(fs::canonical(package.manifest().in_deliveries ? package.folder().parent_path() : package.folder())
+                  .filename()),
+        models_("models/" + name_ + "/") {
+    if (name_.find('\n') != std::string::npos || name_.empty())
+      throw Error("the package's folder needs a name of one line");
+    if (!options.soc.empty() && device_.soc != nullptr && device_.soc != &find_soc(options.soc))
+      throw Error("--soc says {}, but the device has {}", options.soc, device_.soc->name).with_kind(ErrorKind::Usage);
+    if (!options.soc.empty()) device_.soc = &find_soc(options.soc);
+    done_ = {adb_.serial(), device_.soc != nullptr ? std::string(device_.soc->name) : device_.soc_name,
+             settle_backend(package, device_, options.backend, reporter), folder_.place_of(name_ + ".sh")};
+  }
+
+  Outcome run() && {
+    std::vector<Item> items = gather();
+    std::vector<std::string> stale;
+    uint64_t freed = 0;
+    for (const auto& [name, entry] : folder_.files()) {
+      const auto wanted = std::ranges::find(items, name, &Item::name);
+      if (wanted != items.end() && wanted->hash == entry.hash && wanted->bytes == entry.bytes) {
+        items.erase(wanted);
+      } else if (wanted != items.end() || name.starts_with(models_)) {
+        stale.push_back(name);
+        freed += entry.bytes;
+      }
+    }
+    for (const Item& item : items) done_.pushed_bytes += item.bytes;
+    if (const uint64_t room = free_bytes(adb_, home_) + freed; room < done_.pushed_bytes) {
+      throw Error("{} must be pushed, but {} on the device has room for {}", format_bytes(done_.pushed_bytes), home_,
+                  format_bytes(room))
+          .with_hint("free some space{}.",
+                     done_.backend == "auto" ? ", or leave out the CPU's weights with --backend npu" : "");
+    }
+
+    for (const std::string& name : stale) step(folder_.removing(name));
+    push(items);
+    verify();
+    return std::move(done_);
+  }
+
+ private:
+  Item written(const std::string& name, const std::string& text) const {
+    const fs::path file = scratch_.path() / fs::path(name).filename();
+    write_file(file, text);
+    return Item::of(name, file);
+  }
+
+  /// The manifest and the launcher come last, so that what is half pushed does not look whole.
+  std::vector<Item> gather() const {
+    const std::string& backend = done_.backend;
+    std::vector<Item> items = runtime_items(options_.runtime, device_);
+    if (backend != "cpu") {
+      const fs::path source = options_.qnn.empty() ? fs::path(environment("QNN_SDK_ROOT").value_or("")) : options_.qnn;
+      std::ranges::move(qnn_items(source, device_, scratch_.path()), std::back_inserter(items));
+    }
+    package_.check_hashes(backend == "cpu" ? std::vector<const Soc*>() : std::vector{device_.soc}, reporter_);
+    const Manifest manifest = deployed_manifest(package_);
+    uint64_t resident = 0;
+    for (const auto& [name, record] : manifest.files) {
+      const std::string part = delivery_of(name);
+      if (part != kCommonDelivery && (part == kCpuDelivery ? backend == "npu" : backend == "cpu" || part != done_.soc))
+        continue;
+      items.push_back({models_ + name, package_.file(name), record.bytes, record.hash});
+      resident += part == kCpuDelivery && backend == "auto" ? 0 : record.bytes;
+    }
+    if (device_.memory_bytes > 0 && resident > device_.memory_bytes) {
+      throw Error("with --backend {} the model takes {} of memory before its KV cache, but the device has {}", backend,
+                  format_bytes(resident), format_bytes(device_.memory_bytes))
+          .with_hint("take a smaller model.");
+    }
+    items.push_back(written(models_ + kManifestFile, format_document(manifest)));
+    items.push_back(written(name_ + ".sh", launcher_script(device_, home_, models_, backend)));
+    return items;
+  }
+
+  void record(const std::string& words) {
+    done_.steps.push_back(fmt::format("adb -s {} {}", shell_quoted(adb_.serial()), words));
+  }
+
+  void step(const std::string& script) {
+    record("shell " + shell_quoted(script));
+    if (!options_.is_dry_run) adb_.run(script);
+  }
+
+  void push(const std::vector<Item>& items) {
+    Progress progress(reporter_, "pushing", static_cast<int64_t>(done_.pushed_bytes), ProgressUnit::Bytes);
+    for (const Item& item : items) {
+      step(folder_.preparing(item.name));
+      record(fmt::format("push {} {}", shell_quoted(item.file.string()), shell_quoted(folder_.partial())));
+      try {
+        if (!options_.is_dry_run) adb_.push(item.file, folder_.partial());
+      } catch (const Error& error) {
+        throw error.within(item.name);
+      }
+      step(folder_.finishing(item.name, item.hash, !item.name.starts_with(models_)));
+      done_.pushed.push_back(item.name);
+      progress.advance(static_cast<int64_t>(item.bytes));
+    }
+  }
+
+  /// Where the NPU cannot be used at all, `auto` does what it will do in each run. Wrong answers are refused.
+  void verify() {
+    constexpr int kUnverified = 3;
+    const auto check = [&](const char* backend) {
+      const std::string script = fmt::format("{} verify --backend {}", shell_quoted(done_.launcher), backend);
+      record("shell " + shell_quoted(script));
+      return options_.is_dry_run ? Output() : adb_.shell(script);
+    };
+    Output result = check(done_.backend == "cpu" ? "cpu" : "npu");
+    if (result.status != 0 && result.status != kUnverified && done_.backend == "auto") {
+      reporter_.note("the device cannot use its NPU, so it will run on the CPU. It says:\n" +
+                     join(lines_of(result.text), "\n"));
+      result = check("cpu");
+    }
+    done_.verdict = result.text;
+    if (result.status == 0) return;
+    const bool is_damaged = result.text.find("its hash is not the manifest's") != std::string::npos;
+    if (is_damaged) step(folder_.forgetting_all());
+    throw Error("on the device, `verify` has failed with status {}:\n{}", result.status,
+                join(lines_of(result.text), "\n"))
+        .with_hint("{}", is_damaged ? "run the command again, and it pushes every file anew." : "")
+        .with_kind(result.status == kUnverified ? ErrorKind::Unverified : ErrorKind::Refused);
+  }
+
+  const Package& package_;
+  const Options& options_;
+  Reporter& reporter_;
+  Adb adb_;
+  DeviceFacts device_;
+  std::string home_;
+  DeviceFolder folder_;
+  std::string name_;
+  std::string models_;  // before the names of the package's files
+  TemporaryFolder scratch_;
+  Outcome done_;
+};
+
+}  // namespace
+
+Outcome to_device(const Package& package, const Options& options, Reporter& reporter) {
+  return Deployment(package, options, reporter).run();
+}
+
+}  // namespace hexlm::deploy

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "package/package.hpp"
+
+namespace hexlm::deploy {
+
+struct Options {
+  std::string backend = "auto";  // or "cpu", "npu" or "hybrid"
+  fs::path runtime;
+  fs::path qnn;
+  std::string serial;
+  std::string soc;
+  std::string folder;  // on the device
+  bool is_dry_run = false;
+};
+
+struct Outcome {
+  std::string serial;
+  std::string soc;
+  std::string backend;
+  std::string launcher;
+  std::vector<std::string> steps;  // as commands for a shell
+  std::vector<std::string> pushed;
+  uint64_t pushed_bytes = 0;
+  std::string verdict;  // what `verify` said on the device
+};
+
+/// Refuses whatever it can before the first push. After a failure, the next call goes on from there.
+Outcome to_device(const Package& package, const Options& options, Reporter& reporter);
+
+}  // namespace hexlm::deploy

@@ -1,0 +1,89 @@
+#include "engine/engine.hpp"
+
+#include "base/error.hpp"
+
+namespace hexlm {
+namespace {
+
+class PackageSupplier final : public Supplier {
+ public:
+  explicit PackageSupplier(Package package) : package_(std::move(package)) {}
+
+  std::string name() const override { return package_.folder().string(); }
+  const Package* package() const override { return &package_; }
+  TextCodec codec(Reporter& /*reporter*/) const override { return package_.codec(); }
+  std::optional<ImageSettings> image_settings(Reporter& /*reporter*/) const override {
+    return package_.has_vision() ? std::optional(package_.image_settings()) : std::nullopt;
+  }
+  std::unique_ptr<Model> load(Part part, const LoadOptions& options, ThreadPool& pool,
+                              Reporter& reporter) const override {
+    return load_package(part == Part::Vision ? package_.vision() : package_, options, pool, reporter);
+  }
+
+ private:
+  Package package_;
+};
+
+}  // namespace
+
+std::unique_ptr<Supplier> supply_package(Package package) {
+  return std::make_unique<PackageSupplier>(std::move(package));
+}
+
+void refuse_images(std::string_view model) {
+  throw Error("{} has no vision tower, so it cannot take images", model)
+      .with_hint("take a vision-language model, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
+}
+
+Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter)
+    : supplier_(std::move(supplier)),
+      options_(std::move(options)),
+      pool_(threads),
+      codec_(supplier_->codec(reporter)) {}
+
+const Model& Engine::model(Reporter& reporter) {
+  const std::lock_guard lock(loading_);
+  if (model_ == nullptr) model_ = supplier_->load(Part::Text, options_, pool_, reporter);
+  return *model_;
+}
+
+std::optional<int> Engine::compiled_context() const {
+  const Package* package = supplier_->package();
+  if (package == nullptr || !options_.needs_qnn()) return std::nullopt;
+  return package->build(choose_soc(*package, options_), package->graph(WeightsWanted::EmbeddingsOnly)).program.context;
+}
+
+const Vision& Engine::vision(Reporter& reporter) {
+  const std::lock_guard lock(loading_);
+  if (vision_) return *vision_;
+  const std::optional<ImageSettings> settings = supplier_->image_settings(reporter);
+  if (!settings) refuse_images(supplier_->name());
+  const auto load = [this](Reporter& later) {
+    LoadOptions options = options_;
+    // It does not try an NPU that the text model has given up.
+    if (options.backend == BackendChoice::Auto && model(later).backend() == "cpu") options.backend = BackendChoice::Cpu;
+    return supplier_->load(Part::Vision, options, pool_, later);
+  };
+  return vision_.emplace(*settings, load, pool_,
+                         supplier_->package() != nullptr && options_.backend != BackendChoice::Cpu);
+}
+
+void Engine::require_template() const {
+  if (codec_.has_template()) return;
+  throw Error("{} has no chat template", supplier_->name())
+      .with_hint("{}--raw continues plain text.", supplier_->template_hint());
+}
+
+const TokenTrie& Engine::token_trie() {
+  const std::lock_guard lock(loading_);
+  return trie_ ? *trie_ : trie_.emplace(codec_.tokenizer());
+}
+
+const ToolSyntax& Engine::tool_syntax(Reporter& reporter) {
+  const std::lock_guard lock(loading_);
+  if (!tool_syntax_ && !tool_syntax_.emplace(ToolSyntax::of(codec_)).is_native)
+    reporter.note("the chat template writes no tool calls as JSON, so hexlm describes the tools in the system prompt");
+  return *tool_syntax_;
+}
+
+}  // namespace hexlm

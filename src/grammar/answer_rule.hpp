@@ -1,0 +1,19 @@
+#pragma once
+
+#include "grammar/grammar.hpp"
+#include "text/answer.hpp"
+
+namespace hexlm {
+
+/// What the caller demands of an answer.
+struct Demands {
+  std::string schema;                // of its text, as JSON; empty for any text
+  std::string tools;                 // a JSON list, as OpenAI has them; empty for none
+  std::string tool_choice = "auto";  // or "none", "required", or a tool's name
+  bool allows_several_calls = true;
+};
+
+/// All that an AnswerSplitter with this form takes apart into what was demanded.
+RuleId answer_rule(Grammar& grammar, const AnswerForm& form, const Demands& demands);
+
+}  // namespace hexlm

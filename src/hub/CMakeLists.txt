@@ -1,0 +1,1 @@
+hexlm_layer(hub USES formats LIBRARIES CURL::libcurl)

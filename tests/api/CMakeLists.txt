@@ -1,0 +1,1 @@
+hexlm_test(api hexlm_runtime)

@@ -1,0 +1,53 @@
+"""`deploy --to`, and loading what it writes."""
+
+import ctypes
+import json
+import shutil
+
+import hexlm
+import pytest
+from harness import PACKAGE, TWO_CHUNKS, StandIn, continuation, refusal, result, result_on_phone
+from hexlm import _native
+
+
+@pytest.fixture
+def parts(tmp_path):
+    """Each in a place of its own, as an app store leaves them."""
+    written = result("deploy", PACKAGE, "--to", tmp_path / "out")["parts"]
+    assert set(written) == {"common", "cpu", "SM8650"}
+    return {name: shutil.copytree(part["folder"], tmp_path / name / "assets") for name, part in written.items()}
+
+
+def answer(parts, backend, *names):
+    model = hexlm.load(parts["common"], parts=[parts[name] for name in names], backend=backend)
+    return hexlm.Chat(model).complete(TWO_CHUNKS, max_tokens=2, temperature=0, ignore_eos=True).logprobs
+
+
+def test_the_cpu_needs_its_part_and_no_other(parts):
+    assert answer(parts, "cpu", "cpu") == continuation(PACKAGE, TWO_CHUNKS, 2, "--backend", "cpu")["logprobs"]
+    with pytest.raises(hexlm.HexlmError, match='part "cpu"'):
+        answer(parts, "cpu", "SM8650")
+
+
+def test_a_phone_needs_no_weights_for_the_cpu(tmp_path, parts):
+    shutil.rmtree(tmp_path / "out/cpu")
+    on_phone = result_on_phone(
+        "run", tmp_path / "out", "--raw", "-p", TWO_CHUNKS, "-n", 2, "--temperature", 0, env=StandIn(tmp_path).phone()
+    )
+    assert on_phone["backend"] == "npu"
+    assert on_phone["ids"] == continuation(PACKAGE, TWO_CHUNKS, 2, "--backend", "npu")["ids"]
+
+
+@pytest.mark.parametrize(("backend", "needed"), [("auto", ["cpu"]), ("npu", ["SM8650"]), ("hybrid", ["SM8650", "cpu"])])
+def test_the_common_part_alone_says_what_is_needed(parts, backend, needed):
+    names = ctypes.c_char_p()
+    _native.call("parts_needed", bytes(parts["common"]), json.dumps({"backend": backend}).encode(), ctypes.byref(names))
+    assert set(_native.taken_json(names)) == {"common", *needed}
+
+
+def test_writing_again_keeps_strangers_and_a_foreign_folder_is_refused(tmp_path, parts):
+    (tmp_path / "out/cpu/notes.txt").write_text("mine")
+    result("deploy", PACKAGE, "--to", tmp_path / "out")
+    assert (tmp_path / "out/cpu/notes.txt").read_text() == "mine"
+    assert result("verify", tmp_path / "out", "--backend", "cpu")["verified"]
+    assert "is not empty" in refusal("deploy", PACKAGE, "--to", tmp_path / "cpu")

@@ -1,0 +1,62 @@
+"""The Python package, over the checkout's build."""
+
+import signal
+import subprocess
+import sys
+
+import hexlm
+import pytest
+from harness import MODELS, PACKAGE, ROOT, VISION, needs_compiler, result
+
+GREEDY = {"temperature": 0, "max_tokens": 8}
+
+
+def test_generate_and_chat_answer_as_the_command_does():
+    expected = result("run", PACKAGE, "-p", "Hé", "--image", VISION / "wide.png", "-n", 8, "--temperature", 0)
+    model, pieces = hexlm.load(PACKAGE), []
+    reply = hexlm.generate(model, "Hé", [VISION / "wide.png"], on_text=pieces.append, **GREEDY)
+    assert (reply.logprobs, "".join(pieces)) == (expected["logprobs"], expected["text"])
+    messages = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Hé"}]}]
+    assert hexlm.chat(model, messages, [(VISION / "wide.png").read_bytes()], **GREEDY).ids == expected["ids"]
+
+
+def test_errors_have_their_kinds():
+    with pytest.raises(hexlm.UsageError, match="the nearest are temperature"):
+        hexlm.generate(PACKAGE, "a", temprature=0)
+    with pytest.raises(hexlm.HexlmError, match="nowhere"):
+        hexlm.load("./nowhere")
+    with pytest.raises(ZeroDivisionError):
+        hexlm.generate(PACKAGE, "a", on_text=lambda _: 1 / 0, **GREEDY)
+
+
+@needs_compiler
+def test_quantizes_and_compiles(tmp_path):
+    with pytest.raises(hexlm.UnverifiedError, match="incoherent"):
+        hexlm.quantize(MODELS / "llama", tmp_path / "p")
+    labels = set()
+    hexlm.quantize(
+        MODELS / "llama", tmp_path / "p", allow_incoherent=True, on_progress=lambda now: labels.add(now["label"])
+    )
+    assert labels
+    assert hexlm.compile(tmp_path / "p", "SM8650", context=64, chunk=16, estimate=False, qnn_folder=ROOT / ".deps/qnn")[
+        "verified"
+    ]
+    assert result("verify", tmp_path / "p", "--backend", "emulator")["builds"][0]["soc"] == "SM8650"
+
+
+def test_ctrl_c_ends_a_call_that_would_take_hours(copy_of):
+    model = copy_of("llama")
+    model.config["max_position_embeddings"] = 1 << 20
+    script = f"""
+import sys; sys.path.insert(0, {str(ROOT / "python")!r}); import hexlm
+chat = hexlm.Chat(hexlm.load({str(model.save())!r}), context=1 << 20)
+try:
+    chat.send("a", ignore_eos=True, on_text=lambda _: print(flush=True))
+except KeyboardInterrupt:
+    chat.reset()
+    print("tokens", len(chat.send("a", max_tokens=3, ignore_eos=True).ids))
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[0].strip() == "tokens 3"

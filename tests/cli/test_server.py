@@ -1,0 +1,175 @@
+"""The server, through OpenAI's own client wherever that can make the request."""
+
+import base64
+import contextlib
+import json
+import socket
+
+import jsonschema
+import openai
+import pytest
+from harness import PACKAGE, VISION, refusal, result
+from serving import asking, serving
+
+CITY = {
+    "type": "object",
+    "properties": {"city": {"enum": ["Oslo", "Lima"]}, "days": {"type": "integer", "minimum": 1, "maximum": 7}},
+    "required": ["city", "days"],
+}
+TOOLS = [{"type": "function", "function": {"name": "weather", "parameters": CITY}}]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serving(PACKAGE, "--name", "tiny", "--max-body", "100kB") as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    return openai.OpenAI(base_url=server.url, api_key="none", max_retries=0)
+
+
+@pytest.fixture(params=["whole", "streamed"])
+def chat(request, client):
+    def streamed(**fields):
+        with client.chat.completions.stream(**fields, stream_options={"include_usage": True}) as stream:
+            stream.until_done()
+            return stream.current_completion_snapshot
+
+    return lambda fields: (streamed if request.param == "streamed" else client.chat.completions.create)(**fields)
+
+
+def picture(url):
+    return [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": "What?"}]
+
+
+def test_answers_as_run_does(chat):
+    expected = result("run", PACKAGE, "-p", "Hello", "-n", 12, "--temperature", 0)
+    answer = chat(asking("Hello", logprobs=True, top_logprobs=2))
+    [choice] = answer.choices
+    assert (choice.message.content, choice.finish_reason) == (expected["text"], expected["finish_reason"])
+    assert [token.logprob for token in choice.logprobs.content] == expected["logprobs"]
+    assert all(token.top_logprobs[0].logprob == token.logprob for token in choice.logprobs.content)
+    assert (answer.usage.prompt_tokens, answer.usage.completion_tokens) == (len(expected["prompt_ids"]), 12)
+
+
+def test_sees_an_image(chat):
+    url = "data:image/png;base64," + base64.b64encode((VISION / "wide.png").read_bytes()).decode()
+    expected = result("run", PACKAGE, "-p", "What?", "--image", VISION / "wide.png", "-n", 12, "--temperature", 0)
+    tokens = chat(asking(picture(url), logprobs=True)).choices[0].logprobs.content
+    assert [token.logprob for token in tokens] == expected["logprobs"]
+
+
+def test_keeps_to_a_schema(chat):
+    form = {"type": "json_schema", "json_schema": {"name": "trip", "schema": CITY}}
+    jsonschema.validate(
+        json.loads(chat(asking("Where?", response_format=form, max_tokens=150)).choices[0].message.content), CITY
+    )
+
+
+def test_calls_a_tool_and_takes_its_result(tmp_path, copy_of):
+    model = copy_of("qwen3")
+    model.config["max_position_embeddings"] = 2048
+    with serving(model.save()) as running:
+        completions = openai.OpenAI(base_url=running.url, api_key="none").chat.completions
+        request = asking("Rain?", tools=TOOLS, tool_choice="required", parallel_tool_calls=False, max_tokens=300)
+        [choice] = completions.create(**request).choices
+        [call] = choice.message.tool_calls
+        assert (choice.finish_reason, choice.message.content, call.function.name) == ("tool_calls", None, "weather")
+        jsonschema.validate(json.loads(call.function.arguments), CITY)
+        pieces = [
+            one
+            for chunk in completions.create(**request, stream=True)
+            for one in chunk.choices[0].delta.tool_calls or []
+        ]
+        assert [piece.function.arguments for piece in pieces] == [call.function.arguments]
+
+        request["messages"] += [choice.message, {"role": "tool", "tool_call_id": call.id, "content": "Dry."}]
+        usage = completions.create(**request | {"tool_choice": "auto", "max_tokens": 2}).usage
+        assert usage.prompt_tokens_details.cached_tokens > usage.prompt_tokens / 2
+
+
+def test_stops_before_a_string(chat):
+    text = chat(asking("Hello", max_tokens=30)).choices[0].message.content
+    letter = next(letter for letter in text[3:] if letter.isalpha())
+    [choice] = chat(asking("Hello", max_tokens=30, stop=letter)).choices
+    assert (choice.message.content, choice.finish_reason) == (text[: text.index(letter)], "stop")
+
+
+def test_completes_plain_text(client):
+    expected = result("run", PACKAGE, "--raw", "-p", "Once", "-n", 16, "--temperature", 0)
+    request = {"model": "any", "prompt": "Once", "temperature": 0}
+    [choice] = client.completions.create(**request, logprobs=1).choices
+    assert (choice.text, choice.logprobs.token_logprobs) == (expected["text"], expected["logprobs"])
+    assert "".join(chunk.choices[0].text for chunk in client.completions.create(**request, stream=True)) == choice.text
+
+
+def test_lists_its_model(client, server):
+    assert [model.id for model in client.models.list()] == [client.models.retrieve("tiny").id] == ["tiny"]
+    assert server.ask(None, "/health", "GET") == (200, {"status": "ok"})
+
+
+@pytest.mark.parametrize(
+    ("fields", "status", "words"),
+    [
+        ({"messages": []}, 400, "at least one"),
+        ({"messages": [{"role": "king", "content": "a"}]}, 400, "role"),
+        ({"n": 2}, 400, "only as 1"),
+        ({"temperature": "warm"}, 400, "wrong type"),
+        ({"top_p": 7, "stream": True}, 400, "top-p"),
+        (
+            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"pattern": "a"}}}, "stream": True},
+            400,
+            "pattern",
+        ),
+        (asking("word " * 500), 400, "the context holds 256"),
+        (asking("word " * 50_000), 413, "--max-body"),
+        (asking(picture("data:image/png;base64,AAAA")), 400, "image 1"),
+    ],
+)
+def test_refuses_in_openais_form(client, fields, status, words):
+    with pytest.raises(openai.APIStatusError, match=words) as refused:
+        client.chat.completions.create(**asking("a") | fields)
+    assert (refused.value.status_code, refused.value.type) == (status, "invalid_request_error")
+
+
+def test_opens_no_url_or_path(server):
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        for url in (
+            f"http://127.0.0.1:{decoy.getsockname()[1]}/a.png",
+            str(VISION / "wide.png"),
+            (VISION / "wide.png").as_uri(),
+        ):
+            status, body = server.ask(asking(picture(url)))
+            assert status == 400 and "opens no URLs or paths" in body["error"]["message"]
+        decoy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            decoy.accept()
+
+
+def test_a_key_guards_all_but_health(server):
+    assert server.ask(asking("a"), headers={"Origin": "https://page.example"})[0] == 403
+    with serving(PACKAGE, "--api-key", "secret") as guarded:
+        with pytest.raises(openai.AuthenticationError):
+            openai.OpenAI(base_url=guarded.url, api_key="guess").models.list()
+        assert openai.OpenAI(base_url=guarded.url, api_key="secret").chat.completions.create(**asking("a")).choices
+        assert guarded.ask(None, "/health", "GET")[0] == 200
+
+
+def test_a_taken_port_is_refused(server):
+    assert "cannot listen" in refusal("serve", PACKAGE, "--port", server.port)
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_the_queue_is_bounded_and_a_client_that_leaves_frees_its_place(copy_of, streams):
+    """The first answer would take hours."""
+    model = copy_of("llama")
+    model.config["max_position_embeddings"] = 1 << 20
+    with serving(model.save(), "--parallel", 1, "--queue", 0, "--context", 1 << 20, "--threads", 1) as running:
+        endless = asking("a", max_tokens=1_000_000, ignore_eos=True, stream=streams)
+        statuses = set()
+        while 429 not in statuses:
+            with contextlib.closing(running.begin(endless)):
+                statuses = {running.ask(asking("b", max_tokens=1))[0] for _ in range(5)}
+        assert any(running.ask(asking("b"))[0] == 200 for _ in range(5000))
