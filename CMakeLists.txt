@@ -20,6 +20,10 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+if(ANDROID AND ANDROID_NDK_MAJOR LESS 28)
+  message(FATAL_ERROR "This NDK is r${ANDROID_NDK_MAJOR}; r28 is the first that builds everything for pages of 16 KB")
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 

@@ -48,7 +48,7 @@ arm:
 	cmake --install build-arm --strip
 
 android:
-	@test -d "$$ANDROID_NDK_HOME" || { echo "error: ANDROID_NDK_HOME must name an Android NDK, r26 or later"; exit 1; }
+	@test -d "$$ANDROID_NDK_HOME" || { echo "error: ANDROID_NDK_HOME must name an Android NDK, r28 or later"; exit 1; }
 	cmake --preset android
 	cmake --build build-android
 	cmake --install build-android --strip

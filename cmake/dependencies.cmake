@@ -19,6 +19,7 @@ function(hexlm_dependency name)
   endif()
   message(STATUS "No system ${ARG_MODULE}: fetching ${ARG_URL}")
   set(CMAKE_UNITY_BUILD OFF)
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)  # CMake 4 refuses what asks for less
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
   set(BUILD_SHARED_LIBS OFF)
   foreach(option IN LISTS ARG_OPTIONS)
@@ -53,6 +54,7 @@ if(ANDROID)
                       CMAKE_ARGS --toolchain ${CMAKE_TOOLCHAIN_FILE} -DANDROID_ABI=${ANDROID_ABI}
                                  -DANDROID_PLATFORM=${ANDROID_PLATFORM} -DCMAKE_INSTALL_PREFIX=${jpeg} -DCMAKE_INSTALL_LIBDIR=lib
                                  -DCMAKE_POSITION_INDEPENDENT_CODE=ON -DENABLE_SHARED=OFF -DWITH_TURBOJPEG=OFF
+                                 -DCMAKE_POLICY_VERSION_MINIMUM=3.5
                       BUILD_BYPRODUCTS ${jpeg}/lib/libjpeg.a)
   file(MAKE_DIRECTORY ${jpeg}/include)
   add_library(dep::jpeg STATIC IMPORTED GLOBAL)
@@ -75,7 +77,7 @@ hexlm_dependency(httplib MODULE cpp-httplib>=0.11 TARGET httplib::httplib
 if(NOT HEXLM_RUNTIME_ONLY)
   hexlm_dependency(zip MODULE libzip>=1.5 TARGET libzip::zip URL ${github}/nih-at/libzip/archive/refs/tags/v1.10.1.tar.gz
                    OPTIONS BUILD_TOOLS=OFF BUILD_REGRESS=OFF BUILD_EXAMPLES=OFF BUILD_DOC=OFF)
-  # libcurl is always the system's: it has to know the system's certificates.
+  # libcurl is never fetched: it has to know the system's certificates.
   find_package(CURL REQUIRED)
 endif()
 

@@ -24,6 +24,10 @@ endif()
 
 # A board may have none of the libraries that were linked, so all but the C and C++ runtimes go along.
 if(DEFINED HEXLM_TARGET_LIBRARIES)
+  foreach(target hexlm hexlm_runtime)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+    target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)  # so that it serves their libraries too
+  endforeach()
   install(CODE "
     set(CMAKE_GET_RUNTIME_DEPENDENCIES_PLATFORM linux+elf)
     set(CMAKE_GET_RUNTIME_DEPENDENCIES_COMMAND ${CMAKE_OBJDUMP})

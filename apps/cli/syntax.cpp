@@ -1,5 +1,6 @@
 #include "cli/syntax.hpp"
 
+#include "engine/load.hpp"
 namespace hexlm::cli {
 
 constexpr int kMostTokens = 1 << 24;
@@ -58,7 +59,7 @@ void Syntax::backend(CLI::App& app) {
   app.add_option("--backend", a_.load.backend,
                  "hybrid reads prompts on npu and generates on cpu. On a PC, auto (default) is cpu, and npu is "
                  "Qualcomm's simulator")
-      ->check(CLI::IsMember({"auto", "cpu", "emulator", "npu", "hybrid"}));
+      ->check(CLI::IsMember(kBackends.names()));
   app.add_option("--soc", a_.load.soc, "Whose build the emulator or the simulator runs; by default the first");
   add_count(app, "--chunk,--ar_len", a_.load.chunk, 1, "Rows that the CPU runs at once; results do not depend on it");
   app.add_option("--kv-bits", a_.load.kv_bits, "Of the CPU's KV cache: 8 halves it, and costs a little accuracy")
@@ -76,10 +77,14 @@ void Syntax::qnn(CLI::App& app) {
   app.add_option("--qnn", a_.load.qnn_folder, "Qualcomm's libraries: their folder, or a QAIRT SDK")->type_name("DIR");
 }
 
-void Syntax::images(CLI::App& app, const std::string& help) {
-  app.add_option("--image", a_.images, help)->allow_extra_args(false)->type_name("FILE");
+void Syntax::image_tokens(CLI::App& app) {
   add_count(app, "--max-image-tokens", a_.chat.max_image_tokens, 1,
             "Scale each image down until it takes at most so many");
+}
+
+void Syntax::images(CLI::App& app, const std::string& help) {
+  app.add_option("--image", a_.images, help)->allow_extra_args(false)->type_name("FILE");
+  image_tokens(app);
 }
 
 void Syntax::prompt(CLI::App& app, const std::string& help) {
@@ -155,8 +160,7 @@ void Syntax::serve(CLI::App& app) {
       ->check(CLI::Range(0, 256).description(""))
       ->capture_default_str();
   add_size(app, "--max-body", settings.body_bytes, "Of a request; 32MB by default");
-  add_count(app, "--max-image-tokens", a_.chat.max_image_tokens, 1,
-            "Scale each image down until it takes at most so many");
+  image_tokens(app);
   context(app);
   backend(app);
 }

@@ -8,14 +8,6 @@
 namespace hexlm::cli {
 namespace {
 
-std::vector<const Soc*> builds_to_check(const Package& package, const LoadOptions& options) {
-  if (options.backend == BackendChoice::Cpu) return {};
-  if (!options.soc.empty() || (!npu_is_simulated() && !package.socs().empty())) return {&choose_soc(package, options)};
-  std::vector<const Soc*> socs = package.socs();
-  std::erase_if(socs, [&](const Soc* soc) { return !package.has_delivery(soc->name); });
-  return socs;
-}
-
 std::string check_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Console& console,
                         Json& json) {
   const Soc& soc = find_soc(options.soc);

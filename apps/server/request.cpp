@@ -57,13 +57,18 @@ void read_chat(OrderedJson& body, Request& request) {
   read_field(body, "top_logprobs", options.top_logprobs);
   read_field(body, "parallel_tool_calls", options.parallel_tool_calls);
   if (!body["tools"].is_null()) options.tools = body["tools"].dump();
-  if (body["tool_choice"].contains("function")) {
-    read_field(body["tool_choice"]["function"], "name", options.tool_choice);
+  if (OrderedJson& choice = body["tool_choice"]; choice.contains("function")) {
+    read_field(choice["function"], "name", options.tool_choice);
+    if (options.tool_choice == "auto" || options.tool_choice == "none" || options.tool_choice == "required")
+      refuse("tool_choice", R"(needs a "function" with a "name" other than auto, none and required)");
   } else {
     read_field(body, "tool_choice", options.tool_choice);
   }
   if (!body["reasoning_effort"].is_null()) options.thinking = body["reasoning_effort"] != "none";
-  read_field(body["chat_template_kwargs"], "enable_thinking", options.thinking);
+  const OrderedJson& switches = body["chat_template_kwargs"];
+  if (switches.size() > switches.count("enable_thinking"))
+    refuse("chat_template_kwargs", "may have only enable_thinking");
+  read_field(switches, "enable_thinking", options.thinking);
 }
 
 void read_completion(OrderedJson& body, Request& request) {

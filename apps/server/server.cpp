@@ -5,7 +5,6 @@
 #include <future>
 
 #include "api/bridge.hpp"
-#include "engine/conversation.hpp"
 #include "server/client.hpp"
 #include "server/response.hpp"
 #include "server/slots.hpp"
@@ -31,15 +30,20 @@ Refusal caught_refusal(int status) {
   }
 }
 
+bool has_plain_body(const httplib::Request& request) {
+  return !request.is_multipart_form_data() && !request.has_header("Content-Encoding");
+}
+
 /// One request, from its turn on a chat to its end.
 struct Job {
   Request request;
-  std::function<bool()> is_unwanted;
+  api::Listener watcher;  // takes notes, and says when to stop
   std::shared_ptr<api::Chat> chat;
 
   api::Reply run(Response& response) const {
     api::Listener listener = response.listener();
-    listener.should_stop = is_unwanted;
+    listener.on_note = watcher.on_note;
+    listener.should_stop = watcher.should_stop;
     api::Reply reply = value_of(request.is_chat ? chat->reply(request.options, listener)
                                                 : chat->complete(request.prompt, request.options, listener));
     if (reply.finish_reason == "cancelled") throw Refusal{503, "the server is stopping"};
@@ -50,32 +54,26 @@ struct Job {
 class Server {
  public:
   Server(const api::Model& model, const Settings& settings, Reporter& reporter)
-      : model_(model),
-        settings_(settings),
-        reporter_(reporter),
-        slots_(model, settings),
-        context_(settings.chat.context) {
+      : model_(model), settings_(settings), reporter_(reporter), slots_(model, settings) {
     constexpr int kSpareThreads = 8;  // for refusals and /health
-    if (context_ == 0) context_ = std::min(value_of(model.info()).context, Conversation::kMostDefaultContext);
     http_.new_task_queue = [&] { return new httplib::ThreadPool(settings.parallel + settings.queue + kSpareThreads); };
-    http_.set_keep_alive_max_count(
-        1);  // an idle connection would hold a thread, and a refused body would spoil the next request
+    // An idle connection would hold a thread, and a refused body would spoil the next request.
+    http_.set_keep_alive_max_count(1);
     http_.set_tcp_nodelay(true);
     http_.set_socket_options([this](int socket) {
       const int yes = 1;  // and not its default, SO_REUSEPORT, with which two servers would share a port
       ::setsockopt(listener_ = socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
     });
+    if (!settings.api_key.empty())
+      http_.set_default_headers(
+          {{"Access-Control-Allow-Origin", "*"}, {"Access-Control-Allow-Headers", "Authorization, *"}});
     http_.set_pre_routing_handler(std::bind_front(&Server::screen, this));
     http_.set_error_handler(
         httplib::Server::Handler([](const httplib::Request& /*request*/, httplib::Response& response) {
           if (response.body.empty())
             answer_with(response, Refusal{response.status, "the request is no valid HTTP"}.body(), response.status);
         }));
-    for (const bool is_chat : {true, false}) {
-      http_.Post(is_chat ? kChatRoute : kCompletionRoute,
-                 [this, is_chat](const httplib::Request& request, httplib::Response& response,
-                                 const httplib::ContentReader& body) { complete(is_chat, request, response, body); });
-    }
+    http_.Post(".*", httplib::Server::HandlerWithContentReader(std::bind_front(&Server::complete, this)));
   }
 
   void run(const std::function<void(const std::string&)>& on_ready) {
@@ -99,47 +97,67 @@ class Server {
   }
 
  private:
+  static constexpr const char* kModelsRoute = "/v1/models";
   static constexpr const char* kChatRoute = "/v1/chat/completions";
   static constexpr const char* kCompletionRoute = "/v1/completions";
 
-  /// Answers all that needs no body, before any is read.
+  void note(std::string_view message) const {
+    const std::lock_guard lock(noting_);
+    reporter_.note(message);
+  }
+
+  /// Only within a handler.
+  Refusal noted_refusal(int status) const {
+    Refusal refusal = caught_refusal(status);
+    if (refusal.status == 500) note("a request has failed: " + refusal.message);
+    return refusal;
+  }
+
+  std::optional<Refusal> objection_to(const httplib::Request& request) const {
+    if (!settings_.api_key.empty() &&
+        hash_text(request.get_header_value("Authorization")) != hash_text("Bearer " + settings_.api_key))
+      return Refusal{401, "the API key is missing or wrong", "", "invalid_api_key"};
+    if (settings_.api_key.empty() && request.has_header("Origin"))
+      return Refusal{403, "requests from web pages are taken only with --api-key"};
+    if (request.method == "GET" &&
+        (request.path == kModelsRoute || request.path == kModelsRoute + ("/" + settings_.name)))
+      return std::nullopt;
+    if (request.path != kChatRoute && request.path != kCompletionRoute)
+      return Refusal{404, fmt::format("there is no {} {}", request.method, request.path), "", "not_found"};
+    if (request.method != "POST") return Refusal{405, request.path + " takes only POST"};
+    if (!has_plain_body(request)) return Refusal{415, "the body must be plain JSON"};
+    return std::nullopt;
+  }
+
+  /// Answers all that has no body to read.
   httplib::Server::HandlerResponse screen(const httplib::Request& request, httplib::Response& response) const {
-    const auto refuse = [&](const Refusal& refusal) { answer_with(response, refusal.body(), refusal.status); };
+    if (request.method == "POST" && has_plain_body(request)) return httplib::Server::HandlerResponse::Unhandled;
     const Json model = {{"id", settings_.name}, {"object", "model"}, {"created", started_}, {"owned_by", "hexlm"}};
-    const bool gets = request.method == "GET";
-    if (gets && request.path == "/health") {
+    if ((request.method == "GET" || request.method == "HEAD") && request.path == "/health") {
       answer_with(response, {{"status", "ok"}});
-    } else if (!settings_.api_key.empty() &&
-               hash_text(request.get_header_value("Authorization")) != hash_text("Bearer " + settings_.api_key)) {
-      refuse({401, "the API key is missing or wrong", "", "invalid_api_key"});
-    } else if (settings_.api_key.empty() && request.has_header("Origin")) {
-      refuse({403, "requests from web pages are taken only with --api-key"});
-    } else if (gets && request.path == "/v1/models") {
-      answer_with(response, {{"object", "list"}, {"data", Json::array({model})}});
-    } else if (gets && request.path == "/v1/models/" + settings_.name) {
-      answer_with(response, model);
-    } else if (request.path != kChatRoute && request.path != kCompletionRoute) {
-      refuse({404, fmt::format("there is no {} {}", request.method, request.path), "", "not_found"});
-    } else if (request.method != "POST") {
-      refuse({405, request.path + " takes only POST"});
-    } else if (request.is_multipart_form_data() || request.has_header("Content-Encoding")) {
-      refuse({415, "the body must be plain JSON"});
+    } else if (request.method == "OPTIONS" && !settings_.api_key.empty()) {
+      response.status = 204;  // a browser asks before it sends the key
+    } else if (const std::optional<Refusal> refusal = objection_to(request)) {
+      answer_with(response, refusal->body(), refusal->status);
     } else {
-      return httplib::Server::HandlerResponse::Unhandled;
+      answer_with(response,
+                  request.path == kModelsRoute ? Json{{"object", "list"}, {"data", Json::array({model})}} : model);
     }
     return httplib::Server::HandlerResponse::Handled;
   }
 
-  /// It reads on for a while past the limit, since a client that is still sending would never see the answer.
-  std::string read_body(const httplib::ContentReader& reader) const {
+  /// It reads on for a while in what it refuses, since a client that is still sending would never see the answer.
+  std::string read_body(const httplib::Request& request, const httplib::ContentReader& reader) const {
     constexpr int64_t kMostSkipped = 256 << 20;
+    std::optional<Refusal> objection = objection_to(request);
     std::string body;
-    int64_t excess = -settings_.body_bytes;
+    int64_t excess = objection ? 0 : -settings_.body_bytes;
     const bool is_whole = reader([&](const char* data, size_t size) {
       excess += static_cast<int64_t>(size);
       if (excess <= 0) body.append(data, size);
       return excess <= kMostSkipped;
     });
+    if (objection) throw std::move(*objection);
     if (excess > 0)
       throw Refusal{413, fmt::format("the request has more than {} bytes, which is --max-body", settings_.body_bytes)};
     if (!is_whole) throw Refusal{400, "the request's body is cut off"};
@@ -152,13 +170,13 @@ class Server {
     size_t tokens = 0;
     value_of(job.chat->reset());
     if (request.is_chat) {
-      value_of(job.chat->add_json(request.prompt));
-      tokens = value_of(job.chat->count_tokens(request.options));
+      value_of(job.chat->add_json(request.prompt, {}, job.watcher));
+      tokens = value_of(job.chat->count_tokens(request.options, job.watcher));
     } else {
       tokens = value_of(model_.tokenize(request.prompt)).size();
     }
-    if (tokens > static_cast<size_t>(context_))
-      throw Refusal{400, fmt::format("the prompt has {} tokens, but the context holds {}", tokens, context_),
+    if (const size_t context = value_of(job.chat->context()); tokens > context)
+      throw Refusal{400, fmt::format("the prompt has {} tokens, but the context holds {}", tokens, context),
                     request.is_chat ? "messages" : "prompt", "context_length_exceeded"};
     if (request.is_chat) return;
     api::ReplyOptions nothing = request.options;
@@ -166,14 +184,15 @@ class Server {
     value_of(job.chat->complete(request.prompt, nothing));
   }
 
-  void complete(bool is_chat, const httplib::Request& from, httplib::Response& to, const httplib::ContentReader& body) {
+  void complete(const httplib::Request& from, httplib::Response& to, const httplib::ContentReader& body) {
     int failure_status = 400;
     try {
-      const auto job = std::make_shared<Job>(Job{Request::parse(read_body(body), is_chat)});
-      job->is_unwanted = [this, client = Client(from.remote_addr, from.remote_port, port_)] {
+      const auto job = std::make_shared<Job>(Job{Request::parse(read_body(from, body), from.path == kChatRoute)});
+      job->watcher.on_note = std::bind_front(&Server::note, this);
+      job->watcher.should_stop = [this, client = Client(from.remote_addr, from.remote_port, port_)] {
         return reporter_.cancelled() || client.has_left();
       };
-      job->chat = slots_.take(job->request.prompt, job->is_unwanted);
+      job->chat = slots_.take(job->request.prompt, job->watcher.should_stop);
       if (job->chat == nullptr) throw Refusal{503, "the server is stopping"};
       prepare(*job);
       failure_status = 500;
@@ -181,7 +200,7 @@ class Server {
       Response response(job->request, settings_.name);
       answer_with(to, response.whole(job->run(response)));
     } catch (...) {
-      const Refusal refusal = caught_refusal(failure_status);
+      const Refusal refusal = noted_refusal(failure_status);
       answer_with(to, refusal.body(), refusal.status);
     }
   }
@@ -194,12 +213,12 @@ class Server {
         const std::string event = "data: " + data + "\n\n";
         is_heard = is_heard && sink.write(event.data(), event.size());
       };
-      job->is_unwanted = [&, has_left = job->is_unwanted] { return !is_heard || has_left(); };
+      job->watcher.should_stop = [&, has_left = job->watcher.should_stop] { return !is_heard || has_left(); };
       try {
         Response response(job->request, settings_.name, [&](const Json& event) { write(format_json(event, -1)); });
         response.end_stream(job->run(response));
       } catch (...) {
-        write(format_json(caught_refusal(500).body(), -1));
+        write(format_json(noted_refusal(500).body(), -1));
       }
       job->chat.reset();
       write("[DONE]");
@@ -212,7 +231,7 @@ class Server {
   const Settings& settings_;
   Reporter& reporter_;
   Slots slots_;
-  int context_;
+  mutable std::mutex noting_;
   std::time_t started_ = std::time(nullptr);
   int listener_ = -1;
   int port_ = -1;

@@ -8,8 +8,8 @@ namespace hexlm::server {
 Slots::Slots(const api::Model& model, const Settings& settings) : most_waiting_(settings.queue) {
   while (std::ssize(free_) < settings.parallel) {
     free_.push_back({value_of(api::Chat::start(model, settings.chat))});
-    value_of(free_.back().chat.complete(
-        ".", {.max_tokens = 0}));  // a context that is too large fails here, and not in a request
+    // A context that is too large fails here, and not in a request.
+    value_of(free_.back().chat.complete(".", {.max_tokens = 0}));
   }
 }
 
@@ -25,10 +25,14 @@ std::shared_ptr<api::Chat> Slots::take(std::string prompt, const std::function<b
   changed_.notify_all();
   if (!is_served) return nullptr;
 
-  // To share a little with a long conversation is not worth ending that.
+  // A new conversation takes an unused slot if there is one. Else what it would save counts against what the last
+  // conversation would lose, which for the longest unused is nothing.
+  const Slot& oldest = free_.front();
   const auto slot = std::ranges::max_element(free_, {}, [&](const Slot& one) {
-    const size_t shared = std::ranges::mismatch(prompt, one.prompt).in1 - prompt.begin();
-    return 2 * shared >= one.prompt.size() ? shared : 0;
+    const ptrdiff_t shared = std::ranges::mismatch(prompt, one.prompt).in1 - prompt.begin();
+    const ptrdiff_t lost = &one == &oldest ? 0 : std::ssize(one.prompt) - shared;
+    const bool goes_on = lost <= 1;  // the bracket behind the messages
+    return oldest.prompt.empty() && !goes_on ? -1 : shared - lost;
   });
   slot->prompt = std::move(prompt);
   busy_.splice(busy_.end(), free_, slot);

@@ -13,7 +13,7 @@ class Slots {
  public:
   Slots(const api::Model& model, const Settings& settings);
 
-  /// The free chat whose last prompt began most like this one, for as long as the pointer lives. Null if `gives_up`
+  /// The free chat whose KV cache suits the prompt best, for as long as the pointer lives. Null if `gives_up`
   /// says so first. Throws Refusal if too many are waiting.
   std::shared_ptr<api::Chat> take(std::string prompt, const std::function<bool()>& gives_up);
 

@@ -2,6 +2,7 @@
 package hexlm
 
 import java.io.Closeable
+import java.io.File
 
 typealias Options = Map<String, Any?>
 
@@ -20,8 +21,11 @@ open class Listener {
     open fun shouldStop() = false
 }
 
-/** `json` has all of it, with `finish_reason` and the timings. */
-class Reply(val text: String, val reasoning: String, val toolCalls: List<String>, val json: String)
+/** `json` has all of it, with the ids and the timings. A tool call is JSON too: id, name, arguments. */
+class Reply(val text: String, val reasoning: String, val toolCalls: List<String>, val json: String) {
+    /** "stop", "length", "tool_calls" or "cancelled". */
+    val finishReason = json.substringAfter("\"finish_reason\":\"").substringBefore('"')
+}
 
 object Hexlm {
     /** Once, before the first model: with `applicationInfo.nativeLibraryDir` and `noBackupFilesDir.path`. */
@@ -53,6 +57,7 @@ class Model(path: String, options: Options = emptyMap(), listener: Listener = Li
 /** It serves one call at a time. `cancel` and `close` may come from any thread. */
 class Chat internal constructor(pointer: Long) : Closeable {
     private val handle = Handle(pointer, Native::freeChat)
+    @Volatile private var isClosed = false
 
     /** Such as a system prompt, or with the role "tool" a call's result. */
     fun add(role: String, text: String) = addJson(json(listOf(mapOf("role" to role, "content" to text))))
@@ -62,7 +67,7 @@ class Chat internal constructor(pointer: Long) : Closeable {
 
     /** Answers the text and the picture files' bytes; or without a text, what has been added. It blocks. */
     fun send(text: String?, images: List<ByteArray> = emptyList(), options: Options = emptyMap(), listener: Listener = Listener()): Reply {
-        val events = Events(listener)
+        val events = Events(listener) { isClosed }
         val settings = utf8(json(options))
         val whole = handle.use { chat ->
             images.forEach { Native.attach(chat, it) }
@@ -78,6 +83,7 @@ class Chat internal constructor(pointer: Long) : Closeable {
     fun cancel() = handle.use(Native::cancel)
 
     override fun close() {
+        isClosed = true
         cancel()
         handle.close()
     }
@@ -106,7 +112,7 @@ private class Handle(private val pointer: Long, private val free: (Long) -> Unit
     }
 }
 
-internal class Events(private val listener: Listener) {
+internal class Events(private val listener: Listener, private val isUnwanted: () -> Boolean = { false }) {
     val text = StringBuilder()
     val reasoning = StringBuilder()
     val calls = mutableListOf<String>()
@@ -121,7 +127,7 @@ internal class Events(private val listener: Listener) {
             4 -> listener.onNote(data)
             5 -> listener.onProgress(data)
         }
-        return listener.shouldStop()
+        return isUnwanted() || listener.shouldStop()
     }
 }
 
@@ -131,7 +137,9 @@ private fun json(value: Any?): String = when (value) {
     null, is Boolean, is Number -> value.toString()
     is Map<*, *> -> value.entries.joinToString(",", "{", "}") { json(it.key.toString()) + ":" + json(it.value) }
     is Iterable<*> -> value.joinToString(",", "[", "]") { json(it) }
-    else -> "\"" + Regex("[\\x00-\\x1f\"\\\\]").replace(value.toString()) { "\\u%04x".format(it.value.codePointAt(0)) } + "\""
+    is Array<*> -> json(value.asList())
+    is CharSequence, is File -> "\"" + Regex("[\\x00-\\x1f\"\\\\]").replace(value.toString()) { "\\u%04x".format(it.value.codePointAt(0)) } + "\""
+    else -> throw IllegalArgumentException("an option cannot be a ${value.javaClass.name}")
 }
 
 internal object Native {

@@ -29,9 +29,9 @@ void raise_in(JNIEnv* env, hexlm_error* given) {
   jbyteArray message = array_of(env, hexlm_error_message(given));
   jbyteArray hint = array_of(env, hexlm_error_hint(given));
   jclass type = hint == nullptr ? nullptr : env->FindClass("hexlm/HexlmException");
-  if (type == nullptr) return;
-  jobject thrown =
-      env->NewObject(type, env->GetMethodID(type, "<init>", "(I[B[B)V"), hexlm_error_kind(given), message, hint);
+  jmethodID constructor = type == nullptr ? nullptr : env->GetMethodID(type, "<init>", "(I[B[B)V");
+  if (constructor == nullptr) return;
+  jobject thrown = env->NewObject(type, constructor, hexlm_error_kind(given), message, hint);
   if (thrown != nullptr) env->Throw(static_cast<jthrowable>(thrown));
 }
 
@@ -45,6 +45,7 @@ class Forwarder {
  private:
   static int on_event(void* user, int event, const char* data, size_t size) {
     const auto& self = *static_cast<Forwarder*>(user);
+    if (self.method_ == nullptr) return 1;  // a minifier has removed it, and the JVM throws that
     jbyteArray array = array_of(self.env_, {data, size});
     if (array == nullptr) return 1;
     const bool stops = self.env_->CallBooleanMethod(self.events_, self.method_, event, array) == JNI_TRUE;

@@ -56,7 +56,7 @@ hexlm_error* hexlm_chat_start(const hexlm_model* model, const char* options, hex
 hexlm_error* hexlm_chat_attach_image(hexlm_chat* chat, const void* bytes, size_t size);
 hexlm_error* hexlm_chat_add(hexlm_chat* chat, const char* role, const char* text);
 hexlm_error* hexlm_chat_add_json(hexlm_chat* chat, const char* messages, const hexlm_listener* listener);
-/* Answers the user's text; or if that is NULL, what has been added. */
+/* Answers the user's text and attached images; or with NULL and no image, what has been added. */
 hexlm_error* hexlm_chat_send(hexlm_chat* chat, const char* text, size_t size, const char* options,
                              const hexlm_listener* listener, hexlm_reply** reply);
 hexlm_error* hexlm_chat_complete(hexlm_chat* chat, const char* text, size_t size, const char* options,

@@ -196,7 +196,9 @@ class Chat {
 
   /// The prompt that `reply` would read, or its error about the options.
   Result<std::vector<int32_t>> tokenize(const ReplyOptions& options = {}, const Listener& listener = {}) noexcept;
-  Result<int> count_tokens(const ReplyOptions& options = {}) noexcept;
+  Result<int> count_tokens(const ReplyOptions& options = {}, const Listener& listener = {}) noexcept;
+  /// The tokens of prompt and answer that it holds. A lazy model is loaded for it.
+  Result<int> context() noexcept;
 
   /// Forgets the messages. The KV cache serves the next prompt as far as that agrees with it.
   Status reset() noexcept;

@@ -2,16 +2,26 @@ import ctypes
 import dataclasses
 import json
 import os
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from ._native import Event, UsageError, call, call_listening, encoded, function, sized, taken_json
+from ._native import (
+    Event,
+    Handlers,
+    UsageError,
+    call,
+    call_listening,
+    encoded,
+    encoded_path,
+    function,
+    sized,
+    taken_json,
+)
 from ._paths import installed_qnn
 
 PathLike = str | os.PathLike[str]
-Image = PathLike | bytes
+Image = PathLike | bytes | bytearray | memoryview
 Messages = Sequence[Mapping[str, Any]]
 
 
@@ -79,19 +89,28 @@ class Reply:
         return self.text
 
 
-def _owned(owner: object, kind: str) -> ctypes.c_void_p:
-    handle = ctypes.c_void_p()
-    weakref.finalize(owner, function(f"{kind}_free", None), handle)
-    return handle
+class _Handle(ctypes.c_void_p):
+    """Copies of a model or a chat share it, so it frees itself."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self._free = function(f"{kind}_free", None)
+
+    def __del__(self) -> None:
+        self._free(self)
+
+
+def _take_handlers(options: ReplyOptions) -> Handlers:
+    return {Event.TEXT: options.pop("on_text", None), Event.REASONING: options.pop("on_reasoning", None)}
 
 
 class Model:
     """Weights that any number of chats and threads share."""
 
     def __init__(self, name: PathLike, **options: Unpack[LoadOptions]) -> None:
-        self._handle = _owned(self, "model")
+        self._handle = _Handle("model")
         settings = encoded({"qnn_folder": installed_qnn(), **options})
-        call_listening("model_load", os.fsencode(name), settings, output=ctypes.byref(self._handle))
+        call_listening("model_load", encoded_path(name), settings, output=ctypes.byref(self._handle))
 
     def info(self) -> dict[str, Any]:
         """`backend`, `context`, `takes_images` and `has_chat_template`."""
@@ -106,8 +125,11 @@ class Model:
 class Chat:
     """Messages, and a KV cache. It serves one thread at a time, but for `cancel`."""
 
-    def __init__(self, model: Model, system: str | None = None, *, context: int = 0, max_image_tokens: int = 0) -> None:
-        self._handle = _owned(self, "chat")
+    def __init__(
+        self, model: Model | PathLike, system: str | None = None, *, context: int = 0, max_image_tokens: int = 0
+    ) -> None:
+        model = model if isinstance(model, Model) else Model(model)
+        self._handle = _Handle("chat")
         options = encoded({"context": context, "max_image_tokens": max_image_tokens})
         call("chat_start", model._handle, options, ctypes.byref(self._handle))
         if system is not None:
@@ -128,6 +150,7 @@ class Chat:
         return self._answer("chat_complete", text, (), options)
 
     def count_tokens(self, **options: Unpack[ReplyOptions]) -> int:
+        _take_handlers(options)
         call("chat_count_tokens", self._handle, encoded(options), ctypes.byref(count := ctypes.c_int()))
         return count.value
 
@@ -140,11 +163,11 @@ class Chat:
     def _attach(self, images: Iterable[Image]) -> None:
         if isinstance(images, str | bytes | os.PathLike):
             raise UsageError("`images` must be a list")
-        for data in [image if isinstance(image, bytes) else Path(image).read_bytes() for image in images]:
+        for data in [Path(one).read_bytes() if isinstance(one, str | os.PathLike) else bytes(one) for one in images]:
             call("chat_attach_image", self._handle, *sized(data))
 
     def _answer(self, name: str, text: str | None, images: Iterable[Image], options: ReplyOptions) -> Reply:
-        handlers = {Event.TEXT: options.pop("on_text", None), Event.REASONING: options.pop("on_reasoning", None)}
+        handlers = _take_handlers(options)
         arguments = (*((None, ctypes.c_size_t()) if text is None else sized(text.encode())), encoded(options))
         self._attach(images)
         reply = ctypes.c_void_p()
@@ -164,21 +187,17 @@ def load(name: PathLike, **options: Unpack[LoadOptions]) -> Model:
     return Model(name, **options)
 
 
-def _new_chat(model: Model | PathLike) -> Chat:
-    return Chat(model if isinstance(model, Model) else Model(model))
-
-
 def generate(
     model: Model | PathLike, prompt: str, images: Iterable[Image] = (), **options: Unpack[ReplyOptions]
 ) -> Reply:
     """Answers one prompt, as `hexlm run -p` does."""
-    return _new_chat(model).send(prompt, images, **options)
+    return Chat(model).send(prompt, images, **options)
 
 
 def chat(
     model: Model | PathLike, messages: Messages, images: Iterable[Image] = (), **options: Unpack[ReplyOptions]
 ) -> Reply:
     """Answers a whole conversation. A `Chat` keeps its KV cache from turn to turn."""
-    conversation = _new_chat(model)
+    conversation = Chat(model)
     conversation.add(messages, images)
     return conversation.send(**options)

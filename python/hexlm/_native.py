@@ -60,7 +60,16 @@ def function(name: str, result: Any = ctypes.c_void_p) -> Any:
 
 
 def encoded(value: object) -> bytes:
-    return json.dumps(value, default=os.fspath, ensure_ascii=False, allow_nan=False).encode()
+    def plain(other: Any) -> object:
+        return dict(other) if isinstance(other, Mapping) else os.fspath(other)
+
+    return json.dumps(value, default=plain, ensure_ascii=False, allow_nan=False).encode()
+
+
+def encoded_path(path: str | os.PathLike[str]) -> bytes:
+    if b"\0" in (name := os.fsencode(path)):
+        raise UsageError(f"the path {path!r} has a null byte")
+    return name
 
 
 def sized(data: bytes) -> tuple[bytes, ctypes.c_size_t]:

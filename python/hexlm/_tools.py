@@ -1,11 +1,10 @@
 import ctypes
 import json
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from ._inference import PathLike
-from ._native import Event, call_listening, encoded, taken_json
+from ._native import Event, call_listening, encoded, encoded_path, taken_json
 from ._paths import installed_qnn
 
 
@@ -44,7 +43,7 @@ def _run(name: str, model: PathLike, options: dict[str, Any]) -> dict[str, Any]:
     show = options.pop("on_progress", None)
     handlers = {Event.PROGRESS: (lambda text: show(json.loads(text))) if show else None}
     result = ctypes.c_char_p()
-    call_listening(name, os.fsencode(model), encoded(options), output=ctypes.byref(result), handlers=handlers)
+    call_listening(name, encoded_path(model), encoded(options), output=ctypes.byref(result), handlers=handlers)
     return dict(taken_json(result))
 
 

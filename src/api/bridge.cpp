@@ -15,7 +15,7 @@ LoadOptions load_options_of(const api::LoadOptions& options) {
       (options.kv_bits != 8 && options.kv_bits != 16))
     throw Error("threads must be from 0 to {}, chunk from 0, and kv_bits 8 or 16", kMostThreads)
         .with_kind(ErrorKind::Usage);
-  LoadOptions own{.backend = backend_named(options.backend),
+  LoadOptions own{.backend = kBackends.named(options.backend),
                   .soc = options.soc,
                   .qnn_folder = options.qnn_folder,
                   .cpu = {.chunk = options.chunk, .kv_bits = options.kv_bits}};

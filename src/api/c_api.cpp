@@ -144,8 +144,8 @@ hexlm_error* hexlm_chat_send(hexlm_chat* chat, const char* text, size_t size, co
     std::vector images = std::exchange(required(chat, "chat")->images, {});
     const hexlm::api::ReplyOptions own = hexlm::parse_reply_options(options);
     if (text == nullptr && images.empty()) return hexlm::owned_reply(chat->chat.reply(own, listener_for(listener)));
-    return hexlm::owned_reply(
-        chat->chat.send({"user", {required(text, "text"), size}, std::move(images)}, own, listener_for(listener)));
+    return hexlm::owned_reply(chat->chat.send(
+        {"user", text == nullptr ? "" : std::string(text, size), std::move(images)}, own, listener_for(listener)));
   });
 }
 

@@ -48,6 +48,7 @@ class ChatCall {
     state_->has_ended.notify_all();
   }
 
+  int context() { return conversation().context(reporter_); }
   Conversation& conversation() { return state_->conversation; }
 
   Turn turn_of(const api::Message& message) {
@@ -88,7 +89,12 @@ class ChatCall {
   }
 
  private:
+  /// A few bytes can become megabytes of tiles, so they are counted as they come.
   std::shared_ptr<Picture> picture_of(std::string_view file, size_t index) {
+    reporter_.check_cancelled();
+    if (const int context = conversation().most_context(); image_tokens_ > context)
+      throw Error("the first {} images have {} tokens, but the context holds {}", index, image_tokens_, context)
+          .with_hint("give fewer, or lower --max-image-tokens.");
     const Vision& vision = state_->engine->vision(reporter_);
     Image image;
     try {
@@ -96,7 +102,9 @@ class ChatCall {
     } catch (const Error& error) {
       throw error.within(fmt::format("image {}", index + 1));
     }
-    return vision.prepare(std::move(image), state_->most_image_tokens, reporter_);
+    std::shared_ptr<Picture> picture = vision.prepare(std::move(image), state_->most_image_tokens, reporter_);
+    image_tokens_ += picture->layout().tokens();
+    return picture;
   }
 
   AnswerOptions own(const api::ReplyOptions& given) const {
@@ -154,6 +162,7 @@ class ChatCall {
   std::shared_ptr<ChatState> state_;
   const api::Listener& listener_;
   ListeningReporter reporter_;
+  int image_tokens_ = 0;
 };
 
 template <class Work>
@@ -208,6 +217,10 @@ Status Chat::add_json(std::string_view messages, const std::vector<std::string>&
   });
 }
 
+Result<int> Chat::context() noexcept {
+  return on_chat(state_, {}, [](ChatCall& call) { return call.context(); });
+}
+
 Status Chat::reset() noexcept {
   return on_chat(state_, {}, [](ChatCall& call) {
     call.conversation().clear();
@@ -231,8 +244,8 @@ Result<std::vector<int32_t>> Chat::tokenize(const ReplyOptions& options, const L
   return on_chat(state_, listener, [&](ChatCall& call) { return call.prompt(options); });
 }
 
-Result<int> Chat::count_tokens(const ReplyOptions& options) noexcept {
-  return on_chat(state_, {}, [&](ChatCall& call) { return static_cast<int>(call.prompt(options).size()); });
+Result<int> Chat::count_tokens(const ReplyOptions& options, const Listener& listener) noexcept {
+  return on_chat(state_, listener, [&](ChatCall& call) { return static_cast<int>(call.prompt(options).size()); });
 }
 
 }  // namespace api

@@ -63,9 +63,7 @@ Layout tower_layout(const Graph& tower, const LayoutOptions& options) {
 
 }  // namespace
 
-std::string_view name_of(AttentionForm form) {
-  return std::array{"heads", "groups", "whole"}.at(static_cast<size_t>(form));
-}
+std::string_view name_of(AttentionForm form) { return kAttentionForms.name_of(form); }
 
 int ChunkShape::heads_at_once(const Attention& op) const {
   const int group = op.heads / op.kv_heads;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "base/choices.hpp"
 #include "graph/graph.hpp"
 
 // Which static graphs a build has.
@@ -11,6 +12,8 @@ namespace hexlm {
 /// The query heads that one product of the attention takes: one, those that share a KV head, or all. It takes fewer
 /// where the scores would pass the mask's limit.
 enum class AttentionForm { Heads, Groups, Whole };
+inline const Choices<AttentionForm> kAttentionForms = {
+    "attention", {{"heads", AttentionForm::Heads}, {"groups", AttentionForm::Groups}, {"whole", AttentionForm::Whole}}};
 
 std::string_view name_of(AttentionForm form);
 

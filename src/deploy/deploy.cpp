@@ -52,7 +52,12 @@ export ADSP_LIBRARY_PATH="$home/lib;/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/syst
 export HEXLM_QNN="$home/lib" HEXLM_CACHE="$home/cache"
 command=run
 case "$1" in run | serve | bench | verify | tokenize) command=$1 && shift ;; esac
-case "$command $*" in tokenize* | verify* | *--backend*) ;; *) set -- --backend {backend} "$@" ;; esac
+backend={backend}
+for word in "$@"; do
+  case "$word" in --backend | --backend=*) backend= ;; esac
+done
+case "$command" in tokenize | verify) backend= ;; esac
+[ -z "$backend" ] || set -- --backend "$backend" "$@"
 exec "$home/bin/hexlm" "$command" "$home"/{package} "$@"
 )",
                      fmt::arg("shell", device.platform == Platform::Android ? "/system/bin/sh" : "/bin/sh"),
@@ -96,6 +101,7 @@ class Deployment {
       }
     }
     for (const Item& item : items) done_.pushed_bytes += item.bytes;
+    if (!items.empty()) step(folder_.removing_partial());
     if (const uint64_t room = free_bytes(adb_, home_) + freed; room < done_.pushed_bytes) {
       throw Error("{} must be pushed, but {} on the device has room for {}", format_bytes(done_.pushed_bytes), home_,
                   format_bytes(room))
@@ -175,6 +181,7 @@ class Deployment {
     const auto check = [&](const char* backend) {
       const std::string script = fmt::format("{} verify --backend {}", shell_quoted(done_.launcher), backend);
       record("shell " + shell_quoted(script));
+      done_.verified_backend = backend;
       return options_.is_dry_run ? Output() : adb_.shell(script);
     };
     Output result = check(done_.backend == "cpu" ? "cpu" : "npu");

@@ -22,7 +22,8 @@ struct Outcome {
   std::vector<std::string> steps;  // as commands for a shell
   std::vector<std::string> pushed;
   uint64_t pushed_bytes = 0;
-  std::string verdict;  // what `verify` said on the device
+  std::string verified_backend;  // "cpu" also where `auto` found no NPU to use
+  std::string verdict;           // what `verify` said on the device
 };
 
 /// Refuses whatever it can before the first push. After a failure, the next call goes on from there.

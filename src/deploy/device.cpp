@@ -8,6 +8,7 @@
 namespace hexlm::deploy {
 namespace {
 
+constexpr uint64_t kOldestAndroid = 31;  // as in CMakePresets.json
 constexpr const char* kMarks = ".hexlm-pushed";
 
 uint64_t number_in(const std::string& text) { return std::strtoull(text.c_str(), nullptr, 10); }
@@ -25,6 +26,9 @@ DeviceFacts ask_device(const Adb& adb) {
   }
   if (said["machine"] != "aarch64")
     throw Error("{} is a machine of the kind \"{}\", but hexlm's runtime needs aarch64", adb.serial(), said["machine"]);
+  if (!said["android"].empty() && number_in(said["android"]) < kOldestAndroid)
+    throw Error("{} has Android's API level {}, but hexlm's runtime needs {}", adb.serial(), said["android"],
+                kOldestAndroid);
   DeviceFacts facts = {.platform = said["android"].empty() ? Platform::Linux : Platform::Android,
                        .soc_name = said["model"].empty() ? said["board"] : said["model"],
                        .memory_bytes = 1024 * number_in(said["memory"]),
@@ -64,6 +68,8 @@ std::string DeviceFolder::mark_of(const std::string& name) const {
 std::string DeviceFolder::removing(const std::string& name) const {
   return fmt::format("rm -f {} {}", mark_of(name), shell_quoted(place_of(name)));
 }
+
+std::string DeviceFolder::removing_partial() const { return "rm -f " + shell_quoted(partial()); }
 
 std::string DeviceFolder::preparing(const std::string& name) const {
   return fmt::format("mkdir -p {} {}", shell_quoted(place_of(kMarks)),

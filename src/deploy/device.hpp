@@ -39,6 +39,7 @@ class DeviceFolder {
 
   // Scripts for the device.
   std::string removing(const std::string& name) const;
+  std::string removing_partial() const;
   std::string preparing(const std::string& name) const;
   std::string finishing(const std::string& name, const std::string& hash, bool is_program) const;
   std::string forgetting_all() const;

@@ -1,6 +1,9 @@
 #include "engine/conversation.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.hpp"
+#include "base/json.hpp"
 
 namespace hexlm {
 namespace {
@@ -17,7 +20,11 @@ bool drop_oldest_turn(std::vector<Turn>& turns) {
 
 bool offers_tools(const Demands& demands) {
   if (demands.tool_choice == "none") return false;
-  if (!demands.tools.empty() && demands.tools != "[]") return true;
+  const OrderedJson tools =
+      demands.tools.empty() ? OrderedJson::array() : parse_ordered_json(demands.tools, "the list of tools");
+  if (!tools.is_array() || !std::all_of(tools.begin(), tools.end(), std::mem_fn(&OrderedJson::is_object)))
+    throw Error("the tools should be a JSON list of objects").with_kind(ErrorKind::Usage);
+  if (!tools.empty()) return true;
   if (demands.tool_choice == "auto") return false;
   throw Error("the tool choice is \"{}\", but there are no tools", demands.tool_choice).with_kind(ErrorKind::Usage);
 }
@@ -34,6 +41,10 @@ int Conversation::context(Reporter& reporter) const {
     throw Error("a context of {} tokens was asked for, but the model has {}", wanted_context_,
                 model.graph().max_context);
   return wanted_context_ > 0 ? wanted_context_ : std::min(model.max_context(), kMostDefaultContext);
+}
+
+int Conversation::most_context() const {
+  return sequence_ != nullptr ? sequence_->context() : wanted_context_ > 0 ? wanted_context_ : kMostDefaultContext;
 }
 
 Prompt Conversation::encode(const std::vector<Turn>& turns, const AnswerOptions& options, Reporter& reporter) const {
@@ -56,8 +67,10 @@ Prompt Conversation::encode(const std::vector<Turn>& turns, const AnswerOptions&
 AnswerForm Conversation::form_after(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter) const {
   AnswerForm form{.reasoning = AnswerForm::reasoning_after(prompt.tokens, engine_.codec().tokenizer()),
                   .text_is_json = !options.demands.schema.empty()};
-  if (offers_tools(options.demands)) form.tools = engine_.tool_syntax(reporter);
-  form.must_call = form.tools && options.demands.tool_choice != "auto";
+  if (!offers_tools(options.demands)) return form;
+  form.tools = engine_.tool_syntax(reporter);
+  form.must_call = options.demands.tool_choice != "auto";
+  form.openings = call_openings(*form.tools, options.demands);
   return form;
 }
 
@@ -106,6 +119,7 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
                           {gather(result.reasoning, sinks.reasoning), gather(result.text, sinks.text), take_call});
   GenerateOptions generating = options.generate;
   generating.filter = filter.get();
+  generating.ignores_stop_strings = [&] { return form.must_call || splitter.is_in_call(); };
   result.generation = generate(
       *sequence_, engine_.codec(), prompt, generating, [&](std::string_view piece) { splitter.push(piece); }, reporter);
   splitter.finish();

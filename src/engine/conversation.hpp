@@ -38,6 +38,8 @@ class Conversation {
   /// The KV cache stays, for as much of the next prompt as agrees with it.
   void clear() { turns_.clear(); }
   int context(Reporter& reporter) const;
+  /// No less than the context, and known without the weights.
+  int most_context() const;
 
   /// What `reply` would read if it dropped no turn. It throws whatever that would about the options.
   Prompt prompt(const AnswerOptions& options, Reporter& reporter) const;

@@ -80,9 +80,10 @@ const TokenTrie& Engine::token_trie() {
 }
 
 const ToolSyntax& Engine::tool_syntax(Reporter& reporter) {
-  const std::lock_guard lock(loading_);
-  if (!tool_syntax_ && !tool_syntax_.emplace(ToolSyntax::of(codec_)).is_native)
-    reporter.note("the chat template writes no tool calls as JSON, so hexlm describes the tools in the system prompt");
+  std::unique_lock lock(loading_);
+  if (tool_syntax_ || tool_syntax_.emplace(ToolSyntax::of(codec_)).is_native) return *tool_syntax_;
+  lock.unlock();  // the listener may call the model
+  reporter.note("the chat template writes no tool calls as JSON, so hexlm describes the tools in the system prompt");
   return *tool_syntax_;
 }
 

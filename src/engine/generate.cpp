@@ -107,6 +107,16 @@ class Stepper {
   int guessed_right_ = 0;
 };
 
+/// In a string nearly every token is allowed, so the likeliest few usually hold all that the sampler can pick.
+std::span<const float> filtered(std::span<const float> logits, TokenFilter& filter, const Sampler& sampler) {
+  constexpr int kMostWorthwhile = 1000;
+  const int needed = sampler.candidates();
+  if (needed == 0 || needed > kMostWorthwhile) return filter.mask(logits);
+  Tokens shortlist;
+  best_tokens(logits, 2 * needed + 16, shortlist);
+  return filter.mask(logits, shortlist, needed);
+}
+
 }  // namespace
 
 std::string_view name_of(FinishReason reason) {
@@ -149,13 +159,13 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
       const float shift = log_normalizer(logits);
       check_not_constant(logits);
       const Token token =
-          sampler.pick(options.filter != nullptr ? options.filter->mask(logits) : logits, stepper.text());
+          sampler.pick(options.filter != nullptr ? filtered(logits, *options.filter, sampler) : logits, stepper.text());
       result.tokens.push_back(token);
       result.logprobs.push_back(logits[token] - shift);
       if (options.on_token) options.on_token({token, result.logprobs.back()}, likeliest(logits, shift, options.rivals));
       if (options.filter != nullptr) options.filter->accept(token);
       const bool is_eos = !options.ignore_eos && std::ranges::count(codec.stop_tokens(), token) > 0;
-      if (!is_eos) emit(stream.push(token));
+      if (!is_eos) emit(stream.push(token, !options.ignores_stop_strings || !options.ignores_stop_strings()));
       if (is_eos || stream.stopped() || (options.filter != nullptr && options.filter->is_finished())) {
         result.finish_reason = FinishReason::Stop;
         break;

@@ -26,6 +26,7 @@ struct GenerateOptions {
   TextStart text_start = TextStart::Fresh;
   TokenFilter* filter = nullptr;  // optional; the text ends when it is finished
   int rivals = 0;
+  std::function<bool()> ignores_stop_strings;  // optional; asked for each token
   /// Optional. It gets each token before its text goes out, and the `rivals` likeliest ones in its place.
   std::function<void(ScoredToken chosen, const std::vector<ScoredToken>& likeliest)> on_token;
 };

@@ -16,7 +16,7 @@ namespace {
 const Soc& own_soc(const LoadOptions& options) {
   if (!qnn::has_dsp_driver()) {
     throw Error("this device has no Hexagon DSP, or its driver libcdsprpc.so cannot be loaded")
-        .with_hint("an Android app must declare that library with <uses-native-library>.");
+        .with_hint("an Android app must declare that library with <uses-native-library>; on Linux, FastRPC brings it.");
   }
   const int id = qnn::detect_soc_id(qnn::locate(options.qnn_folder));
   if (const Soc* soc = soc_with_id(id)) return *soc;
@@ -58,6 +58,13 @@ std::string load_key(const Package& package, const fs::path& qnn_folder) {
                   static_cast<int64_t>(fs::last_write_time(library).time_since_epoch().count()));
   for (const auto& [name, record] : package.manifest().files) key += name.ends_with(".bin") ? record.hash : "";
   return key + part_file(package.part(), kGraphFile);
+}
+
+/// Says whether `auto` has needed the CPU's weights here, and lacked them.
+LoadRecord fallback_record(const Package& package, const LoadOptions& options) {
+  std::string key = "without the CPU";
+  for (const auto& entry : package.manifest().files) key += entry.second.hash;
+  return {options.cache_folder, key};
 }
 
 struct LoadedNpu {
@@ -116,26 +123,25 @@ std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& optio
 std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
   if (package.socs().empty()) return nullptr;
   if (npu_is_simulated()) {
-    reporter.note("using the CPU, since this machine has no Hexagon NPU; --backend npu runs Qualcomm's simulator");
+    reporter.note(fmt::format("using the CPU, since this machine has no Hexagon NPU{}",
+                              package.manifest().in_deliveries ? "" : "; --backend npu runs Qualcomm's simulator"));
     return nullptr;
   }
   try {
     return load_npu(package, options, reporter);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
+    if (!package.has_delivery(kCpuDelivery)) {
+      const std::vector<std::string> needed = deliveries_needed(package, options);
+      if (needed[1] != kCpuDelivery && !package.has_delivery(needed[1])) throw;
+      fallback_record(package, options).fail(error.what());
+    }
     reporter.note(fmt::format("using the CPU, since the NPU is not available: {}", error.what()));
     return nullptr;
   }
 }
 
 }  // namespace
-
-BackendChoice backend_named(std::string_view name) {
-  const std::vector<std::string> names = {"auto", "cpu", "emulator", "npu", "hybrid"};
-  const auto found = std::ranges::find(names, name);
-  if (found != names.end()) return static_cast<BackendChoice>(found - names.begin());
-  throw Error("the backend is \"{}\", but must be one of {}", name, format_list(names)).with_kind(ErrorKind::Usage);
-}
 
 bool npu_is_simulated() { return qnn::kHostCompiles && !qnn::has_dsp_driver(); }
 
@@ -183,7 +189,8 @@ std::vector<std::string> deliveries_needed(const Package& package, const LoadOpt
       return LoadRecord(options.cache_folder, load_key(part, qnn::locate(options.qnn_folder))).objection().has_value();
     };
     if (has_failed(package)) return {kCommonDelivery, kCpuDelivery};
-    if (has_failed(package.vision())) return {kCommonDelivery, std::string(soc.name), kCpuDelivery};
+    if (has_failed(package.vision()) || fallback_record(package, options).objection())
+      return {kCommonDelivery, std::string(soc.name), kCpuDelivery};
     return {kCommonDelivery, std::string(soc.name)};
   } catch (const Error&) {
     return {kCommonDelivery, kCpuDelivery};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/choices.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/load_record.hpp"
 #include "engine/probe.hpp"
@@ -10,9 +11,12 @@
 namespace hexlm {
 
 enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
-
-/// "auto", "cpu" and so on. Throws for any other.
-BackendChoice backend_named(std::string_view name);
+inline const Choices<BackendChoice> kBackends = {"the backend",
+                                                 {{"auto", BackendChoice::Auto},
+                                                  {"cpu", BackendChoice::Cpu},
+                                                  {"emulator", BackendChoice::Emulator},
+                                                  {"npu", BackendChoice::Npu},
+                                                  {"hybrid", BackendChoice::Hybrid}}};
 
 struct LoadOptions {
   BackendChoice backend = BackendChoice::Auto;

@@ -17,6 +17,14 @@ std::shared_ptr<Device> run_by_shard(const Script& script, const Graph& graph, c
   return play_tapes(program, tapes);
 }
 
+std::vector<const Soc*> builds_to_check(const Package& package, const LoadOptions& options) {
+  if (options.backend == BackendChoice::Cpu) return {};
+  if (!options.soc.empty() || (!npu_is_simulated() && !package.socs().empty())) return {&choose_soc(package, options)};
+  std::vector<const Soc*> socs = package.socs();
+  std::erase_if(socs, [&](const Soc* soc) { return !package.has_delivery(soc->name); });
+  return socs;
+}
+
 ProbeResult verify_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Reporter& reporter) {
   const bool emulates = options.backend == BackendChoice::Emulator;
   if (!emulates && !npu_is_simulated()) return probe_own_npu(package, options, reporter);

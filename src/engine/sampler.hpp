@@ -28,6 +28,11 @@ class Sampler {
 
   Token pick(std::span<const float> logits, std::span<const Token> history);
 
+  /// It picks among so many of the highest logits; 0 if any token may matter.
+  int candidates() const {
+    return options_.repetition_penalty != 1 ? 0 : options_.temperature == 0 ? 1 : options_.top_k;
+  }
+
  private:
   std::span<const float> penalize(std::span<const float> logits, std::span<const Token> history);
 

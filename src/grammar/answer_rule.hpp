@@ -16,4 +16,7 @@ struct Demands {
 /// All that an AnswerSplitter with this form takes apart into what was demanded.
 RuleId answer_rule(Grammar& grammar, const AnswerForm& form, const Demands& demands);
 
+/// How a call of each tool begins, up to its arguments.
+std::vector<std::string> call_openings(const ToolSyntax& syntax, const Demands& demands);
+
 }  // namespace hexlm

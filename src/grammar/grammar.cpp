@@ -47,4 +47,18 @@ RuleId Grammar::up_to(std::string_view marker, RuleId rest, bool may_end) {
   return states.front();
 }
 
+RuleId Grammar::not_beginning_with(const std::vector<std::string>& texts) {
+  const RuleId anything = repeat(add({Rule::Kind::Byte, {}, ~std::bitset<256>()}), 0, Rule::kUnbounded);
+  std::map<std::string, std::bitset<256>> next_bytes;  // for each proper beginning of a text
+  for (const std::string& text : texts) {
+    for (size_t size = 0; size < text.size(); ++size)
+      next_bytes[text.substr(0, size)].set(static_cast<uint8_t>(text[size]));
+  }
+  std::vector<RuleId> ways;
+  ways.reserve(next_bytes.size());
+  for (const auto& [beginning, bytes] : next_bytes)
+    ways.push_back(sequence({literal(beginning), optional(sequence({add({Rule::Kind::Byte, {}, ~bytes}), anything}))}));
+  return choice(ways);
+}
+
 }  // namespace hexlm

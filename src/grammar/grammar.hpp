@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <climits>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -34,6 +35,8 @@ class Grammar {
   RuleId optional(RuleId part) { return repeat(part, 0, 1); }
   /// Any bytes up to and with the first `marker`, and then `rest`. With `may_end`, also any that lack the marker.
   RuleId up_to(std::string_view marker, RuleId rest, bool may_end);
+  /// Any bytes that begin with none of the texts.
+  RuleId not_beginning_with(const std::vector<std::string>& texts);
 
   /// For recursion: a choice whose parts come later.
   RuleId declare() { return choice({}); }

@@ -1,5 +1,6 @@
 #include "grammar/json_schema.hpp"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
 
@@ -68,6 +69,11 @@ RuleId character_rule(Grammar& g) {
                    wide("\xE0\xE0", "\xA0\xBF", 1), wide("\xE1\xEC\xEE\xEF", "\x80\xBF", 1),
                    wide("\xED\xED", "\x80\x9F", 1), wide("\xF0\xF0", "\x90\xBF", 2), wide("\xF1\xF3", "\x80\xBF", 2),
                    wide("\xF4\xF4", "\x80\x8F", 2)});
+}
+
+bool is_of_type(const OrderedJson& value, const OrderedJson& type) {
+  if (type == "integer") return value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
+  return type == value.type_name();
 }
 
 /// A part of the schema, and where it stands.
@@ -150,7 +156,7 @@ class SchemaReader {
       if ((schema / "allOf").list().size() != 1) (schema / "allOf").refuse("is supported only with one entry");
       return read(schema / "allOf" / 0);
     }
-    if (schema.has("const") || schema.has("enum")) return listed(schema, keywords > 1);
+    if (schema.has("const") || schema.has("enum")) return listed(schema, keywords > (schema.has("type") ? 2 : 1));
     return keywords == 0 ? anything_ : typed(schema);
   }
 
@@ -199,6 +205,9 @@ class SchemaReader {
     std::vector<RuleId> ways;
     for (const OrderedJson& value : values) {
       if (schema.has("const") && value != schema.json["const"]) continue;
+      if (schema.has("type") &&
+          std::none_of(schema.json["type"].begin(), schema.json["type"].end(), std::bind_front(is_of_type, value)))
+        continue;
       if (!has_more_keywords || others.may_end(others.next(others.start(), value.dump())))
         ways.push_back(g_.literal(value.dump()));
     }
@@ -226,7 +235,7 @@ class SchemaReader {
     if (type != "number" && type != "integer") schema.refuse(fmt::format("has the unknown type {}", type.dump()));
     const std::optional<RuleId> rule = number_rule(g_, type == "integer", schema.bounds("minimum", "exclusiveMinimum"),
                                                    schema.bounds("maximum", "exclusiveMaximum"));
-    if (!rule) schema.refuse("has no number within its bounds");
+    if (!rule) schema.refuse("has no number of up to 18 digits and six decimals within its bounds");
     return *rule;
   }
 

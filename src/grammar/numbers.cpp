@@ -8,14 +8,14 @@
 namespace hexlm {
 namespace {
 
-/// Writes whole counts of a unit, which is 1 or a millionth.
+/// Writes whole counts of a unit, which is the last of so many decimal places.
 class Decimals {
  public:
-  Decimals(Grammar& grammar, bool is_integer)
+  Decimals(Grammar& grammar, int places)
       : grammar_(grammar),
-        places_(is_integer ? 0 : 6),
-        scale_(is_integer ? 1 : 1e6),
-        limit_(is_integer ? 999'999'999'999'999'999 : 999'999'999'999'999) {}  // a double holds 15 digits
+        places_(places),
+        scale_(std::pow(10, places)),
+        limit_(places == 0 ? 999'999'999'999'999'999 : 999'999'999'999'999) {}  // a double holds 15 digits
 
   /// The least count that keeps all the bounds; or with a `side` of -1, the greatest.
   int64_t edge(const std::vector<Bound>& bounds, int side) const {
@@ -84,15 +84,17 @@ RuleId any_number(Grammar& g) {
 std::optional<RuleId> number_rule(Grammar& grammar, bool is_integer, const std::vector<Bound>& lower,
                                   const std::vector<Bound>& upper) {
   if (!is_integer && lower.empty() && upper.empty()) return any_number(grammar);
-  Decimals decimals(grammar, is_integer);
-  const int64_t low = decimals.edge(lower, 1);
-  const int64_t high = decimals.edge(upper, -1);
-  if (low > high) return std::nullopt;
-  std::vector<RuleId> signs;
-  if (low < 0)
-    signs.push_back(grammar.sequence({grammar.literal("-"), decimals.between(std::max<int64_t>(1, -high), -low)}));
-  if (high >= 0) signs.push_back(decimals.between(std::max<int64_t>(0, low), high));
-  return grammar.choice(signs);
+  std::vector<RuleId> ways;
+  for (int places = is_integer ? 0 : 6; places >= 0; places -= 3) {
+    Decimals decimals(grammar, places);
+    const int64_t low = decimals.edge(lower, 1);
+    const int64_t high = decimals.edge(upper, -1);
+    if (low > high) continue;
+    if (low < 0)
+      ways.push_back(grammar.sequence({grammar.literal("-"), decimals.between(std::max<int64_t>(1, -high), -low)}));
+    if (high >= 0) ways.push_back(decimals.between(std::max<int64_t>(0, low), high));
+  }
+  return ways.empty() ? std::nullopt : std::optional(grammar.choice(ways));
 }
 
 }  // namespace hexlm

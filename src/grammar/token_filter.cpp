@@ -2,16 +2,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "base/error.hpp"
 
 namespace hexlm {
+namespace {
+
+bool gives_text(const Tokenizer& tokenizer, Token token) {
+  if (token >= tokenizer.size() || tokenizer.is_special(token)) return false;
+  const size_t size = tokenizer.bytes_of(token).size();
+  return size > 0 && size <= UINT16_MAX;
+}
+
+}  // namespace
 
 TokenTrie::TokenTrie(const Tokenizer& tokenizer) {
   std::vector<std::pair<std::string_view, Token>> tokens;
   for (Token token = 0; token < tokenizer.size(); ++token) {
-    const std::string_view bytes = tokenizer.bytes_of(token);
-    if (!bytes.empty() && bytes.size() <= UINT16_MAX && !tokenizer.is_special(token)) tokens.emplace_back(bytes, token);
+    if (gives_text(tokenizer, token)) tokens.emplace_back(tokenizer.bytes_of(token), token);
   }
   std::ranges::sort(tokens);
   std::vector<int> path;
@@ -70,6 +79,18 @@ std::span<const float> TokenFilter::mask(std::span<const float> logits) {
   masked_.resize(logits.size());
   std::ranges::transform(logits, std::span(flags, logits.size()), masked_.begin(),
                          [](float logit, uint8_t flag) { return flag != 0 ? logit : -INFINITY; });
+  return masked_;
+}
+
+bool TokenFilter::allows(Token token) {
+  if (std::ranges::count(stop_tokens_, token) > 0) return automaton_.may_end(state_);
+  return gives_text(tokenizer_, token) && automaton_.next(state_, tokenizer_.bytes_of(token)) != Automaton::kDead;
+}
+
+std::span<const float> TokenFilter::mask(std::span<const float> logits, std::span<const Token> shortlist, int enough) {
+  if (std::ranges::count_if(shortlist, std::bind_front(&TokenFilter::allows, this)) < enough) return mask(logits);
+  masked_.assign(logits.size(), -INFINITY);
+  for (const Token token : shortlist) masked_[token] = allows(token) ? logits[token] : -INFINITY;
   return masked_;
 }
 

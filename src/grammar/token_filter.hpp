@@ -32,10 +32,13 @@ class TokenFilter {
 
   /// The logits, with minus infinity for each token that cannot come next. Valid until the next call.
   std::span<const float> mask(std::span<const float> logits);
+  /// The same; but if `enough` of the shortlist can come next, all others get minus infinity, unexamined.
+  std::span<const float> mask(std::span<const float> logits, std::span<const Token> shortlist, int enough);
   void accept(Token token) { state_ = automaton_.next(state_, tokenizer_.bytes_of(token)); }
   bool is_finished() const { return automaton_.must_end(state_); }
 
  private:
+  bool allows(Token token);
   /// 1 for each token that can come next.
   const std::vector<uint8_t>& allowed(size_t vocabulary);
 

@@ -3,20 +3,10 @@
 
 #include "api/c_support.hpp"
 #include "api/options_json.hpp"
-#include "base/strings.hpp"
 #include "toolchain/compile.hpp"
 
 namespace hexlm {
 namespace {
-
-template <class Enum>
-std::optional<Enum> choice_named(const std::string& name, const std::vector<std::string>& names,
-                                 std::string_view option) {
-  if (name.empty()) return std::nullopt;
-  const auto found = std::ranges::find(names, name);
-  if (found != names.end()) return static_cast<Enum>(found - names.begin());
-  throw Error("{} is \"{}\", but must be one of {}", option, name, format_list(names)).with_kind(ErrorKind::Usage);
-}
 
 /// What quantizing and compiling share.
 struct ToolJob {
@@ -31,7 +21,7 @@ struct ToolJob {
     load_options_of({.threads = threads});
     options.output = output;
     if (!recipe.empty()) options.quantize.recipe = recipe;
-    options.quantize.method = choice_named<Method>(method, {"gptq", "nearest"}, "method");
+    options.quantize.method = kMethods.unless_empty(method);
     options.quantize.calibrate_on(calibration);
   }
 
@@ -46,12 +36,12 @@ void read_compile_options(OptionReader& read, CompileOptions& options) {
   std::string attention;
   read("soc", options.soc)("qnn_folder", qnn_folder)("max_kl", options.max_kl)("min_cosine", options.min_cosine);
   read("estimate", options.estimates)("quick", options.quick)("compiler_patience", options.patience_seconds);
-  read("context", layout.context)("chunk", layout.chunk)("shorter_contexts", layout.shorter_contexts)("draft",
-                                                                                                      layout.draft);
+  read("context", layout.context)("chunk", layout.chunk)("draft", layout.draft);
+  read("shorter_contexts", layout.shorter_contexts);
   read("attention", attention)("patches", layout.patches)("weight_sharing", layout.share_weights);
   read("shard_bytes", layout.shard_bytes)("compiler_memory", layout.compiler_bytes).finish();
   options.qnn_folder = qnn_folder;
-  layout.attention = choice_named<AttentionForm>(attention, {"heads", "groups", "whole"}, "attention");
+  layout.attention = kAttentionForms.unless_empty(attention);
 }
 
 }  // namespace
@@ -61,7 +51,7 @@ SourceOptions source_options_of(const std::string& model, const api::LoadOptions
 }
 
 OpenOptions open_options_of(const api::LoadOptions& options) {
-  return {choice_named<WeightsChoice>(options.weights, {"float", "w8", "w4"}, "weights"), load_options_of(options)};
+  return {kWeightsChoices.unless_empty(options.weights), load_options_of(options)};
 }
 
 std::unique_ptr<Supplier> find_supplier(const std::string& path, const api::LoadOptions& options, Reporter& reporter) {

@@ -44,6 +44,13 @@ Package::Package(std::vector<fs::path> folders) : folders_(std::move(folders)) {
         .with_hint("`hexlm quantize` and `hexlm compile` write packages.");
   }
   manifest_ = parse_manifest(read_text(path), path.string());
+  for (const fs::path& part : folders_) {
+    if (!fs::exists(part)) throw Error("the part {} does not exist", part.string());
+  }
+  for (const auto& entry : manifest_.files) {
+    const fs::path beside = folder() / ".." / delivery_of(entry.first);
+    if (manifest_.in_deliveries && std::ranges::count(folders_, beside) == 0) folders_.push_back(beside);
+  }
 }
 
 bool Package::is_at(const fs::path& folder) {

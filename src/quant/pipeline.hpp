@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/choices.hpp"
 #include "quant/calibration.hpp"
 #include "quant/recipe.hpp"
 #include "quant/store.hpp"
@@ -7,6 +8,7 @@
 namespace hexlm {
 
 enum class Method { Gptq, Nearest };
+inline const Choices<Method> kMethods = {"the method", {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}}};
 
 /// The passes from a checkpoint to static graphs, in their order. The quantizer has all but the first and the last.
 /// Method::Nearest neither rotates nor balances, and only a recipe with 8-bit activations narrows.

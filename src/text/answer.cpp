@@ -1,5 +1,7 @@
 #include "text/answer.hpp"
 
+#include <algorithm>
+
 #include "text/stream.hpp"
 
 namespace hexlm {
@@ -70,9 +72,14 @@ bool AnswerSplitter::read_start() {
 }
 
 bool AnswerSplitter::read_text() {
-  if ((form_.text_is_json || form_.must_call) && form_.tools && !has_called_) {
+  if (form_.tools && !has_called_ && (form_.text_is_json || form_.must_call || form_.tools->is_bare())) {
     held_.erase(0, held_.find_first_not_of(" \t\n"));
-    if (!held_.empty() && held_[0] != form_.tools->marker[0]) form_.tools.reset();
+    const auto has_begun = [&](const std::string& opening) { return held_.starts_with(opening); };
+    const auto may_begin = [&](const std::string& opening) { return opening.starts_with(held_); };
+    if (std::ranges::none_of(form_.openings, has_begun)) {
+      if (form_.must_call || (!has_ended_ && std::ranges::any_of(form_.openings, may_begin))) return false;
+      form_.tools.reset();
+    }
   }
   // Between calls stands only their separator.
   return pass_up_to(form_.tools ? form_.tools->marker : "", has_called_ ? [](std::string_view) {} : sinks_.text,

@@ -17,6 +17,7 @@ struct AnswerForm {
   std::optional<ToolSyntax> tools;
   bool text_is_json = false;  // a call can then come only in its place
   bool must_call = false;
+  std::vector<std::string> openings;  // of the calls, where they can come only first: with the two above, or if bare
 
   /// By the model's tokens, and by how the prompt ends.
   static Reasoning reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer);
@@ -36,6 +37,7 @@ class AnswerSplitter {
   void push(std::string_view piece);
   /// A call that is not whole by now is dropped.
   void finish();
+  bool is_in_call() const { return phase_ == Phase::Call; }
 
  private:
   enum class Phase { Start, Reasoning, Text, Call };

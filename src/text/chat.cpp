@@ -20,8 +20,11 @@ Message read_message(OrderedJson fields) {
   } else if (const OrderedJson& content = fields["content"]; content.is_string()) {
     message.content = content.get<std::string>();
     fields.erase("content");
-  } else if (content.is_number() || content.is_boolean()) {
+  } else if (!content.is_null() && !content.is_array()) {
     throw Error("\"content\" should be a string or a list of parts");
+  } else if (std::any_of(content.begin(), content.end(),
+                         [](const OrderedJson& part) { return part.contains("text") && !part["text"].is_string(); })) {
+    throw Error("the \"text\" of a part should be a string");
   }
   if (!fields.empty()) message.extra_json = fields.dump();
   return message;

@@ -20,18 +20,19 @@ TextStream::TextStream(const Tokenizer& tokenizer, std::vector<std::string> stop
   for (const std::string& stop : stop_strings_) utf8::check(stop, "a stop string");
 }
 
-std::string TextStream::push(Token token) {
+std::string TextStream::push(Token token, bool may_stop) {
   if (stopped_ || tokenizer_.is_special(token)) return {};
   std::string_view bytes = tokenizer_.bytes_of(token);
   if (!bytes.empty() && std::exchange(drop_space_, false) && bytes[0] == ' ') bytes.remove_prefix(1);
   bytes_ += bytes;
-  return release(/*at_end=*/false);
+  return release(/*at_end=*/false, may_stop);
 }
 
-std::string TextStream::finish() { return stopped_ ? std::string() : release(/*at_end=*/true); }
+std::string TextStream::finish() { return stopped_ ? std::string() : release(/*at_end=*/true, /*may_stop=*/true); }
 
-std::string TextStream::release(bool at_end) {
+std::string TextStream::release(bool at_end, bool may_stop) {
   bytes_.erase(0, utf8::append_repaired(held_, bytes_, at_end));
+  if (!may_stop) return std::exchange(held_, {});
 
   size_t certain = std::string::npos;
   for (const std::string& stop : stop_strings_) certain = std::min(certain, utf8::find(held_, stop));

@@ -21,7 +21,7 @@ class TextStream {
                       TextStart start = TextStart::Fresh);
 
   /// The text that is now certain. Part of a character, or what may begin a stop string, is held back.
-  std::string push(Token token);
+  std::string push(Token token, bool may_stop = true);
 
   /// What was still held back.
   std::string finish();
@@ -30,7 +30,7 @@ class TextStream {
   bool stopped() const { return stopped_; }
 
  private:
-  std::string release(bool at_end);
+  std::string release(bool at_end, bool may_stop);
 
   Tokenizer tokenizer_;
   std::vector<std::string> stop_strings_;

@@ -19,6 +19,9 @@ struct ToolSyntax {
   std::optional<std::string> separator = "\n";  // between calls; nothing if an answer can have only one
   bool is_native = false;
 
+  /// Its marker is plain JSON, which an ordinary answer may hold too.
+  bool is_bare() const { return !marker.starts_with('<'); }
+
   /// Has the template write a call, and reads the syntax off that. Where that shows no JSON, it is the default.
   static ToolSyntax of(const TextCodec& codec);
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/choices.hpp"
 #include "engine/engine.hpp"
 #include "engine/load.hpp"
 #include "toolchain/source.hpp"
@@ -8,6 +9,8 @@ namespace hexlm {
 
 /// What becomes of a checkpoint's weights when it is run directly.
 enum class WeightsChoice { Float, W8, W4 };
+inline const Choices<WeightsChoice> kWeightsChoices = {
+    "weights", {{"float", WeightsChoice::Float}, {"w8", WeightsChoice::W8}, {"w4", WeightsChoice::W4}}};
 
 struct OpenOptions {
   std::optional<WeightsChoice> weights;  // by default W8; a package has its own

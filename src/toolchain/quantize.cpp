@@ -73,7 +73,7 @@ class Quantizer {
 
     Provenance& provenance = model_.provenance = source.provenance();
     provenance.recipe = is_float ? job_.recipe.name : "as imported; the rest " + job_.recipe.name;
-    provenance.method = job_.method == Method::Gptq ? "gptq" : "nearest";
+    provenance.method = kMethods.name_of(job_.method);
     provenance.calibration = job_.windows.empty() ? "the model's own text" : options.calibration.filename().string();
     if (!model_.tower) return;
     pictures_ = choose_pictures(options.pictures, reporter);

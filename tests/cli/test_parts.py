@@ -2,11 +2,13 @@
 
 import ctypes
 import json
+import os
 import shutil
+import sys
 
 import hexlm
 import pytest
-from harness import PACKAGE, TWO_CHUNKS, StandIn, continuation, refusal, result, result_on_phone
+from harness import PACKAGE, ROOT, TWO_CHUNKS, StandIn, continuation, output_of, refusal, result, result_on_phone
 from hexlm import _native
 
 
@@ -51,3 +53,25 @@ def test_writing_again_keeps_strangers_and_a_foreign_folder_is_refused(tmp_path,
     assert (tmp_path / "out/cpu/notes.txt").read_text() == "mine"
     assert result("verify", tmp_path / "out", "--backend", "cpu")["verified"]
     assert "is not empty" in refusal("deploy", PACKAGE, "--to", tmp_path / "cpu")
+
+
+def test_parts_beside_the_common_one_are_found_and_a_mistyped_one_is_refused(tmp_path, parts):
+    assert continuation(tmp_path / "out/common", "a", 1)["backend"] == "cpu"
+    with pytest.raises(hexlm.HexlmError, match="does not exist"):
+        hexlm.load(parts["common"], parts=[tmp_path / "cup"])
+
+
+def test_a_phone_whose_npu_fails_is_told_to_fetch_the_cpus_part(tmp_path, parts):
+    shutil.rmtree(tmp_path / "out/cpu")
+    phone = StandIn(tmp_path).phone(version="v2.9.1.250101")
+    script = (
+        "import ctypes, sys; from hexlm._native import call;"
+        "call('parts_needed', sys.argv[1].encode(), None, ctypes.byref(names := ctypes.c_char_p())); print(names.value)"
+    )
+
+    def needed():
+        return output_of(sys.executable, "-c", script, parts["common"], env=os.environ | phone, cwd=ROOT / "python")
+
+    assert '["common","SM8650"]' in needed()
+    assert 'part "cpu"' in refusal("run", tmp_path / "out", "-p", "a", env=phone)
+    assert '["common","SM8650","cpu"]' in needed()

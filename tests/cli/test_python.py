@@ -1,5 +1,6 @@
 """The Python package, over the checkout's build."""
 
+import copy
 import signal
 import subprocess
 import sys
@@ -18,6 +19,11 @@ def test_generate_and_chat_answer_as_the_command_does():
     assert (reply.logprobs, "".join(pieces)) == (expected["logprobs"], expected["text"])
     messages = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Hé"}]}]
     assert hexlm.chat(model, messages, [(VISION / "wide.png").read_bytes()], **GREEDY).ids == expected["ids"]
+
+
+def test_a_copy_outlives_its_original():
+    chat = copy.copy(hexlm.Chat(copy.copy(hexlm.load(PACKAGE))))
+    assert chat.send(images=[bytearray((VISION / "wide.png").read_bytes())], **GREEDY).images_encoded == 1
 
 
 def test_errors_have_their_kinds():

@@ -73,7 +73,9 @@ def test_calls_a_tool_and_takes_its_result(tmp_path, copy_of):
     model.config["max_position_embeddings"] = 2048
     with serving(model.save()) as running:
         completions = openai.OpenAI(base_url=running.url, api_key="none").chat.completions
-        request = asking("Rain?", tools=TOOLS, tool_choice="required", parallel_tool_calls=False, max_tokens=300)
+        request = asking(
+            "Rain?", tools=TOOLS, tool_choice="required", parallel_tool_calls=False, max_tokens=300, stop="city"
+        )
         [choice] = completions.create(**request).choices
         [call] = choice.message.tool_calls
         assert (choice.finish_reason, choice.message.content, call.function.name) == ("tool_calls", None, "weather")
@@ -115,6 +117,9 @@ def test_lists_its_model(client, server):
     [
         ({"messages": []}, 400, "at least one"),
         ({"messages": [{"role": "king", "content": "a"}]}, 400, "role"),
+        (asking({"a": 1}), 400, "a string or a list of parts"),
+        ({"tools": [1]}, 400, "list of objects"),
+        ({"tools": TOOLS, "tool_choice": {"function": {}}}, 400, "tool_choice"),
         ({"n": 2}, 400, "only as 1"),
         ({"temperature": "warm"}, 400, "wrong type"),
         ({"top_p": 7, "stream": True}, 400, "top-p"),
@@ -132,6 +137,24 @@ def test_refuses_in_openais_form(client, fields, status, words):
     with pytest.raises(openai.APIStatusError, match=words) as refused:
         client.chat.completions.create(**asking("a") | fields)
     assert (refused.value.status_code, refused.value.type) == (status, "invalid_request_error")
+
+
+def test_images_are_refused_as_soon_as_they_pass_the_context():
+    url = "data:image/png;base64," + base64.b64encode((VISION / "wide.png").read_bytes()).decode()
+    with serving(PACKAGE) as running:
+        status, body = running.ask(asking(picture(url) * 300))
+    assert status == 400 and "images have" in body["error"]["message"]
+
+
+def test_two_conversations_with_one_system_prompt_keep_their_caches():
+    chats = [
+        [{"role": "system", "content": "Be brief. " * 8}, {"role": "user", "content": text}] for text in ("Up?", "No.")
+    ]
+    with serving(PACKAGE) as running:
+        first = [running.ask(asking("", messages=chat))[1]["usage"]["prompt_tokens"] for chat in chats]
+        for chat, known in zip(chats, first, strict=True):
+            chat += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Why?"}]
+            assert running.ask(asking("", messages=chat))[1]["usage"]["prompt_tokens_details"]["cached_tokens"] >= known
 
 
 def test_opens_no_url_or_path(server):
@@ -155,6 +178,9 @@ def test_a_key_guards_all_but_health(server):
             openai.OpenAI(base_url=guarded.url, api_key="guess").models.list()
         assert openai.OpenAI(base_url=guarded.url, api_key="secret").chat.completions.create(**asking("a")).choices
         assert guarded.ask(None, "/health", "GET")[0] == 200
+        assert guarded.ask("x" * 8_000_000)[0] == 401
+        with contextlib.closing(guarded.begin(None, method="OPTIONS")) as preflight:
+            assert preflight.getresponse().headers["Access-Control-Allow-Origin"] == "*"
 
 
 def test_a_taken_port_is_refused(server):

@@ -36,8 +36,8 @@ class Board:
     def soc(self, name):
         self.program("cat", f'[ "$1" = /sys/devices/soc0/machine ] && echo {name} || /bin/cat "$@"')
 
-    def words(self, *more, package=PACKAGE, runtime=RUNTIME):
-        return ("deploy", package, "--runtime", runtime, "--qnn", next(QNN.glob("*.whl")), "--dir", self.home, *more)
+    def words(self, *more, package=PACKAGE, runtime=RUNTIME, qnn=QNN):
+        return ("deploy", package, "--runtime", runtime, "--qnn", qnn, "--dir", self.home, *more)
 
     def deploy(self, *more, **options):
         return result(*self.words(*more, **options), env=self.env)
@@ -58,7 +58,8 @@ def board(tmp_path):
 
 def test_the_launcher_answers_and_says_why_on_the_cpu(board):
     package = shutil.copytree(PACKAGE, board.folder / 'my "model"; touch mark')
-    done = board.deploy(package=package)
+    done = board.deploy(package=package, qnn=next(QNN.glob("*.whl")))
+    assert (done["backend"], done["verified_backend"]) == ("auto", "cpu")
     assert {"lib/libQnnHtp.so", "lib/libQnnHtpV75Stub.so", "lib/libQnnHtpV75Skel.so"} < set(done["pushed"])
     note, answer = board.shell(done["launcher"], *QUESTION, "--json").split("\n{", 1)
     assert "using the CPU" in note and "DSP" in note
@@ -90,7 +91,7 @@ def test_a_dry_run_changes_nothing(board):
 
 def test_an_interrupted_push_leaves_no_launcher_and_goes_on(board):
     board.connect(breaks_at="weights.safetensors")
-    assert "weights.safetensors" in refusal(*board.words("--backend", "cpu"), env=board.env)
+    assert "weights.safetensors" in hexlm(*board.words("--backend", "cpu"), env=board.env, status=1).stderr
     assert not list(board.home.rglob("*.sh")) and not list(board.home.rglob("weights.safetensors"))
     board.connect()
     pushed = board.deploy("--backend", "cpu")["pushed"]
@@ -101,7 +102,7 @@ def test_a_file_damaged_on_the_device_is_found_and_pushed_again(board):
     board.deploy("--backend", "cpu")
     weights = board.home / "models/package-v1/weights.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
-    assert "pushes every file anew" in refusal(*board.words("--backend", "cpu"), env=board.env, status=3)
+    assert "pushes every file anew" in hexlm(*board.words("--backend", "cpu"), env=board.env, status=3).stderr
     assert board.deploy("--backend", "cpu")["verified"]
 
 
@@ -125,7 +126,7 @@ def test_serial_chooses_among_two(board):
 
 def test_another_soc_gets_the_line_to_run(board):
     board.soc("SM8750")
-    assert f"hexlm compile {PACKAGE} --soc SM8750" in board.refusal()
+    assert f"hexlm compile {shlex.quote(str(PACKAGE))} --soc SM8750" in board.refusal()
 
 
 def test_a_full_disk_is_refused_before_any_push(board):
@@ -146,3 +147,18 @@ def test_android_gets_no_glibc_files(board):
 
 def test_the_pcs_own_program_is_no_runtime(board):
     assert "another kind of machine" in board.refusal(runtime=PROGRAM)
+
+
+def test_an_example_builds_against_the_boards_sdk(tmp_path):
+    flags = output_of("pkg-config", "--cflags", "--libs", RUNTIME / "lib/pkgconfig/hexlm.pc")
+    program = tmp_path / "chat"
+    output_of(
+        "aarch64-linux-gnu-gcc",
+        ROOT / "examples/chat.c",
+        "-o",
+        program,
+        f"-Wl,-rpath,{RUNTIME}/lib",
+        *shlex.split(flags),
+    )
+    answer = output_of("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", program, PACKAGE, "Hello")
+    assert answer == result("run", PACKAGE, "-p", "Hello", "-n", 32, "--temperature", 0)["text"]

@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <random>
 
 #include "grammar/answer_rule.hpp"
@@ -49,6 +50,8 @@ TEST(Schema, TakesWhatIsValidAndNothingElse) {
   for (const char* text : {"{}", R"({"a":null})", R"({"b":"ab"})", R"({"b":"",})", R"({"b":"\ud800"})",
                            "{\"b\":\"\xC3\"}", "{\"b\":\"\n\"}"})
     EXPECT_FALSE(schema_takes(pair, text)) << text;
+  EXPECT_TRUE(schema_takes(R"({"type": "number", "minimum": 0})", "1735689600.25"));
+  EXPECT_TRUE(schema_takes(R"({"type": "integer", "enum": [1.0]})", "1.0"));
   EXPECT_TRUE(schema_takes(R"({"type": "string", "enum": ["a", 1]})", "\"a\""));
   EXPECT_FALSE(schema_takes(R"({"type": "string", "enum": ["a", 1]})", "1"));
 }
@@ -82,6 +85,10 @@ TEST(TokenFilter, AllowsJustTheTokensThatTheAutomatonTakes) {
       const bool has_text = token < tokenizer.size() && !tokenizer.is_special(token);
       ASSERT_EQ(masked[token] == 0, has_text && automaton.next(state, tokenizer.bytes_of(token)) != Automaton::kDead);
     }
+    const std::vector<float> all(masked.begin(), masked.end());
+    Tokens shortlist(logits.size());
+    std::iota(shortlist.begin(), shortlist.end(), 0);
+    ASSERT_TRUE(std::ranges::equal(filter.mask(logits, shortlist, 1), all));
     filter.accept(next);
     state = automaton.next(state, tokenizer.bytes_of(next));
   }
@@ -111,6 +118,27 @@ TEST(Answer, IsTakenApartAlikeHoweverItIsCut) {
   EXPECT_TRUE(takes(grammar, root, answer));
   EXPECT_TRUE(takes(grammar, root, "No call."));
   EXPECT_FALSE(takes(grammar, root, "<<tool_call>\n{\"name\": \"g\", \"arguments\": {}}\n</tool_call>"));
+}
+
+TEST(Answer, BareJsonIsACallOnlyAtTheStartAndWithAToolsName) {
+  const Demands demands = {
+      .tools = R"([{"name": "f", "parameters": {"$ref": "#/$defs/a", "$defs": {"a": {"properties": {}}}}}])"};
+  AnswerForm form = {.tools = ToolSyntax{R"({"name":)", " \"", R"(", "parameters": )", "}", std::nullopt}};
+  form.openings = call_openings(*form.tools, demands);
+  Grammar grammar;
+  const RuleId root = answer_rule(grammar, form, demands);
+  const std::string call = R"({"name": "f", "parameters": {}})";
+  for (const std::string& answer :
+       {call, "So: " + call, std::string(R"({"name": "fox", "age": 3})"), std::string("{")}) {
+    EXPECT_TRUE(takes(grammar, root, answer)) << answer;
+    std::string seen;
+    AnswerSplitter splitter(
+        form, {{}, [&](std::string_view piece) { seen += piece; }, [&](const ToolCall& made) { seen += made.name; }});
+    for (const char letter : answer) splitter.push({&letter, 1});
+    splitter.finish();
+    EXPECT_EQ(seen, answer == call ? "f" : answer);
+  }
+  EXPECT_FALSE(takes(grammar, root, R"( {"name": "f", "parameters": 1})"));
 }
 
 }  // namespace

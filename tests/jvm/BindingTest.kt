@@ -4,7 +4,7 @@ package hexlm
 import java.io.File
 import kotlin.concurrent.thread
 
-val greedy = mapOf("temperature" to 0, "max_tokens" to 12, "ignore_eos" to true)
+val greedy = mapOf("temperature" to 0, "max_tokens" to 12, "ignore_eos" to true, "stop" to arrayOf("never"))
 
 fun refusal(work: () -> Any?) = runCatching(work).exceptionOrNull() as HexlmException
 
@@ -40,7 +40,7 @@ fun main(words: Array<String>) {
     check(refusal { chat.send("a", options = mapOf("temprature" to 1)) }.kind == 2)
 
     model.close()
-    check("cancelled" in chat.send("a", options = greedy, listener = onText { chat.close() }).json)
+    check(chat.send("a", options = greedy, listener = onText { chat.close() }).finishReason == "cancelled")
     check(refusal { chat.send("a") }.kind == 2)
     println("the binding works")
 }

@@ -31,6 +31,7 @@ void deploy_command(const ToolArguments& arguments, Console& console) {
                      {"pushed_bytes", done.pushed_bytes},
                      {"launcher", done.launcher},
                      {"steps", done.steps},
+                     {"verified_backend", done.verified_backend},
                      {"verified", !arguments.deploy.is_dry_run}};
   if (arguments.deploy.is_dry_run) return print_result(arguments, console, json, join(done.steps, "\n") + "\n");
   print_result(

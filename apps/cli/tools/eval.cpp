@@ -119,7 +119,7 @@ void compare_embeddings(const ToolArguments& arguments, Source& source, Console&
                 console);
   const ImageSettings settings = origin.require_vision();
   Graph tower = import_tower(origin.checkpoint(), console);
-  if (package != nullptr && package->manifest().source.method == "gptq" &&
+  if (package != nullptr && package->manifest().source.method == kMethods.name_of(Method::Gptq) &&
       can_rotate(import_model(origin.checkpoint(), console)))
     rotate_embeddings(tower, WeightStore(fs::temp_directory_path()), pool);
   const Vision exact(

@@ -6,15 +6,10 @@ namespace hexlm::cli {
 namespace {
 
 template <class Choice, class Target>
-CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target,
-                        const std::vector<std::pair<std::string, Choice>>& choices, const std::string& help) {
-  std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const auto& choice : choices) names.push_back(choice.first);
-  const auto store = [&target, choices](const std::string& chosen) {
-    target = std::ranges::find(choices, chosen, &std::pair<std::string, Choice>::first)->second;
-  };
-  return app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(names));
+CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target, const Choices<Choice>& choices,
+                        const std::string& help) {
+  const auto store = [&target, choices](const std::string& chosen) { target = choices.named(chosen); };
+  return app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(choices.names()));
 }
 
 class PcSyntax {
@@ -39,8 +34,8 @@ class PcSyntax {
     app.add_option_function<std::string>(
         "--recipe", [&options](const std::string& name) { options.recipe = name; },
         "w4a16 (default), w8a16, w8a8, or JSON: a file, or the text itself");
-    add_choice<Method>(app, "--method", options.method, {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}},
-                       "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate");
+    add_choice(app, "--method", options.method, kMethods,
+               "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate");
   }
 
   void calibration(CLI::App& app) {
@@ -62,7 +57,6 @@ class PcSyntax {
   }
 
   void layout(CLI::App& app) {
-    using enum AttentionForm;
     LayoutOptions& options = a_.compile.layout;
     app.add_option("--soc", a_.compile.soc, "Such as SM8650 or \"8 Gen 3\"");
     app.add_option("--aot_config", a_.aot_config, "Take the SoC from mllm's settings file")->type_name("FILE");
@@ -91,9 +85,8 @@ class PcSyntax {
         ->allow_extra_args(false)
         ->type_name("N,N")
         ->group(group);
-    add_choice<AttentionForm>(
-        app, "--attention", options.attention, {{"heads", Heads}, {"groups", Groups}, {"whole", Whole}},
-        "Query heads in one product: one, those of a KV head, or all; by default the faster of the first two")
+    add_choice(app, "--attention", options.attention, kAttentionForms,
+               "Query heads in one product: one, those of a KV head, or all; by default the faster of the first two")
         ->group(group);
     add_size(app, "--shard-bytes", options.shard_bytes, "The most in one context binary; 1500MB by default")
         ->group(group);
@@ -152,13 +145,14 @@ class PcSyntax {
     app.add_flag("--graph", a_.print_graph, "Print the graph, node by node, with its encodings once it has them");
     app.add_flag("--tower", a_.of_tower, "Print the vision tower's graph, and not the text model's");
     add_choice<Pass>(app, "--after", a_.after,
-                     {{"import", Import},
-                      {"rotate", Rotate},
-                      {"balance", Balance},
-                      {"round", Round},
-                      {"calibrate", Calibrate},
-                      {"narrow", Narrow},
-                      {"lower", Lower}},
+                     {"the pass",
+                      {{"import", Import},
+                       {"rotate", Rotate},
+                       {"balance", Balance},
+                       {"round", Round},
+                       {"calibrate", Calibrate},
+                       {"narrow", Narrow},
+                       {"lower", Lower}}},
                      "The graph after this pass, which a checkpoint is taken through first");
     app.add_option("--soc", a_.load.soc, "After lower: whose build; by default the first, or else the default layout");
     recipe(app);

@@ -39,7 +39,7 @@ fs::path locate(const fs::path& given) {
   }
   throw Error("Qualcomm's libQnnHtp.so and libQnnSystem.so are not in {}", format_list(tried))
       .with_hint(
-          "`make qnn` or `pip install 'hexlm[qnn]'` brings them; or name a QAIRT SDK or their folder with --qnn or "
+          "`make qnn` brings them, or with pip the extra hexlm[qnn]; or name a QAIRT SDK or their folder with --qnn or "
           "HEXLM_QNN.");
 }
 
