@@ -154,7 +154,13 @@ class OpLowering {
   StaticNode activation(Nonlinearity nonlinearity) {
     constexpr float kSaturated = 12;  // beyond it, a sigmoid is within a step of its limits
     const TensorId x = operand(0);
-    if (nonlinearity == Nonlinearity::Gelu || nonlinearity == Nonlinearity::GeluTanh) return {HtpOp::Gelu, {x}};
+    if (nonlinearity == Nonlinearity::Gelu || nonlinearity == Nonlinearity::GeluTanh) {
+      constexpr float kGeluFloor = -4.25;  // from -4.6 down, the HTP's Gelu gives about x / 4096 in the place of 0
+      const Range range = out_[x].encoding.range();
+      if (range.low >= kGeluFloor) return {HtpOp::Gelu, {x}};
+      return {HtpOp::Gelu,
+              {out_.emit(name("floored"), {HtpOp::Convert, {x}}, Encoding::covering({kGeluFloor, range.high}))}};
+    }
     TensorId argument = x;
     if (nonlinearity == Nonlinearity::QuickGelu) {
       const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));

@@ -98,6 +98,10 @@ TEST_F(SimulationTest, LayerNormGeluAndAHugeBiasAgree) {
   Matrix values = bias.to_matrix();
   values.values[3] = 3000;
   bias = float_weight(bias.name, values);
+  Weight& gate = *std::ranges::find(model.weights, "model.layers.0.mlp.gate_proj.bias", &Weight::name);
+  Matrix shut = gate.to_matrix();
+  std::fill(shut.values.begin() + 8, shut.values.end(), -200);  // where the HTP's own Gelu is not 0
+  gate = float_weight(gate.name, shut);
   round_to_nearest(model, Recipe::named("w4a16").formats(model), shared_pool(), Reporter::silent());
   calibrate_ranges(model, {Window::of_text(random_tokens(32, 1))}, shared_pool(), Reporter::silent());
   prepare(model);
