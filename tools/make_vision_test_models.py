@@ -18,7 +18,7 @@ from PIL import Image
 FOLDER = MODELS.parent / "vision"
 NEW_TOKENS = 8
 SIZES = {"wide.png": (61, 35), "tall.png": (26, 53)}
-CASES = (["wide.png"], ["tall.png", "wide.png"], [])
+CASES: tuple[list[str], ...] = (["wide.png"], ["tall.png", "wide.png"], [])
 QUESTION = "the boats stayed in the harbour"
 
 TEMPLATE = """\

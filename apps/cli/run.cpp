@@ -3,6 +3,7 @@
 
 #include "api/options_json.hpp"
 #include "cli/composer.hpp"
+#include "image/decode.hpp"
 
 namespace hexlm::cli {
 namespace {
@@ -36,6 +37,13 @@ void end_answer(const Arguments& arguments, Console& console, const api::Model& 
   print_result(arguments, console, json, rest);
 }
 
+/// Without the spaces and quotes that completion or dragging a file adds.
+fs::path typed_path(const std::string& text) {
+  const size_t first = text.find_first_not_of(" '\"");
+  if (first == std::string::npos) throw Error("/image needs a file's name");
+  return text.substr(first, text.find_last_not_of(" '\"") + 1 - first);
+}
+
 void converse(const Arguments& arguments, Console& console, const api::Model& model, Composer& composer) {
   constexpr std::string_view kShow = "/image ";
   const bool takes_images = value_of(model.info(console.listener())).takes_images;
@@ -47,8 +55,10 @@ void converse(const Arguments& arguments, Console& console, const api::Model& mo
     try {
       const std::optional<std::string> text = console.ask();
       if (!text) return;
-      if (takes_images && text->starts_with(kShow)) {
-        composer.attach(text->substr(kShow.size()));
+      if (takes_images && (*text + " ").starts_with(kShow)) {
+        const fs::path file = typed_path(text->substr(kShow.size() - 1));
+        read_image(file);  // so that a bad one does not take the others with it
+        composer.attach(file);
       } else if (!text->empty()) {
         end_answer(arguments, console, model, composer.send(*text, streaming(arguments, console)));
       }

@@ -46,7 +46,9 @@ CLI::App& Syntax::command(const std::string& name, const std::string& help, std:
   app.add_option("--base", a_.load.base, "An adapter's base model, in place of the one that it names")->group(group);
   app.add_option("-c,--config", a_.load.config, "An .mllm file's config.json")->group(group);
   app.add_option("-t,--tokenizer", a_.load.tokenizer, "An .mllm file's tokenizer.json")->group(group);
-  app.add_option("--like", a_.load.like, "A hub id or folder that lends an .mllm file its chat template")->group(group);
+  app.add_option("--like", a_.load.like,
+                 "A hub id or folder that lends an .mllm file its chat template and image settings")
+      ->group(group);
   return app;
 }
 

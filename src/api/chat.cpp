@@ -96,13 +96,12 @@ class ChatCall {
       throw Error("the first {} images have {} tokens, but the context holds {}", index, image_tokens_, context)
           .with_hint("give fewer, or lower --max-image-tokens.");
     const Vision& vision = state_->engine->vision(reporter_);
-    Image image;
+    std::shared_ptr<Picture> picture;
     try {
-      image = decode_image(file);
+      picture = vision.prepare(decode_image(file), state_->most_image_tokens, reporter_);
     } catch (const Error& error) {
       throw error.within(fmt::format("image {}", index + 1));
     }
-    std::shared_ptr<Picture> picture = vision.prepare(std::move(image), state_->most_image_tokens, reporter_);
     image_tokens_ += picture->layout().tokens();
     return picture;
   }

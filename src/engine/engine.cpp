@@ -31,8 +31,8 @@ std::unique_ptr<Supplier> supply_package(Package package) {
 }
 
 void refuse_images(std::string_view model) {
-  throw Error("{} has no vision tower, so it cannot take images", model)
-      .with_hint("take a vision-language model, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
+  throw Error("{} has no vision tower that hexlm supports, so it cannot take images", model)
+      .with_hint("take a model of Qwen2-VL, Qwen2.5-VL or Idefics3, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
 }
 
 Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter)

@@ -147,14 +147,15 @@ bool npu_is_simulated() { return qnn::kHostCompiles && !qnn::has_dsp_driver(); }
 
 ContextLoader simulator_for(const Package& package, const NpuBuild& build, const qnn::Target& target,
                             Reporter& reporter) {
-  reporter.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", target.soc.name));
+  Reporter& noted = package.part() == Part::Text ? reporter : Reporter::silent();
+  noted.note(fmt::format("running on Qualcomm's simulator of {}, at seconds a token", target.soc.name));
   const std::vector<fs::path> binaries = binaries_of(package, target.soc, build.program);
   if (build.loads_on_pc()) {
     return [=, &reporter](int context) {
       return std::make_shared<qnn::IsolatedContext>(target, binaries.at(context), reporter);
     };
   }
-  reporter.note(
+  noted.note(
       "a PC cannot load binaries with shared weights or experts, so the graphs are compiled again from the package");
   const Graph graph = package.graph();
   return [target, weights = graph.weights, graphs = package.static_graphs(target.soc, graph), &reporter](int context) {

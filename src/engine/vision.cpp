@@ -18,6 +18,7 @@ const Model& Vision::tower(Reporter& reporter) const {
 }
 
 std::shared_ptr<Picture> Vision::prepare(Image image, int most_tokens, Reporter& reporter) const {
+  constexpr int kSlowTokens = 1024;
   ImageLayout layout = lay_out_image(image.size, settings_, most_tokens);
   const int room = may_be_static_ ? tower(reporter).max_context() / (settings_.merge * settings_.merge) : INT32_MAX;
   if (layout.tile_tokens.area() > room) {
@@ -26,6 +27,11 @@ std::shared_ptr<Picture> Vision::prepare(Image image, int most_tokens, Reporter&
         fmt::format("the image is scaled to {} x {} pixels, since the NPU's graphs hold {} tokens; `compile "
                     "--patches` makes larger ones",
                     layout.steps.back().width, layout.steps.back().height, room));
+  } else if (layout.tile_tokens.area() > kSlowTokens) {
+    reporter.note(
+        fmt::format("this image takes {} tokens, and the time to encode it grows with their square; "
+                    "--max-image-tokens {} is far quicker",
+                    layout.tokens(), kSlowTokens / 4));
   }
   return std::make_shared<Picture>(*this, layout, cut_into_tiles(std::move(image), layout, settings_));
 }

@@ -99,6 +99,8 @@ const Json& Config::json(std::string_view key) const {
   return found == object.end() ? absent : *found;
 }
 
+bool Config::empty() const { return layers_.front().object->empty(); }
+
 bool Config::has(std::string_view key) const { return !json(key).is_null(); }
 
 bool Config::is_null(std::string_view key) const {

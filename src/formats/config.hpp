@@ -19,6 +19,7 @@ class Config {
   static Config parse(std::string_view text, std::string source);
 
   /// A key that is null counts as absent, here and in `get`.
+  bool empty() const;
   bool has(std::string_view key) const;
   bool is_null(std::string_view key) const;
 

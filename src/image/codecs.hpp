@@ -11,6 +11,7 @@ namespace hexlm {
 struct StoredImage {
   Image image;
   std::string exif;  // from its TIFF header on; may be empty
+  std::string xmp;   // likewise
 };
 
 StoredImage decode_jpeg(std::string_view file);

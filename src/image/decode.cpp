@@ -35,7 +35,7 @@ Image decode_image(std::string_view file) {
                                                     : nullptr;
   if (decode == nullptr) refuse_format(file);
   StoredImage stored = decode(file);
-  return upright(std::move(stored.image), exif_orientation(stored.exif));
+  return upright(std::move(stored.image), orientation_of(stored.exif, stored.xmp));
 }
 
 Image read_image(const fs::path& path) {

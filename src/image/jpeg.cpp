@@ -35,7 +35,8 @@ class JpegReader {
       jpeg_save_markers(&info_, JPEG_APP0 + 1, UINT16_MAX);
       jpeg_read_header(&info_, TRUE);
     });
-    StoredImage stored{Image({static_cast<int>(info_.image_width), static_cast<int>(info_.image_height)}), exif()};
+    StoredImage stored{Image({static_cast<int>(info_.image_width), static_cast<int>(info_.image_height)}),
+                       segment(kExifMark), segment("http://ns.adobe.com/xap/1.0/")};
     const bool has_inks = info_.num_components == 4;
     info_.out_color_space = has_inks ? JCS_CMYK : JCS_RGB;
     guarded([&] { jpeg_start_decompress(&info_); });
@@ -76,10 +77,10 @@ class JpegReader {
     for (int i = 0; i < Image::kChannels; ++i) rgb[i] = static_cast<uint8_t>((cmyk[i] * cmyk[3] + 127) / 255);
   }
 
-  std::string exif() const {
+  std::string segment(std::string_view mark) const {
     for (jpeg_saved_marker_ptr marker = info_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (data.starts_with(kExifMark)) return std::string(data);
+      if (data.starts_with(mark)) return std::string(data);
     }
     return "";
   }

@@ -6,7 +6,7 @@
 
 namespace hexlm {
 
-int exif_orientation(std::string_view exif) {
+int orientation_of(std::string_view exif, std::string_view xmp) {
   constexpr uint32_t kOrientationTag = 0x112;
   constexpr uint32_t kLongType = 4;
   constexpr size_t kEntryBytes = 12;
@@ -24,6 +24,11 @@ int exif_orientation(std::string_view exif) {
     if (number(entry, 2) != kOrientationTag) continue;
     const uint32_t value = number(entry + 8, number(entry + 2, 2) == kLongType ? 4 : 2);
     return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+  }
+  for (char value = '2'; value <= '8'; ++value) {
+    for (const std::string mark : {"tiff:Orientation=\"", "tiff:Orientation>"}) {
+      if (xmp.find(mark + value) != std::string_view::npos) return value - '0';
+    }
   }
   return 1;
 }

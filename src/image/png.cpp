@@ -3,12 +3,27 @@
 #include <array>
 #include <csetjmp>
 #include <cstring>
+#include <span>
+#include <sstream>
 
 #include "base/error.hpp"
 #include "image/codecs.hpp"
 
 namespace hexlm {
 namespace {
+
+/// As ImageMagick writes one: a name, a size, and lines of hexadecimal digits.
+std::string read_raw_profile(const char* text) {
+  std::istringstream words(text);
+  std::string bytes;
+  std::string line;
+  words >> line >> line;
+  while (words >> line) {
+    for (size_t at = 0; at + 1 < line.size(); at += 2)
+      bytes += static_cast<char>(std::strtol(line.substr(at, 2).c_str(), nullptr, 16));
+  }
+  return bytes;
+}
 
 /// Like libjpeg, libpng leaves by a jump.
 class PngReader {
@@ -47,6 +62,13 @@ class PngReader {
       png_get_eXIf_1(png_, info_, &exif_bytes, &exif);
     });
     stored.exif.assign(exif, exif + exif_bytes);
+    png_textp texts = nullptr;
+    const size_t count = png_get_text(png_, info_, &texts, nullptr);
+    for (const png_text& text : std::span(texts, count)) {
+      const std::string_view key = text.key;
+      if (key == "XML:com.adobe.xmp") stored.xmp = text.text;
+      if (key == "Raw profile type exif" && stored.exif.empty()) stored.exif = read_raw_profile(text.text);
+    }
     return stored;
   }
 

@@ -29,6 +29,8 @@ StoredImage decode_webp(std::string_view file) {
     throw Error("the WebP image's pixels are damaged");
   if (WebPChunkIterator exif{}; WebPDemuxGetChunk(parts.get(), "EXIF", 1, &exif) != 0)
     stored.exif.assign(exif.chunk.bytes, exif.chunk.bytes + exif.chunk.size);
+  if (WebPChunkIterator xmp{}; WebPDemuxGetChunk(parts.get(), "XMP ", 1, &xmp) != 0)
+    stored.xmp.assign(xmp.chunk.bytes, xmp.chunk.bytes + xmp.chunk.size);
   return stored;
 }
 

@@ -49,10 +49,10 @@ std::string without_numbers(std::string_view name) {
   return pattern;
 }
 
-/// "model.layers.3." for any tensor of that layer, and nothing for the others.
+/// "model.layers.3." or "visual.blocks.3." for any tensor of that layer, and nothing for the others.
 std::string layer_prefix(const std::string& name) {
-  constexpr std::string_view kLayers = "model.layers.";
-  return name.starts_with(kLayers) ? name.substr(0, name.find('.', kLayers.size()) + 1) : "";
+  const size_t number = without_numbers(name).find('*');
+  return number == std::string::npos ? "" : name.substr(0, name.find('.', number) + 1);
 }
 
 /// Lists `some` of `all`, naming a whole group at once: the same tensor of every layer, or all of one layer.
@@ -106,7 +106,8 @@ void check_tensors_match(const Blueprint& blueprint, const Checkpoint& checkpoin
   }
 
   const std::string place = checkpoint.path().string();
-  if (blueprint.graph.is_tower() && missing == needed) {
+  const auto looks_visual = [](const std::string& name) { return name.find("vis") != std::string::npos; };
+  if (blueprint.graph.is_tower() && missing == needed && std::ranges::none_of(unused, looks_visual)) {
     throw Error("{} lacks all {} vision tensors, which a {} model needs: it holds only the text model", place,
                 missing.size(), blueprint.graph.family)
         .with_hint("use a file with the whole model, such as the original checkpoint.");

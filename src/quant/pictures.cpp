@@ -48,17 +48,30 @@ Image shrunk(Image image) {
 
 }  // namespace
 
-CalibrationPictures choose_pictures(const fs::path& folder, Reporter& reporter) {
+CalibrationPictures choose_pictures(const fs::path& folder, const ImageSettings& settings, Reporter& reporter) {
   if (folder.empty()) return {paintings(kPictures)};
   const std::vector<fs::path> files = pictures_in(folder);
-  if (files.empty()) {
-    throw Error("{} holds no JPEG, PNG or WebP picture", folder.string())
-        .with_hint("without it, hexlm paints pictures of its own.");
-  }
   CalibrationPictures chosen{.others = paintings(kKindsOfPainting)};
   const size_t count = std::min(kPictures, files.size());
-  for (size_t i = 0; i < count; ++i) chosen.own.push_back(shrunk(read_image(files[i * files.size() / count])));
-  if (count < files.size()) reporter.note(fmt::format("calibrating on {} of the {} pictures", count, files.size()));
+  for (size_t i = 0; i < count; ++i) {
+    // The first of its share of the files that can be used.
+    for (size_t at = i * files.size() / count; at < (i + 1) * files.size() / count; ++at) {
+      try {
+        Image picture = shrunk(read_image(files[at]));
+        lay_out_image(picture.size, settings, 0);
+        chosen.own.push_back(std::move(picture));
+        break;
+      } catch (const Error& error) {
+        reporter.note(fmt::format("left out {}: {}", files[at].filename().string(), error.what()));
+      }
+    }
+  }
+  if (chosen.own.empty()) {
+    throw Error("{} holds no usable JPEG, PNG or WebP picture", folder.string())
+        .with_hint("without it, hexlm paints pictures of its own.");
+  }
+  if (chosen.own.size() < files.size())
+    reporter.note(fmt::format("calibrating on {} of the {} pictures", chosen.own.size(), files.size()));
   return chosen;
 }
 

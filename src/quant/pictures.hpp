@@ -13,7 +13,7 @@ struct CalibrationPictures {
 
 /// Some of the pictures in the folder and below it, evenly spread; without a folder, painted ones. Throws if it has
 /// none.
-CalibrationPictures choose_pictures(const fs::path& folder, Reporter& reporter);
+CalibrationPictures choose_pictures(const fs::path& folder, const ImageSettings& settings, Reporter& reporter);
 
 /// For the tower, two tiles of each picture, at different scales.
 std::vector<Window> tile_windows(const std::vector<Image>& pictures, const ImageSettings& settings);

@@ -6,6 +6,7 @@
 #include "cpu/cpu.hpp"
 #include "engine/tiles.hpp"
 #include "graph/print.hpp"
+#include "image/decode.hpp"
 #include "models/import.hpp"
 #include "package/documents.hpp"
 #include "quant/narrow.hpp"
@@ -76,7 +77,7 @@ class Quantizer {
     provenance.method = kMethods.name_of(job_.method);
     provenance.calibration = job_.windows.empty() ? "the model's own text" : options.calibration.filename().string();
     if (!model_.tower) return;
-    pictures_ = choose_pictures(options.pictures, reporter);
+    pictures_ = choose_pictures(options.pictures, model_.tower->images, reporter);
     provenance.calibration += options.pictures.empty()
                                   ? "; painted pictures"
                                   : "; the pictures in " + fs::canonical(options.pictures).filename().string();
@@ -193,6 +194,8 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
 
 void QuantizeOptions::calibrate_on(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
+    if (has_image_suffix(path) && !fs::is_directory(path))
+      throw Error("--calibration takes a folder of pictures, but {} is a single one", path).with_kind(ErrorKind::Usage);
     fs::path& place = fs::is_directory(path) ? pictures : calibration;
     if (!place.empty()) throw Error("--calibration takes at most one file and one folder").with_kind(ErrorKind::Usage);
     place = path;

@@ -166,7 +166,22 @@ Config Source::processor_config() {
 std::optional<ImageSettings> Source::image_settings() {
   if (package_) return package_->has_vision() ? std::optional(package_->image_settings()) : std::nullopt;
   const std::optional<TowerBlueprint> tower = describe_tower(config());
-  return tower ? std::optional(tower->images.read(processor_config())) : std::nullopt;
+  const auto note_once = [&](const std::string& message) {
+    if (!std::exchange(has_noted_images_, true)) reporter_.note(message);
+  };
+  if (!tower && config().has("vision_config")) {
+    note_once(fmt::format("the vision tower of a \"{}\" model is not supported, so only its text model is used",
+                          config().get<std::string>("model_type", "")));
+  }
+  if (!tower) return std::nullopt;
+  const Config processor = processor_config();
+  if (processor.empty()) {
+    note_once(
+        fmt::format("no preprocessor_config.json of {} was found, so images are sized and normalized by "
+                    "transformers' defaults{}",
+                    options_.model, is_mllm_ ? "; put it beside the config, or add --like" : ""));
+  }
+  return tower->images.read(processor);
 }
 
 ImageSettings Source::require_vision() {

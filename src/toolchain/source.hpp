@@ -57,6 +57,7 @@ class Source {
   SourceOptions options_;
   Reporter& reporter_;
   bool is_mllm_ = false;
+  bool has_noted_images_ = false;
   std::optional<Package> package_;
   std::string revision_;
 };

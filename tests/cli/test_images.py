@@ -5,7 +5,7 @@ import zlib
 
 import pytest
 from harness import GREEDY, VISION, refusal, result
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 
 PICTURE = Image.open(VISION / "wide.png")
 ORIENTATION = 274
@@ -53,6 +53,17 @@ def test_exif_turns_the_picture(tmp_path, suffix, turn):
     exif[ORIENTATION] = turn
     PICTURE.save(path := tmp_path / f"picture.{suffix}", exif=exif)
     assert_reads_as(path, ImageOps.exif_transpose(Image.open(path)))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "webp", "png"])
+def test_other_places_of_the_orientation_count_too(tmp_path, suffix):
+    exif, texts = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[ORIENTATION] = 6
+    texts.add_text("Raw profile type exif", f"\nexif\n{len(exif.tobytes()):8}\n{exif.tobytes().hex()}\n")
+    PICTURE.save(path := tmp_path / f"picture.{suffix}", xmp=b'<rdf:Description tiff:Orientation="6"/>', pnginfo=texts)
+    upright = ImageOps.exif_transpose(Image.open(path))
+    assert upright.size != PICTURE.size
+    assert_reads_as(path, upright)
 
 
 def png(width, height, bits, colour, rows):

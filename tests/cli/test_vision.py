@@ -53,6 +53,15 @@ def test_a_file_without_vision_tensors_is_refused_in_one_message(tmp_path):
         assert "lacks all 31 vision tensors" in refusal(words[0], copy.save(), *words[1:])
 
 
+def test_an_unknown_tower_and_missing_image_settings_are_noted(tmp_path):
+    copy = Copy("idefics3", tmp_path, VISION)
+    copy.config["model_type"] = "other"
+    assert "is not supported" in refusal("run", copy.save(), "-p", "a", "--image", WIDE)
+    copy = Copy("qwen2_vl", tmp_path, VISION)
+    (copy.path / "processor_config.json").unlink()
+    assert "no preprocessor_config.json" in hexlm("tokenize", copy.path, "-p", "a", "--image", WIDE).stderr
+
+
 def test_a_text_model_refuses_images():
     assert "has no vision tower" in refusal("run", VISION.parent / "models/llama", "-p", "a", "--image", WIDE)
 
