@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <tuple>
 
 #include "grammar/grammar.hpp"
 
@@ -37,7 +38,9 @@ class Automaton {
     RuleId rule = 0;
     int step = 0;
     StackId below = kEmpty;
-    auto operator<=>(const Frame&) const = default;
+    bool operator<(const Frame& other) const {
+      return std::tie(rule, step, below) < std::tie(other.rule, other.step, other.below);
+    }
   };
 
   StackId push(const Frame& frame);

@@ -178,7 +178,8 @@ Window Window::of_text(std::span<const Token> tokens) {
 }
 
 Window Window::of_patches(Matrix patches, std::vector<Position> positions) {
-  return {.tokens = Tokens(patches.rows), .positions = std::move(positions), .inputs = std::move(patches)};
+  const int rows = patches.rows;
+  return {.tokens = Tokens(rows), .positions = std::move(positions), .inputs = std::move(patches)};
 }
 
 int place_of(const EmbedPatches& op, const Position& position) {

@@ -37,9 +37,9 @@ std::vector<Taps> taps_for(int old_size, int new_size, Filter filter) {
   for (int index = 0; index < new_size; ++index) {
     const double centre = (index + 0.5) * step;
     Taps& taps = all[index];
-    taps.first = std::max(0, static_cast<int>(centre - reach + 0.5));
+    taps.first = std::max(0, static_cast<int>(std::floor(centre - reach + 0.5)));
     std::vector<double> responses;
-    for (int old = taps.first; old < std::min(old_size, static_cast<int>(centre + reach + 0.5)); ++old)
+    for (int old = taps.first; old < std::min(old_size, static_cast<int>(std::floor(centre + reach + 0.5))); ++old)
       responses.push_back(response(filter, (old - centre + 0.5) * (1 / widening)));
     const double total = std::accumulate(responses.begin(), responses.end(), 0.0);
     for (const double value : responses)
