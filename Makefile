@@ -84,7 +84,7 @@ test-wheel: wheel
 	.deps/venv/bin/pytest tests/install
 
 # Real weights. HEXLM_SHARED_DATA may name a folder with evaluation text and mllm's samples: see CONTRIBUTING.md.
-test-full: all qnn
+test-full: all qnn arm
 	@tools/setup python
 	.deps/venv/bin/pytest -rs tests/full
 

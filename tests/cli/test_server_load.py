@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import os
 import random
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -66,4 +67,5 @@ def test_each_answer_is_the_one_served_alone():
             list(clients.map(act, range(250)))
             warm = server.resident_bytes()
             list(clients.map(act, range(250, 500)))
-        assert server.resident_bytes() < 1.1 * warm
+        if "HEXLM_SANITIZE" not in os.environ:  # ThreadSanitizer's own history of each thread keeps growing
+            assert server.resident_bytes() < 1.1 * warm

@@ -6,9 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import assert_answers_as, result, shared_data
+from harness import ROOT, assert_answers_as, output_of, result, shared_data
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+QUESTION = ("-p", "What is the capital of France?", "--temperature", 0, "-n", 8)
 
 
 def score(model, *more):
@@ -26,10 +27,15 @@ def test_perplexity_is_llama_cpps_and_w8_is_near_lossless():
     assert w8["kl"] <= 0.010
 
 
-def test_the_simulator_names_paris(tmp_path):
-    assert result("compile", MODEL, "--soc", "8 Gen 3", "-o", tmp_path)["verified"]
-    question = ("-p", "What is the capital of France?", "--temperature", 0, "-n", 8)
-    assert "Paris" in result("run", tmp_path, "--backend", "npu", *question)["text"]
+@pytest.fixture(scope="module")
+def package(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("smol")
+    assert result("compile", MODEL, "--soc", "8 Gen 3", "-o", folder)["verified"]
+    return folder
+
+
+def test_the_simulator_names_paris(package):
+    assert "Paris" in result("run", package, "--backend", "npu", *QUESTION)["text"]
 
 
 @pytest.fixture
@@ -54,3 +60,9 @@ def test_a_wrong_rope_base_is_flagged(checkpoint):
 def test_another_models_tokenizer_is_flagged(checkpoint):
     shutil.copytree(shared_data() / "tokenizers/phi3", checkpoint, dirs_exist_ok=True)
     assert "the likely cause is the tokenizer" in flagged(checkpoint)
+
+
+def test_the_aarch64_runtime_answers_on_the_cpu_and_says_why(package):
+    runner = ("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", ROOT / "build-arm/sdk/bin/hexlm")
+    said = output_of("sh", "-c", '"$@" 2>&1', "sh", *runner, "run", package, *QUESTION)
+    assert "using the CPU" in said and "no Hexagon DSP" in said and "Paris" in said
