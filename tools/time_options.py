@@ -13,7 +13,6 @@ from pathlib import Path
 from peer import markdown_table, run_json
 
 QUESTION = "Why is the sky blue?"
-SCHEMA = json.dumps({"items": {"type": "string", "minLength": 20, "maxLength": 100}, "minItems": 100})
 COPY_AND_EDIT = """Copy this code exactly, but rename `total` to `result`.
 
 def average_length(words):
@@ -50,7 +49,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("real", type=Path, help="a package that can follow instructions")
     parser.add_argument("large", type=Path, help="a package to time the start of")
-    parser.add_argument("wide", type=Path, help="a package with a large vocabulary, to time a schema with")
     parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
@@ -66,14 +64,6 @@ def main() -> None:
             run_json(hexlm, "bench", args.real, *counts, "--repeats", 1, "--json", *options)[f"{phase}_tps"]
         )
 
-    def decode(*options: str) -> Callable[[], float]:
-        def rate() -> float:
-            words = ("-p", QUESTION, "-n", 200, "--seed", 1, "--no-think", "--no-speculation", "--json")
-            reply = run_json(hexlm, "run", args.wide, *words, *(options or ["--ignore-eos"]))
-            return float(len(reply["ids"]) / reply["decode_seconds"])
-
-        return rate
-
     cores = len(os.sched_getaffinity(0))
     pairs = {
         "Speculation, decoding a copy with an edit": (answer(COPY_AND_EDIT, "--no-speculation"), answer(COPY_AND_EDIT)),
@@ -82,7 +72,6 @@ def main() -> None:
             speed("decode", "--depth", 2048, "--kv-bits", 8),
             speed("decode", "--depth", 2048),
         ),
-        "`--schema`, decode in strings of bounded length": (decode("--schema", SCHEMA), decode()),
     } | {
         f"Two threads for each core, {phase}": (speed(phase, "--threads", 2 * cores), speed(phase))
         for phase in ("prefill", "decode")
