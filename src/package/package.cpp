@@ -103,6 +103,12 @@ void Package::check_file(const std::string& name, bool whatever_its_size) const 
   }
 }
 
+std::vector<fs::path> Package::binaries(const Soc& soc, const Program& program) const {
+  std::vector<fs::path> files;
+  while (std::ssize(files) < program.binaries) files.push_back(file(binary_file(soc.name, files.size())));
+  return files;
+}
+
 fs::path Package::file(const std::string& name) const {
   check_file(part_file(part_, name), false);
   return path_of(part_file(part_, name));

@@ -45,6 +45,7 @@ class Package {
   std::vector<const Soc*> socs() const;
   NpuBuild build(const Soc& soc, const Graph& graph) const;
   std::vector<StaticGraph> static_graphs(const Soc& soc, const Graph& graph) const;
+  std::vector<fs::path> binaries(const Soc& soc, const Program& program) const;
 
   /// The checked path of a file.
   fs::path file(const std::string& name) const;

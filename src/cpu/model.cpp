@@ -1,0 +1,79 @@
+#include "cpu/model.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "cpu/executor.hpp"
+
+namespace hexlm::cpu {
+namespace {
+
+class CpuSequence final : public Sequence {
+ public:
+  CpuSequence(const Setup& setup, int context)
+      : Sequence(setup.graph, context), machine_(setup.machine), executor_(setup, context, 1) {}
+
+ private:
+  /// Even chunks, as a short last one would read all the weights for a few rows.
+  int chunk_rows(int /*past*/, int waiting) const override {
+    constexpr int kWholeTiles = 8;  // rows that fill the register tiles of most kernels
+    const int even = ceil_div(waiting, ceil_div(waiting, executor_.most_rows()));
+    return std::min({round_up(even, kWholeTiles), waiting, executor_.most_rows()});
+  }
+
+  KvRows read_cache(int cache, int first, int rows) const override { return executor_.cache(cache).read(first, rows); }
+
+  void write_cache(int cache, int first, const KvRows& rows) override {
+    executor_.cache(cache).write(machine_, first, rows_of(rows.keys), rows_of(rows.values));
+  }
+
+  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
+    executor_.run(chunk, logits, reporter);
+  }
+
+  const Machine& machine_;
+  Executor executor_;
+};
+
+class CpuModel final : public Model {
+ public:
+  explicit CpuModel(Setup setup) : setup_(std::move(setup)) {}
+
+  const Graph& graph() const override { return setup_.graph; }
+  std::string_view backend() const override { return "cpu"; }
+
+  std::unique_ptr<Sequence> start(int context) const override {
+    if (context < 1) throw Error("a context of {} tokens has no room for any", context);
+    return std::make_unique<CpuSequence>(setup_, context);
+  }
+
+ private:
+  Setup setup_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> make_model(Graph graph, const Machine& machine, const CpuOptions& options) {
+  return std::make_unique<CpuModel>(make_setup(std::move(graph), machine, options));
+}
+
+}  // namespace hexlm::cpu
+
+std::unique_ptr<hexlm::Model> hexlm::make_cpu_model(Graph graph, ThreadPool& pool, const CpuOptions& options) {
+  return cpu::make_model(std::move(graph), {cpu::default_kernels(), pool}, options);
+}
+
+void hexlm::run_in_lockstep(Graph graph, ThreadPool& pool, Tokens first_tokens, int rows, const NextTokens& next) {
+  const int voices = static_cast<int>(first_tokens.size());
+  const cpu::Setup setup = cpu::make_setup(std::move(graph), {cpu::default_kernels(), pool}, {});
+  cpu::Executor executor(setup, rows, voices);
+  Matrix logits(voices, setup.graph.vocabulary());
+  Tokens tokens = std::move(first_tokens);
+  for (int row = 0; row < rows; ++row) {
+    for (const Token token : tokens) setup.graph.check_token(token);
+    const std::vector<Position> positions(voices, {row, row, row});
+    executor.run({{.tokens = tokens, .logit_rows = voices, .positions = positions}, row, rows}, logits.values,
+                 Reporter::silent());
+    next(logits, tokens);
+  }
+}

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "base/choices.hpp"
+#include "cpu/cpu.hpp"
+#include "engine/load_record.hpp"
+#include "npu/runner.hpp"
+
+namespace hexlm {
+
+enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
+inline const Choices<BackendChoice> kBackends = {"the backend",
+                                                 {{"auto", BackendChoice::Auto},
+                                                  {"cpu", BackendChoice::Cpu},
+                                                  {"emulator", BackendChoice::Emulator},
+                                                  {"npu", BackendChoice::Npu},
+                                                  {"hybrid", BackendChoice::Hybrid}}};
+
+struct LoadOptions {
+  BackendChoice backend = BackendChoice::Auto;
+  std::string soc;                                       // whose build to use on a PC; by default the first
+  fs::path qnn_folder;                                   // by default, as qnn::locate finds it
+  fs::path cache_folder = LoadRecord::default_folder();  // for what came of loading onto this device's NPU
+  CpuOptions cpu;
+  NpuProfile* npu_profile = nullptr;  // optional; must outlive the model
+
+  bool needs_qnn() const { return backend == BackendChoice::Npu || backend == BackendChoice::Hybrid; }
+};
+
+}  // namespace hexlm
