@@ -53,7 +53,7 @@ class Bench:
         for needed in (args.llama_source / "convert_hf_to_gguf.py", build / "bin/llama-quantize"):
             if not needed.exists():
                 sys.exit(f"error: {needed} is missing; check --llama-source and --llama-build")
-        return cls(args.hexlm, args.llama_source, build, args.converter_python, args.work, args.threads)
+        return cls(args.hexlm.absolute(), args.llama_source, build, args.converter_python, args.work, args.threads)
 
     def ours(self, *words: object) -> Any:
         return run_json(self.hexlm, *words, "--threads", self.threads, "--json")
