@@ -51,4 +51,5 @@ def test_the_wheel_compiles_a_model(from_wheel):
 
 
 def test_a_git_url_compiles_a_model(tmp_path):
-    assert_compiles(install(f"git+{ROOT.as_uri()}", tmp_path))
+    # Debian 12's pip refuses a URL without a host.
+    assert_compiles(install(f"git+{ROOT.as_uri().replace('file://', 'file://localhost')}", tmp_path))
