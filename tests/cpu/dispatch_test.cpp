@@ -21,6 +21,7 @@ TEST(Dispatch, AnUnknownSetGetsTheList) {
 TEST(Dispatch, FindsWhatThisCpuIsKnownToHave) {
   std::optional<std::string> expected = environment("HEXLM_TEST_BEST_ISA");  // for an emulated CPU
 #ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512bw") != 0) expected = "avx512";
   if (__builtin_cpu_supports("avx512vnni") != 0) expected = "avx512-vnni";
   EXPECT_EQ(cpu::available_kernels().size() > 1, __builtin_cpu_supports("avx2") != 0);
 #else

@@ -52,10 +52,10 @@ void add_vector_kernels(std::vector<Kernels>& sets) {
   if (has_subleaf && has_all(cpuid(7, 1).eax, kAvxVnni)) sets.push_back({"avx-vnni", kAvx2Floats, kAvxVnniIntegers});
 
   constexpr unsigned kZmmState = 0xE0;  // the masks, the upper halves, and the upper 16 registers
-  if (has_all(saved_registers(), kZmmState) && has_all(extended.ecx, bit_AVX512VNNI) &&
-      has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL)) {
-    sets.push_back({"avx512-vnni", kAvx512Floats, kAvx512VnniIntegers});
-  }
+  constexpr unsigned kAvx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL;
+  if (!has_all(saved_registers(), kZmmState) || !has_all(extended.ebx, kAvx512)) return;
+  sets.push_back({"avx512", kAvx512Floats, kAvx512Integers});
+  if (has_all(extended.ecx, bit_AVX512VNNI)) sets.push_back({"avx512-vnni", kAvx512Floats, kAvx512VnniIntegers});
 }
 
 #elif defined(__aarch64__)

@@ -15,6 +15,7 @@ extern const FloatKernels kNeonFloats;
 extern const IntegerKernels kScalarIntegers;
 extern const IntegerKernels kAvx2Integers;
 extern const IntegerKernels kAvxVnniIntegers;
+extern const IntegerKernels kAvx512Integers;
 extern const IntegerKernels kAvx512VnniIntegers;
 extern const IntegerKernels kNeonIntegers;
 extern const IntegerKernels kDotprodIntegers;

@@ -9,6 +9,8 @@
 #include <simde/x86/avx512/dpbusd.h>
 #include <simde/x86/avx512/dpwssd.h>
 #include <simde/x86/avx512/fmadd.h>
+#include <simde/x86/avx512/madd.h>
+#include <simde/x86/avx512/maddubs.h>
 #include <simde/x86/avx512/packs.h>
 
 #define __m512i simde__m512i
@@ -16,9 +18,14 @@
 #define _mm256_dpwssd_avx_epi32 simde_mm256_dpwssd_epi32
 #define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
 #define _mm512_dpwssd_epi32 simde_mm512_dpwssd_epi32
+#define _mm512_madd_epi16 simde_mm512_madd_epi16
+#define _mm512_maddubs_epi16 simde_mm512_maddubs_epi16
 #define _mm512_packs_epi16 simde_mm512_packs_epi16
 #define _mm512_packs_epi32 simde_mm512_packs_epi32
 #define _mm512_fmadd_ps simde_mm512_fmadd_ps
+
+// The kernels pin vectors to registers, and AVX2 has none of 64 bytes.
+#define asm(...)
 
 // SIMDe 0.7 lacks these four, which the kernels use with a full mask.
 namespace simulated {
