@@ -106,6 +106,14 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "tie_word_embeddings": True,
         "rope_parameters": {"rope_type": "default", "rope_theta": 1000000.0},
     },
+    "smollm3": {
+        "model_type": "smollm3",
+        "num_hidden_layers": 3,
+        "no_rope_layers": [1, 0, 1],
+        "use_sliding_window": True,
+        "sliding_window": WINDOW,
+        "tie_word_embeddings": True,
+    },
     "phi3": {
         "model_type": "phi3",
         "sliding_window": WINDOW,

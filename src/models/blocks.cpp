@@ -32,8 +32,12 @@ Value attend(const Scope& scope, const Qkv& qkv, const Settings& s, int window, 
   const Rope rope{.spec = 0, .head_dim = s.head_dim};
   const Value queries = (scope / "q_rope").emit(rope, {qkv.queries});
   const Value keys = (scope / "k_rope").emit(rope, {qkv.keys});
+  return attend_without_rope(scope, {queries, keys, qkv.values}, s, window, output_bias);
+}
+
+Value attend_without_rope(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias) {
   const Attention attention{s.heads, s.kv_heads, s.head_dim, 1 / std::sqrt(static_cast<float>(s.head_dim)), window};
-  return linear(scope / "o_proj", scope.emit(attention, {queries, keys, qkv.values}), s.hidden, output_bias);
+  return linear(scope / "o_proj", scope.emit(attention, {qkv.queries, qkv.keys, qkv.values}), s.hidden, output_bias);
 }
 
 Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias) {

@@ -31,6 +31,7 @@ Qkv project_qkv(const Scope& scope, Value x, const Settings& s, Bias bias);
 
 /// RoPE, causal attention and o_proj. A window of 0 sees every earlier row.
 Value attend(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias);
+Value attend_without_rope(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias);
 
 /// gate_proj, up_proj and down_proj.
 Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias = Bias::No);

@@ -24,6 +24,7 @@ const std::map<std::string, Family>& families_by_model_type() {
       {"qwen2_5_vl", {qwen2_vl, qwen2_5_vl_tower}},
       {"qwen2_vl", {qwen2_vl, qwen2_vl_tower}},
       {"qwen3", {qwen3}},
+      {"smollm3", {smollm3}},
   };
   return all;
 }

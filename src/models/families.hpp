@@ -21,6 +21,7 @@ Blueprint qwen2(const Config& config);
 Blueprint qwen2_decoder(const Config& config, const Settings& s, const RopeSpec& rope);
 Blueprint qwen2_vl(const Config& config);
 Blueprint qwen3(const Config& config);
+Blueprint smollm3(const Config& config);
 
 // These get the whole config, and the width of the text model's embeddings.
 TowerBlueprint idefics3_tower(const Config& config, int text_width);

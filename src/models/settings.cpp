@@ -47,6 +47,10 @@ Settings Settings::read(const Config& config) const {
 }
 
 std::vector<int> read_layer_windows(const Config& config, int layers) {
+  return read_layer_windows(config, layers, [&](int layer) { return layer >= config.get("max_window_layers", 28); });
+}
+
+std::vector<int> read_layer_windows(const Config& config, int layers, const std::function<bool(int layer)>& may_slide) {
   const bool slides = config.get("use_sliding_window", false) && !config.is_null("sliding_window");
   const int window = slides ? read_size(config, "sliding_window", 4096, INT_MAX) : 0;
   const auto types = config.get<std::vector<std::string>>("layer_types", {});
@@ -56,7 +60,7 @@ std::vector<int> read_layer_windows(const Config& config, int layers) {
   std::vector<int> windows(layers);
   for (int layer = 0; layer < layers; ++layer) {
     if (types.empty()) {
-      windows[layer] = layer >= config.get("max_window_layers", 28) ? window : 0;
+      windows[layer] = may_slide(layer) ? window : 0;
     } else if (types[layer] == "sliding_attention" && slides) {
       windows[layer] = window;
     } else if (types[layer] != "full_attention") {

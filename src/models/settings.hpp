@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "formats/config.hpp"
 #include "graph/ops.hpp"
 
@@ -33,5 +35,8 @@ Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual);
 
 /// For each layer its sliding window, or 0: by `layer_types`, or else from `max_window_layers` on.
 std::vector<int> read_layer_windows(const Config& config, int layers);
+
+/// The same, for a family whose own rule says which layers slide if there are no `layer_types`.
+std::vector<int> read_layer_windows(const Config& config, int layers, const std::function<bool(int layer)>& may_slide);
 
 }  // namespace hexlm

@@ -6,7 +6,7 @@ import struct
 import pytest
 from harness import MODELS, assert_answers_as, refusal, result
 
-FAMILIES = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3", "phimoe"]
+FAMILIES = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3", "phimoe"]
 TABLE = "model.embed_tokens.weight"
 
 
@@ -43,6 +43,13 @@ def test_keys_left_at_the_default_or_null(copy_of):
     for key in ("rope_parameters", "rms_norm_eps", "hidden_act", "mlp_bias"):
         del model.config[key]
     model.config |= {"head_dim": None, "attention_bias": None}
+    model.assert_unchanged()
+
+
+def test_layers_without_rope_given_by_their_interval(copy_of):
+    model = copy_of("smollm3")
+    del model.config["no_rope_layers"], model.config["layer_types"]
+    model.config["no_rope_layer_interval"] = 2
     model.assert_unchanged()
 
 

@@ -25,7 +25,7 @@ from harness import (
 pytestmark = needs_compiler
 
 LLAMA = MODELS / "llama"
-DENSE = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3"]
+DENSE = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3"]
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,8 @@ TEST_P(EmulatorTest, FollowsTheCpuAcrossChunksAndToTheEndOfTheContext) {
               HasSubstr("49 tokens do not fit a context of 48"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, EmulatorTest, ::testing::Values("llama", "llama3", "qwen2", "qwen3", "phi3"));
+INSTANTIATE_TEST_SUITE_P(Families, EmulatorTest,
+                         ::testing::Values("llama", "llama3", "qwen2", "qwen3", "smollm3", "phi3"));
 
 const LayoutOptions kLadder = {.context = 64, .chunk = 12, .shorter_contexts = {{24, 40}}, .draft = 4};
 

@@ -77,7 +77,8 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
-                         ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "phi3", "phimoe"));
+                         ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3",
+                                           "phimoe"));
 
 TEST(Rotate, ATiedHeadsGainLosesLittleInInt8) {
   const TempDir folder;
