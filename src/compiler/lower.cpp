@@ -9,6 +9,27 @@
 namespace hexlm {
 namespace {
 
+/// Makes the inner tensor of each MLP an output, so that the layer check compares it and starts anew from it.
+///
+/// Its range is set by a few huge values, while the MLPs of a token that attention parks on, mostly the first, are
+/// nearly silent. That row has only a few steps. The HTP rounds some of them the other way, which is harmless, but
+/// behind the down projection it would look like a fault. The output costs next to nothing in graphs of few rows,
+/// where the probes begin. The others get it only where verification asks for it.
+void expose_inner_tensors(const Graph& graph, const Plan& plan, bool has_few_rows, StaticGraph& lowered) {
+  const auto reads_gated = [&](const Origin& linear) {
+    return graph.nodes[graph.nodes[linear.value].inputs[0]].as<Gated>() != nullptr;
+  };
+  for (const StaticNode& node : lowered.nodes) {
+    if (node.op != HtpOp::Conv) continue;
+    const Origin& origin = lowered.origins[node.origin];
+    StaticTensor& input = lowered.tensors[node.inputs[0]];
+    if (input.role != Role::Internal) continue;
+    if (!plan.exposed_inputs.contains(node.weight) && !(has_few_rows && reads_gated(origin))) continue;
+    input.role = Role::Output;
+    input.name = fmt::format("inner_{}_{}", node.layer, origin.value);
+  }
+}
+
 class ProgramWriter {
  public:
   ProgramWriter(const Graph& graph, const Plan& plan) : graph_(graph), plan_(plan) {}
@@ -86,6 +107,7 @@ class ProgramWriter {
     for (int expert = static_cast<int>(experts.size()); expert < graph_.nodes[node.inputs[1]].width; ++expert) {
       StaticGraph lowered{.name = expert_graph_name(node.layer, expert), .vtcm_megabytes = Plan::kExpertVtcmMegabytes};
       lower_expert(graph_, id, expert, routed, lowered);
+      expose_inner_tensors(graph_, plan_, /*has_few_rows=*/false, lowered);
       experts.push_back(launch(std::move(lowered), context));
     }
     return {.node = id,
@@ -100,6 +122,7 @@ class ProgramWriter {
     const GraphInterface interface(graph_, {rows, 0});
     StaticGraph head{fmt::format("head{}", rows)};
     lower_layers(graph_, graph_.layers(), graph_.layers() + 1, interface, head);
+    expose_inner_tensors(graph_, plan_, /*has_few_rows=*/false, head);
     program().heads.push_back(
         {rows,
          0,
@@ -143,6 +166,7 @@ class ProgramWriter {
 StaticGraph lower_part(const Graph& graph, const Plan& plan, const ChunkShape& shape, int first, int end) {
   StaticGraph lowered{.name = fmt::format("{}{}_{}", plan.layout.kind_of(shape.rows), shape.length(), first)};
   lower_layers(graph, first, end, GraphInterface(graph, shape), lowered);
+  expose_inner_tensors(graph, plan, !graph.is_tower() && !plan.layout.is_prefill(shape), lowered);
   return lowered;
 }
 

@@ -21,8 +21,9 @@ struct Plan {
   bool share_weights = true;
   std::vector<Shard> shards;
   int loader_megabytes = 0;
-  std::set<WeightId> as_int8;      // LPBQ weights that Qualcomm's compiler has failed on
-  std::vector<std::string> notes;  // on where it departs from the defaults or the options
+  std::set<WeightId> as_int8;         // LPBQ weights that Qualcomm's compiler has failed on
+  std::set<WeightId> exposed_inputs;  // whose convolution's input is an output of every graph
+  std::vector<std::string> notes;     // on where it departs from the defaults or the options
 
   /// An expert's graph is bound by reading its weights, so this many rows cost little more than one.
   static constexpr int kExpertRows = 32;
