@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -90,6 +91,14 @@ std::optional<Packet> receive_packet(int socket) {
 }
 
 }  // namespace
+
+std::optional<uint64_t> memory_limit() {
+  rlim_t least = RLIM_INFINITY;
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit = {}; ::getrlimit(resource, &limit) == 0) least = std::min(least, limit.rlim_cur);
+  }
+  return least == RLIM_INFINITY ? std::nullopt : std::optional<uint64_t>(least);
+}
 
 ChildProcess::ChildProcess(std::string name, const Handler& handler)
     : name_(std::move(name)), output_(::memfd_create("output", MFD_CLOEXEC)) {

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,9 @@
 #include "base/progress.hpp"
 
 namespace hexlm {
+
+/// What `ulimit` allows this process and its children in address space or data, if it sets a limit.
+std::optional<uint64_t> memory_limit();
 
 /// A fork of this process that answers requests, for code that may crash, hang or print.
 /// The handler sees memory as it was at the fork. It must not use a ThreadPool from before, whose workers are not

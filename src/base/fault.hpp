@@ -8,7 +8,17 @@
 
 namespace hexlm {
 
-enum class FaultKind { FloatModel, Weights, ClippedRange, CoarseRange, KvCache, Lowering, Compiler, Device };
+enum class FaultKind {
+  FloatModel,
+  Weights,
+  ClippedRange,
+  CoarseRange,
+  KvCache,
+  Lowering,
+  Compiler,
+  Device,
+  Unexplained
+};
 
 /// "float_model", "weights", "clipped_range" and so on.
 std::string_view name_of(FaultKind kind);

@@ -36,11 +36,11 @@ bool is_about_tools(const Message& message) {
 }  // namespace
 
 int Conversation::context(Reporter& reporter) const {
-  const Model& model = engine_.model(reporter);
-  if (wanted_context_ > model.graph().max_context)
-    throw Error("a context of {} tokens was asked for, but the model has {}", wanted_context_,
-                model.graph().max_context);
-  return wanted_context_ > 0 ? wanted_context_ : std::min(model.max_context(), kMostDefaultContext);
+  if (wanted_context_ == 0) return std::min(engine_.model(reporter).max_context(), kMostDefaultContext);
+  const std::optional<int> declared = engine_.declared_context(reporter);
+  if (const int most = declared ? *declared : engine_.model(reporter).graph().max_context; wanted_context_ > most)
+    throw Error("a context of {} tokens was asked for, but the model has {}", wanted_context_, most);
+  return wanted_context_;
 }
 
 int Conversation::most_context() const {
@@ -60,7 +60,7 @@ Prompt Conversation::encode(const std::vector<Turn>& turns, const AnswerOptions&
   if (offers_tools(options.demands)) chat.tools_json = options.demands.tools;
   if ((!chat.tools_json.empty() || std::ranges::any_of(messages, is_about_tools)) &&
       !engine_.tool_syntax(reporter).is_native)
-    spell_out_tools(messages, std::exchange(chat.tools_json, ""));
+    spell_out_tools(engine_.tool_syntax(reporter), messages, chat);
   return {engine_.codec().encode_chat(messages, chat), pictures, engine_.codec().tokenizer()};
 }
 
@@ -99,7 +99,10 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
   const std::unique_ptr<TokenFilter> filter = filter_for(form, options);
   if (sequence_ == nullptr) {
     if (const std::optional<int> compiled = engine_.compiled_context()) check_prompt(prompt, *compiled);
-    sequence_ = engine_.model(reporter).start(context(reporter));
+    if (const std::optional<int> declared = engine_.declared_context(reporter))
+      check_prompt(prompt, std::min(*declared, most_context()));
+    const int rows = context(reporter);  // which may refuse before the weights are downloaded
+    sequence_ = engine_.model(reporter).start(rows);
   }
   Answer result;
   const auto gather = [](std::string& all, const TextSink& sink) {

@@ -53,6 +53,11 @@ std::optional<int> Engine::compiled_context() const {
   return package->build(choose_soc(*package, options_), package->graph(WeightsWanted::EmbeddingsOnly)).program.context;
 }
 
+std::optional<int> Engine::declared_context(Reporter& reporter) {
+  const std::lock_guard lock(loading_);
+  return model_ == nullptr ? supplier_->declared_context(reporter) : std::nullopt;
+}
+
 const Vision& Engine::vision(Reporter& reporter) {
   const std::lock_guard lock(loading_);
   if (vision_) return *vision_;
@@ -81,7 +86,9 @@ const TokenTrie& Engine::token_trie() {
 
 const ToolSyntax& Engine::tool_syntax(Reporter& reporter) {
   std::unique_lock lock(loading_);
-  if (tool_syntax_ || tool_syntax_.emplace(ToolSyntax::of(codec_)).is_native) return *tool_syntax_;
+  if (tool_syntax_) return *tool_syntax_;
+  tool_syntax_ = ToolSyntax::of(codec_);
+  if (tool_syntax_->is_native || tool_syntax_->is_requested) return *tool_syntax_;
   lock.unlock();  // the listener may call the model
   reporter.note("the chat template writes no tool calls as JSON, so hexlm describes the tools in the system prompt");
   return *tool_syntax_;

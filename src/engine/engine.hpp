@@ -21,6 +21,8 @@ class Supplier {
   virtual std::optional<ImageSettings> image_settings(Reporter& reporter) const = 0;
   virtual std::unique_ptr<Model> load(Part part, const LoadOptions& options, ThreadPool& pool,
                                       Reporter& reporter) const = 0;
+  /// The model's longest context, if loading it may mean a download.
+  virtual std::optional<int> declared_context(Reporter& /*reporter*/) const { return std::nullopt; }
   /// What else could be done about a missing chat template.
   virtual std::string template_hint() const { return ""; }
 };
@@ -37,6 +39,8 @@ class Engine {
   const Model& model(Reporter& reporter);
   /// The context of the build that the backend `npu` would load, which is known long before that is ready.
   std::optional<int> compiled_context() const;
+  /// The model's longest context, while its weights may still have to be downloaded.
+  std::optional<int> declared_context(Reporter& reporter);
 
   bool has_vision(Reporter& reporter) const { return supplier_->image_settings(reporter).has_value(); }
   /// Throws unless the model has a tower.

@@ -198,6 +198,8 @@ bool is_adapter(const fs::path& folder) {
   return fs::exists(folder / kAdapterConfig, ignored) && holds_adapter(files_in(folder));
 }
 
+void require_mergeable_adapter(const fs::path& folder) { require_mergeable(Config::load(folder / kAdapterConfig)); }
+
 std::string adapter_base(const fs::path& folder) {
   const Config config = Config::load(folder / kAdapterConfig);
   require_mergeable(config);  // before the caller downloads a base in vain

@@ -9,6 +9,9 @@ namespace hexlm {
 /// Whether the folder holds a PEFT adapter, of any kind.
 bool is_adapter(const fs::path& folder);
 
+/// Throws if the adapter's config shows that it cannot be merged.
+void require_mergeable_adapter(const fs::path& folder);
+
 /// The hub id or folder of the model that the adapter was trained on.
 std::string adapter_base(const fs::path& folder);
 

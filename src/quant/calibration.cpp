@@ -49,8 +49,9 @@ Tokens encode_record(const std::string& record, const std::string& place, const 
   if (json.contains("text") && json["text"].is_string() && !json.contains("messages")) {
     return codec.tokenizer().encode(json["text"].get<std::string>());
   }
-  return codec.encode_chat(parse_messages(record, place),
-                           {.add_generation_prompt = false, .tools_json = parse_tools(record, place)});
+  return codec.encode_chat(
+      parse_messages(record, place),
+      {.add_generation_prompt = false, .tools_json = parse_tools(record, place), .now = kFixedDate});
 }
 
 /// Short records share a window, as they did in training, and long ones fill several. They are read in long strides, so
@@ -74,10 +75,17 @@ std::vector<Window> windows_of_records(const std::vector<std::string>& records, 
   return spread(windows, size.windows);
 }
 
+/// With thinking or without, whichever is shorter: long instructions on how to think would fill every window alike.
+Tokens encode_question(std::string_view text, const TextCodec& codec) {
+  const std::vector<Message> messages = {{"user", std::string(text)}};
+  const Tokens usual = codec.encode_chat(messages, {.now = kFixedDate});
+  const Tokens direct = codec.encode_chat(messages, {.thinking = false, .now = kFixedDate});
+  return direct.size() < usual.size() ? direct : usual;
+}
+
 Tokens encode_seed(const Seed& seed, const TextCodec& codec) {
-  Tokens tokens = seed.is_question && codec.has_template()
-                      ? codec.encode_chat(std::vector<Message>{{"user", std::string(seed.text)}})
-                      : codec.tokenizer().encode(seed.text);
+  Tokens tokens = seed.is_question && codec.has_template() ? encode_question(seed.text, codec)
+                                                           : codec.tokenizer().encode(seed.text);
   if (tokens.empty()) throw Error("the tokenizer gives no tokens for \"{}\"", seed.text);
   return tokens;
 }

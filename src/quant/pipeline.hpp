@@ -19,7 +19,7 @@ CalibrationSize calibration_size(const Graph& graph, const Recipe& recipe, Metho
 
 struct QuantizeJob {
   Recipe recipe;
-  Method method;
+  Method method = Method::Gptq;
   std::vector<Window> windows;
   std::vector<Window> openings;  // of other kinds of text or pictures, which the ranges must hold too
 };

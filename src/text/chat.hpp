@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,7 +26,11 @@ struct ChatOptions {
   std::string tools_json;                  // empty, or a JSON list of function schemas
   std::optional<bool> thinking;            // the template's enable_thinking; unset leaves its default
   bool parse_special_in_messages = false;  // whether a typed "<|im_end|>" becomes the control token
+  std::optional<std::tm> now;              // for a template that writes the date; unset is the local time
 };
+
+/// For hexlm's own texts, so that a build is the same on any day.
+inline constexpr std::tm kFixedDate = {.tm_mday = 1, .tm_mon = 6, .tm_year = 125, .tm_wday = 2, .tm_yday = 181};
 
 /// All its fields. `name` is for errors.
 OrderedJson message_json(const Message& message, std::string_view name);

@@ -15,6 +15,13 @@ OrderedJson as_parts(const OrderedJson& text) {
   return OrderedJson::array({OrderedJson::object({{"type", "text"}, {"text", text}})});
 }
 
+std::tm local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  ::localtime_r(&now, &local);
+  return local;
+}
+
 jinja::Value tools_value(std::string_view json, Origin origin) {
   if (json.empty()) return jinja::Value::none();
   const OrderedJson tools = parse_ordered_json(json, "the list of tools");
@@ -70,7 +77,8 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
   if (options.thinking) variables["enable_thinking"] = *options.thinking;
 
   try {
-    TracedText prompt = jinja::render(*statements_, std::move(variables), jinja::Budget(max_steps));
+    TracedText prompt =
+        jinja::render(*statements_, std::move(variables), jinja::Budget(max_steps), options.now.value_or(local_time()));
     if (prompt.size() > kMaxPromptBytes) {
       throw Error("the prompt has {} bytes; the limit is {}", prompt.size(), format_bytes(kMaxPromptBytes));
     }

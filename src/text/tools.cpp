@@ -19,14 +19,28 @@ void set_extra(Message& message, const OrderedJson& fields) {
   message.extra_json = fields.empty() ? "" : fields.dump();
 }
 
-/// What the template writes for so many calls in the place of a text, or nothing if that cannot be told.
-std::string written_calls(const TextCodec& codec, int count) {
-  const ChatOptions options = {
+ChatOptions probe_options() {
+  return {
       .add_generation_prompt = false,
       .tools_json =
           R"([{"type": "function", "function": {"name": "probe_name", "description": "", "parameters": {"type": "object", "properties": {}}}}])"};
+}
+
+/// Whether the template's own prompt lists the tools, and shows how a call of this syntax begins.
+bool requests(const TextCodec& codec, const ToolSyntax& syntax) {
+  try {
+    const std::string prompt = codec.render_chat(std::vector<Message>{{"user", "?"}}, probe_options());
+    const std::string opening = syntax.marker + syntax.before_name.substr(0, syntax.before_name.find(':'));
+    return prompt.find("probe_name") != std::string::npos && prompt.find(opening) != std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// What the template writes for so many calls in the place of a text, or nothing if that cannot be told.
+std::string written_calls(const TextCodec& codec, int count) {
   const auto render = [&](const Message& answer) {
-    return codec.render_chat(std::vector<Message>{{"user", "?"}, answer}, options);
+    return codec.render_chat(std::vector<Message>{{"user", "?"}, answer}, probe_options());
   };
   constexpr std::string_view kText = "probe_text";
   try {
@@ -55,7 +69,7 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
   if (arguments == std::string::npos || call.find_first_of(" \n") == 0 || name == 0 ||
       arguments == name + kName.size() || call.find("probe_id") != std::string::npos ||
       std::ranges::any_of(codec.tokenizer().encode(call, {.add_special = false}), is_special)) {
-    return {};
+    return {.is_requested = requests(codec, {})};
   }
   const size_t marker = std::min(name, call.find_first_of(" \n"));
   ToolSyntax syntax = {call.substr(0, marker),
@@ -70,13 +84,13 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
   return syntax;
 }
 
-void spell_out_tools(std::vector<Message>& messages, const std::string& tools_json) {
-  const ToolSyntax syntax;
+void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, ChatOptions& options) {
   const auto spell = [&](const std::string& name, const std::string& arguments) {
     return syntax.marker + syntax.before_name + name + syntax.before_arguments + arguments + syntax.after_arguments;
   };
   for (Message& message : messages) {
-    if (message.role == "tool") message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
+    if (message.role == "tool" && !syntax.is_requested)
+      message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
     OrderedJson fields = extra_of(message);
     for (OrderedJson& call : fields["tool_calls"]) {
       OrderedJson& function = call["function"];
@@ -85,7 +99,8 @@ void spell_out_tools(std::vector<Message>& messages, const std::string& tools_js
     fields.erase("tool_calls");
     set_extra(message, fields);
   }
-  if (tools_json.empty()) return;
+  if (options.tools_json.empty() || syntax.is_requested) return;
+  const std::string tools_json = std::exchange(options.tools_json, "");
   if (messages.empty() || messages[0].role != "system") messages.insert(messages.begin(), Message{"system"});
   std::string& text = messages[0].content;
   text += text.empty() ? "These functions are at your service:\n" : "\n\nThese functions are at your service:\n";

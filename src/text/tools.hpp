@@ -17,7 +17,8 @@ struct ToolSyntax {
   std::string before_arguments = "\", \"arguments\": ";
   std::string after_arguments = "}\n</tool_call>";
   std::optional<std::string> separator = "\n";  // between calls; nothing if an answer can have only one
-  bool is_native = false;
+  bool is_native = false;                       // the template writes calls so
+  bool is_requested = false;                    // it writes none, but lists the tools and asks for calls of this form
 
   /// Its marker is plain JSON, which an ordinary answer may hold too.
   bool is_bare() const { return !marker.starts_with('<'); }
@@ -26,8 +27,9 @@ struct ToolSyntax {
   static ToolSyntax of(const TextCodec& codec);
 };
 
-/// For a template without tools: describes them in the system prompt, and turns calls and their results into text.
-void spell_out_tools(std::vector<Message>& messages, const std::string& tools_json);
+/// For a template that writes no calls: turns them and their results into text. Unless the template lists the tools
+/// itself, they move from the options into the system prompt.
+void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, ChatOptions& options);
 
 Message assistant_message(const std::string& text, const std::string& reasoning, const std::vector<ToolCall>& calls);
 

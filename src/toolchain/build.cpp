@@ -41,8 +41,8 @@ std::string build_fingerprint(const Graph& graph, const Report& report, const Co
 
 }  // namespace
 
-Lowering lowering_for(const Graph& graph, const Soc& soc) {
-  return [&](const Plan& plan) {
+Lowering lowering_for(const Soc& soc) {
+  return [&](const Graph& graph, const Plan& plan) {
     Lowered lowered = lower(graph, plan);
     check_rules(lowered.graphs, graph.weights, soc, plan.share_weights);
     return lowered;
@@ -64,7 +64,7 @@ Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& targe
       plan_(make_plan(graph_, options.layout)),
       journal_(draft.claim_journal_folder() / own_file(std::string(target.soc.name)),
                build_fingerprint(graph_, report, options), reporter),
-      workarounds_(graph_) {
+      workarounds_(graph_, plan_) {
   report.model_layers = graph_.layers();
   report.has_experts = graph_.has_experts();
   report.incoherent = model.provenance.incoherent;
@@ -90,22 +90,14 @@ void Build::check_and_compile() {
     tuner_.emplace(graph_, target_, &journal_, reporter_).choose_shapes(plan_, options_.layout);
     lower();
   }
-  for (bool is_done = false; !is_done;) {
-    emulate();
-    try {
-      compile_and_simulate();
-      is_done = true;
-    } catch (const qnn::GraphFailure& failure) {
-      work_around(failure);
-    }
-  }
+  while (!try_to_compile()) lower();
   execute_binaries();
   note_what_is_left_out();
   report_.sizes = sizes_of(lowered_, plan_, report_.binaries);
 }
 
 void Build::lower() {
-  lowered_ = lowering_(plan_);
+  lowered_ = lowering_(graph_, plan_);
   lowered_hash_ = hash_text(format_document(lowered_.graphs) + format_document(description()));
   report_.context = program().context;
   report_.chunk = plan_.layout.chunk();
@@ -204,12 +196,26 @@ void Build::compile_and_simulate() {
   if (graph_.is_tower()) probes_.picture = test_picture();
 }
 
-void Build::work_around(const qnn::GraphFailure& failure) {
-  const auto [fault, part] = isolator().explain_failure(find_graph(lowered_.graphs, failure.graph), failure);
-  const std::optional<std::string> change = workarounds_.apply(part, plan_);
+bool Build::try_to_compile() {
+  try {
+    emulate();
+    compile_and_simulate();
+    return true;
+  } catch (const qnn::GraphFailure& failure) {
+    const Culprit culprit = isolator().explain_failure(find_graph(lowered_.graphs, failure.graph), failure);
+    work_around(culprit.fault, [&] { return workarounds_.apply(culprit); });
+  } catch (const CulpritFound& found) {
+    work_around(found.fault(), [&] { return workarounds_.apply(found.culprit); });
+  } catch (const RangeFaultFound& found) {
+    work_around(found.fault(), [&] { return workarounds_.apply(found.op); });
+  }
+  return false;
+}
+
+void Build::work_around(const Fault& fault, const std::function<std::optional<std::string>()>& remedy) {
+  const std::optional<std::string> change = options_.works_around ? remedy() : std::nullopt;
   if (!change) throw FaultFound(fault);
   reporter_.note(report_.workarounds.emplace_back(fmt::format("{}\nSo {}.", fault.message(), *change)));
-  lower();
 }
 
 void Build::execute_binaries() {

@@ -8,10 +8,10 @@
 namespace hexlm {
 
 /// Makes the static graphs of a plan.
-using Lowering = std::function<Lowered(const Plan& plan)>;
+using Lowering = std::function<Lowered(const Graph& graph, const Plan& plan)>;
 
 /// `lower`, and then the rules.
-Lowering lowering_for(const Graph& graph, const Soc& soc);
+Lowering lowering_for(const Soc& soc);
 
 /// One SoC's build of one part of a model, step by step. The long steps keep their results in a journal, from which a
 /// killed run goes on.
@@ -49,12 +49,14 @@ class Build {
   void compile_and_simulate();
   void make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, const std::string& name);
 
-  void work_around(const qnn::GraphFailure& failure);
+  /// One round of the checks. Returns false if it found a fault and applied a remedy, which needs another.
+  bool try_to_compile();
+  void work_around(const Fault& fault, const std::function<std::optional<std::string>()>& remedy);
   void execute_binaries();
   void note_what_is_left_out();
 
   const Quantized& model_;
-  const Graph& graph_;  // these two of the part
+  Graph graph_;  // of the part, like the reference; a copy, since workarounds change its ranges
   const std::optional<Reference>& reference_;
   Lowering lowering_;
   qnn::Target target_;

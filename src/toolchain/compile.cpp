@@ -8,6 +8,7 @@
 #include "npu/qnn/locate.hpp"
 #include "npu/runner.hpp"
 #include "toolchain/build.hpp"
+#include "toolchain/kept.hpp"
 
 namespace hexlm {
 namespace {
@@ -69,11 +70,6 @@ Quantized take_package(const Package& package, const Draft& draft, Reporter& rep
   if (package.has_vision())
     model.tower = {package.vision().graph(), package.image_settings(), package.vision().reference()};
   return model;
-}
-
-fs::path failure_folder(const fs::path& package, std::string_view soc) {
-  const fs::path whole = fs::absolute(package).lexically_normal();
-  return fmt::format("{}.{}.failed", (whole.has_filename() ? whole : whole.parent_path()).string(), soc);
 }
 
 void refuse_requantizing(const Package& package, const QuantizeOptions& options) {
@@ -148,16 +144,22 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
                 .qnn_version = qnn::installed_version(target, reporter),
                 .max_kl = options.max_kl};
   const Plan plan = package != nullptr ? plan_for(*package, WeightsWanted::EmbeddingsOnly, options).plan
-                                       : forecast(source.checkpoint().config(), options).plan;
+                                       : forecast(source.final_config(), options).plan;
   for (const std::string& note : plan.notes) reporter.note(note);
 
+  const auto take_kept = [&](const std::string& fingerprint) -> std::optional<Quantized> {
+    const std::optional<Package> kept = find_kept_quantization(draft.destination(), fingerprint, reporter);
+    return kept ? std::optional(take_package(*kept, draft, reporter)) : std::nullopt;
+  };
+  std::optional<Quantized> quantized;
   try {
-    const Quantized model = package != nullptr ? take_package(*package, draft, reporter)
-                                               : quantize(source, options.quantize, draft, pool, reporter);
+    const Quantized& model =
+        quantized.emplace(package != nullptr ? take_package(*package, draft, reporter)
+                                             : quantize(source, options.quantize, draft, pool, reporter, take_kept));
     fs::remove_all(draft.folder() / build_file(soc.name, ""));
     const auto make = [&](const Graph& graph, Report& findings) {
       if (model.tower) reporter.note(graph.is_tower() ? "building the vision tower" : "building the text model");
-      Build build(model, lowering_for(graph, soc), target, options, draft, findings, pool, reporter, part_of(graph));
+      Build build(model, lowering_for(soc), target, options, draft, findings, pool, reporter, part_of(graph));
       build.verify();
       build.estimate();
       build.write();
@@ -170,11 +172,14 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     make(model.graph, report);
     write_report(report, draft.folder() / build_file(soc.name, ""));
     draft.commit(model.provenance, reporter);
+    if (package == nullptr) remove_kept_quantization(draft.destination(), soc.name);
     remove_report(failure_folder(draft.destination(), soc.name));
   } catch (const FaultFound& found) {
     report.fault = found.fault();
     report.left_out.emplace_back("All checks behind the one that failed.");
     write_report(report, failure_folder(draft.destination(), soc.name));
+    if (quantized && package == nullptr)
+      keep_quantization(draft, soc.name, quantized->provenance, quantized->fingerprint, reporter);
   }
   return report;
 }

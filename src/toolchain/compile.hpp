@@ -12,10 +12,11 @@ struct CompileOptions {
   fs::path qnn_folder;
   QuantizeOptions quantize;
   LayoutOptions layout;
-  double max_kl = 0.35;
+  double max_kl = Report::kDefaultMaxKl;
   double min_cosine = 0.98;     // of a tower's embeddings with the float tower's
   bool estimates = true;        // tries layouts and estimates cycles, which takes more compilations
   bool quick = false;           // verifies only the graphs of the shortest context
+  bool works_around = true;     // applies the known remedies for a fault, and verifies again
   double patience_seconds = 0;  // see qnn::Target
 };
 

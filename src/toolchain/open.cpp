@@ -1,6 +1,7 @@
 #include "toolchain/open.hpp"
 
 #include "base/error.hpp"
+#include "models/families.hpp"
 #include "models/import.hpp"
 #include "quant/nearest.hpp"
 #include "quant/recipe.hpp"
@@ -27,6 +28,10 @@ class SourceSupplier final : public Supplier {
                               Reporter& reporter) const override {
     Source source(source_, reporter);
     return open_model(source, {weights_, options}, pool, reporter, part);
+  }
+  std::optional<int> declared_context(Reporter& reporter) const override {
+    if (fs::exists(source_.model)) return std::nullopt;
+    return describe_model(Source(source_, reporter).config()).graph.max_context;
   }
   std::string template_hint() const override {
     return fs::is_regular_file(source_.model) ? "--like HUB_ID or --like FOLDER takes it from the original model; "

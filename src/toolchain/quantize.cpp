@@ -53,22 +53,28 @@ Reference record_embeddings(const QuantizedTower& tower, ThreadPool& pool, Repor
 /// Takes a checkpoint's parts through the passes: first the tower, since the text model is calibrated on its outputs.
 class Quantizer {
  public:
-  /// Refuses whatever it can before the long work.
+  /// Refuses whatever it can before the weights are downloaded.
   Quantizer(Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter)
-      : pool_(pool), reporter_(reporter), job_{options.chosen_recipe()}, model_(read_parts(source, reporter)) {
+      : pool_(pool), reporter_(reporter), job_{options.chosen_recipe()}, model_(outline_parts(source)) {
     job_.recipe.check_patterns(model_.graph, model_.tower ? &model_.tower->graph : nullptr);
+    if (!model_.tower && !options.pictures.empty()) {
+      throw Error("{} is a folder, as for pictures, but {} has no vision tower", options.pictures.string(),
+                  source.name())
+          .with_kind(ErrorKind::Usage);
+    }
+    if (model_.tower) pictures_ = choose_pictures(options.pictures, model_.tower->images, reporter);
+    job_.openings = opening_windows(model_.codec, text_size().rows);
+    // Only to refuse a bad file: how much of it is taken depends on the weights.
+    if (!options.calibration.empty())
+      read_calibration(options.calibration, model_.codec, text_size(), Reporter::silent());
+
+    read_weights(source.checkpoint());
     const bool is_float = is_all_float(model_.graph) && (!model_.tower || is_all_float(model_.tower->graph));
     job_.method = options.method.value_or(is_float ? Method::Gptq : Method::Nearest);
     if (job_.method == Method::Gptq && !is_float) {
       throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
           .with_kind(ErrorKind::Usage);
     }
-    if (!model_.tower && !options.pictures.empty()) {
-      throw Error("{} is a folder, as for pictures, but {} has no vision tower", options.pictures.string(),
-                  source.name())
-          .with_kind(ErrorKind::Usage);
-    }
-    job_.openings = opening_windows(model_.codec, text_size().rows);
     if (!options.calibration.empty())
       job_.windows = read_calibration(options.calibration, model_.codec, text_size(), reporter);
 
@@ -77,7 +83,6 @@ class Quantizer {
     provenance.method = kMethods.name_of(job_.method);
     provenance.calibration = job_.windows.empty() ? "the model's own text" : options.calibration.filename().string();
     if (!model_.tower) return;
-    pictures_ = choose_pictures(options.pictures, model_.tower->images, reporter);
     provenance.calibration += options.pictures.empty()
                                   ? "; painted pictures"
                                   : "; the pictures in " + fs::canonical(options.pictures).filename().string();
@@ -85,12 +90,21 @@ class Quantizer {
 
   Quantized& model() { return model_; }
 
+  /// Of all inputs, while no pass has run yet.
+  std::string fingerprint_inputs() const {
+    const Provenance& source = model_.provenance;
+    std::string all = source.model + source.calibration;
+    const TemporaryFolder folder;
+    for (const std::string& name : model_.codec.save(folder.path())) all += hash_text(read_file(folder.path() / name));
+    if (model_.tower) all += fingerprint(model_.tower->graph, tower_job()) + format_document(model_.tower->images);
+    return fingerprint(model_.graph, job_, all);
+  }
+
   /// Both run the passes up to `last`. The tower `records` its float outputs here, once they fit the text model's
   /// basis.
   void quantize_tower(Pass last, const fs::path& journals, const WeightStore& store, bool records) {
     auto& [graph, images, reference] = model_.tower.value();
-    const QuantizeJob job = {job_.recipe, job_.method, tile_windows(pictures_.own, images),
-                             tile_windows(pictures_.others, images)};
+    const QuantizeJob job = tower_job();
     tower_fingerprint_ = fingerprint(graph, job);
     const Journal journal(journals / part_file(Part::Vision, "weights"), tower_fingerprint_, reporter_);
     if (job.method == Method::Gptq && can_rotate(model_.graph)) rotate_embeddings(graph, store, pool_);
@@ -110,14 +124,26 @@ class Quantizer {
   }
 
  private:
-  static Quantized read_parts(Source& source, Reporter& reporter) {
-    const Checkpoint checkpoint = source.checkpoint();
-    Quantized model{import_model(checkpoint, reporter), source.codec()};
-    if (const auto images = source.image_settings()) model.tower = {import_tower(checkpoint, reporter), *images};
+  /// The graphs have no data yet.
+  static Quantized outline_parts(Source& source) {
+    const Config config = source.final_config();
+    Quantized model{describe_model(config).graph, source.codec()};
+    if (const auto images = source.image_settings())
+      model.tower = {describe_tower(config).value().blueprint.graph, *images};
     return model;
   }
 
+  void read_weights(const Checkpoint& checkpoint) {
+    model_.graph = import_model(checkpoint, reporter_);
+    if (model_.tower) model_.tower->graph = import_tower(checkpoint, reporter_);
+  }
+
   CalibrationSize text_size() const { return calibration_size(model_.graph, job_.recipe, job_.method); }
+
+  QuantizeJob tower_job() const {
+    const ImageSettings& images = model_.tower.value().images;
+    return {job_.recipe, job_.method, tile_windows(pictures_.own, images), tile_windows(pictures_.others, images)};
+  }
 
   void add_questions() {
     const Vision vision = vision_on_cpu(*model_.tower, pool_);
@@ -164,9 +190,15 @@ Vision vision_on_cpu(const QuantizedTower& tower, ThreadPool& pool) {
   return {tower.images, [&](Reporter& /*reporter*/) { return make_cpu_model(tower.graph, pool); }, pool};
 }
 
-Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter) {
+Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter,
+                   const EarlierResult& earlier) {
   Quantizer quantizer(source, options, pool, reporter);
-  auto& [graph, codec, reference, provenance, tower] = quantizer.model();
+  auto& [graph, codec, reference, provenance, tower, inputs] = quantizer.model();
+  inputs = quantizer.fingerprint_inputs() + (options.allow_incoherent ? " incoherent" : "");
+  if (std::optional<Quantized> taken = earlier ? earlier(inputs) : std::nullopt) {
+    taken->fingerprint = inputs;
+    return std::move(*taken);
+  }
   const std::optional<Fault> incoherence = find_incoherence(graph, codec, !options.allow_incoherent, pool, reporter);
   if (incoherence && !options.allow_incoherent) throw FaultFound(*incoherence);
   provenance.incoherent = incoherence.has_value();

@@ -38,11 +38,16 @@ struct Quantized {
   std::optional<Reference> reference;
   Provenance provenance;
   std::optional<QuantizedTower> tower;
+  std::string fingerprint;  // of all that it was quantized from; empty if it was read from a package
 };
+
+/// May give the result of an earlier quantization with this fingerprint, having put its files into the draft.
+using EarlierResult = std::function<std::optional<Quantized>(const std::string& fingerprint)>;
 
 /// Throws FaultFound if the float model is incoherent.
 /// Writes a package's files into the draft, and leaves committing it to the caller.
-Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter);
+Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter,
+                   const EarlierResult& earlier = {});
 
 /// The whole command. Returns "package", "bytes", "kl" and "kept_at_16_bits".
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,

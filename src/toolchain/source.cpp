@@ -4,12 +4,19 @@
 #include "engine/engine.hpp"
 #include "formats/lora.hpp"
 #include "formats/mllm.hpp"
+#include "formats/weight_files.hpp"
 #include "models/families.hpp"
 
 namespace hexlm {
 namespace {
 
 std::string lasting_name(const std::string& name) { return fs::exists(name) ? fs::canonical(name).string() : name; }
+
+void require_supported(const Config& config) {
+  refuse_quantized(config);
+  describe_model(config);
+  describe_tower(config);
+}
 
 [[noreturn]] void refuse_file(const fs::path& path) {
   const std::string name = path.string();
@@ -75,6 +82,8 @@ fs::path Source::folder(HubFiles files) {
   return snapshot.folder;
 }
 
+bool Source::adapts() { return !is_mllm_ && is_adapter(folder(HubFiles::Config)); }
+
 Source Source::base() {
   if (!options_.base.empty()) return {{.model = options_.base}, reporter_};
   const std::string named = adapter_base(folder(HubFiles::Config));
@@ -110,18 +119,22 @@ Checkpoint Source::checkpoint() {
   if (package_)
     throw Error("{} is a package, which is already quantized", options_.model)
         .with_hint("name the checkpoint that it was made from: {}", package_->manifest().source.model);
-  const bool adapts = !is_mllm_ && is_adapter(folder(HubFiles::Config));
-  if (!adapts && !options_.base.empty()) {
+  if (!adapts() && !options_.base.empty()) {
     throw Error("--base goes only with a LoRA adapter, but {} is none", options_.model).with_kind(ErrorKind::Usage);
   }
   if (is_mllm_) return open_mllm_file();
-  if (!adapts) return open_checkpoint(folder(HubFiles::All));
+  if (!adapts()) {
+    if (!fs::exists(options_.model)) require_supported(config());
+    return open_checkpoint(folder(HubFiles::All));
+  }
+  require_mergeable_adapter(folder(HubFiles::Config));
   Source whole = base();
-  if (!whole.is_mllm_ && is_adapter(whole.folder(HubFiles::Config))) {
+  if (whole.adapts()) {
     throw Error("the base of {} is {}, which is an adapter itself", options_.model, whole.options_.model)
         .with_hint("name a whole model with --base.");
   }
-  return merge_adapter(whole.checkpoint(), folder(HubFiles::All));
+  const Checkpoint unmerged = whole.checkpoint();
+  return merge_adapter(unmerged, folder(HubFiles::All));
 }
 
 Config Source::config() {
@@ -129,8 +142,15 @@ Config Source::config() {
   const fs::path own = folder(HubFiles::Config);
   if (!is_adapter(own)) return Config::load(own / "config.json");
   Source whole = base();
-  const bool is_plain = whole.is_mllm_ || (whole.package() == nullptr && !is_adapter(whole.folder(HubFiles::Config)));
+  const bool is_plain = whole.package() == nullptr && !whole.adapts();
   return is_plain ? whole.config() : checkpoint().config();  // which then says what is wrong
+}
+
+Config Source::final_config() {
+  if (fs::exists(options_.model) || adapts()) return checkpoint().config();
+  Config own = config();
+  require_supported(own);
+  return own;
 }
 
 TextCodec Source::codec() {
@@ -156,9 +176,7 @@ TextCodec Source::codec() {
 }
 
 Config Source::processor_config() {
-  if (!is_mllm_)
-    return is_adapter(folder(HubFiles::Config)) ? base().processor_config()
-                                                : find_processor_config(folder(HubFiles::Text));
+  if (!is_mllm_) return adapts() ? base().processor_config() : find_processor_config(folder(HubFiles::Text));
   if (!options_.like.empty()) return Source({.model = options_.like}, reporter_).processor_config();
   return find_processor_config(fs::absolute(companion(options_.config, "config.json", "-c")).parent_path());
 }

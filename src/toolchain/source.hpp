@@ -28,11 +28,14 @@ class Source {
   /// Null unless it is one.
   const Package* package() const { return package_ ? &*package_ : nullptr; }
 
-  /// Not of a package.
+  /// Not of a package. What its config shows to be unsupported is refused before any weights are downloaded.
   Checkpoint checkpoint();
 
   /// Not of a package. No weights are downloaded for it.
   Config config();
+
+  /// That of `checkpoint()`. Weights are downloaded only for an adapter, whose tensors may change its base's config.
+  Config final_config();
 
   TextCodec codec();
 
@@ -49,6 +52,7 @@ class Source {
 
  private:
   fs::path folder(HubFiles files);
+  bool adapts();
   Source base();
   fs::path companion(const std::string& given, const char* name, std::string_view option);
   Checkpoint open_mllm_file();

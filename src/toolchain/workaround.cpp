@@ -4,42 +4,87 @@
 
 namespace hexlm {
 
-std::optional<std::string> Workarounds::apply(const StaticGraph& part, Plan& plan) {
+std::optional<std::string> Workarounds::apply(const Culprit& culprit) {
+  const auto& [fault, part] = culprit;
   for (const StaticNode& node : part.nodes) {
     const auto origin = std::ranges::find(graph_.nodes, part.origins[node.origin].name, &Node::name);
     std::optional<std::string> change;
-    if (node.op == HtpOp::Conv && !node.as_int8) change = widen(graph_.weights[node.weight], plan);
-    if (origin != graph_.nodes.end() && origin->as<Attention>() != nullptr)
-      change = regroup(*origin->as<Attention>(), plan);
+    if (fault.kind == FaultKind::CoarseRange) {
+      if (node.op == HtpOp::Conv) change = expose_input(graph_.weights[node.weight]);
+    } else if (origin != graph_.nodes.end() && origin->as<Attention>() != nullptr) {
+      change = regroup(*origin->as<Attention>());
+    } else if (node.op == HtpOp::Conv && !node.as_int8) {
+      change = widen(graph_.weights[node.weight]);
+    }
     if (change) return change;
   }
   return std::nullopt;
 }
 
-/// The compiler sees shapes and not names, so it would fail on the others of that shape next.
-std::optional<std::string> Workarounds::widen(const Weight& failing, Plan& plan) const {
-  if (block_of(failing.format) == 0) return std::nullopt;
-  int count = 0;
-  for (WeightId id = 0; id < std::ssize(graph_.weights); ++id) {
-    const Weight& weight = graph_.weights[id];
-    if (weight.rows != failing.rows || weight.columns != failing.columns || weight.format != failing.format) continue;
-    plan.as_int8.insert(id);
-    ++count;
-  }
-  return fmt::format("the {} weights of [{}, {}] go to the NPU as int8, with the same values in nearly twice the bytes",
-                     count, failing.rows, failing.columns);
+std::optional<std::string> Workarounds::apply(const OpError& op) {
+  if (!op.narrow_weight.empty()) return keep_16_bits(op.narrow_weight);
+  return op.clipped > OpError::kMostClipped ? widen_range(op.op) : std::nullopt;
 }
 
-std::optional<std::string> Workarounds::regroup(const Attention& op, Plan& plan) {
+std::vector<WeightId> Workarounds::like(const Weight& weight) const {
+  std::vector<WeightId> found;
+  for (WeightId id = 0; id < std::ssize(graph_.weights); ++id) {
+    if (graph_.weights[id].rows == weight.rows && graph_.weights[id].columns == weight.columns) found.push_back(id);
+  }
+  return found;
+}
+
+/// The compiler sees shapes and not names, so it would fail on the others of that shape next.
+std::optional<std::string> Workarounds::widen(const Weight& failing) {
+  if (block_of(failing.format) == 0) return std::nullopt;
+  std::vector<WeightId> weights = like(failing);
+  std::erase_if(weights, [&](WeightId id) { return graph_.weights[id].format != failing.format; });
+  plan_.as_int8.insert(weights.begin(), weights.end());
+  return fmt::format("the {} weights of [{}, {}] go to the NPU as int8, with the same values in nearly twice the bytes",
+                     weights.size(), failing.rows, failing.columns);
+}
+
+std::optional<std::string> Workarounds::regroup(const Attention& op) {
   for (const AttentionForm form : {AttentionForm::Heads, AttentionForm::Groups}) {
     const auto changes = [&](const ChunkShape& shape) {
       return ChunkShape{shape.rows, shape.past, form}.heads_at_once(op) != shape.heads_at_once(op);
     };
-    if (!tried_.insert(form).second || std::ranges::none_of(plan.layout.shapes, changes)) continue;
-    for (ChunkShape& shape : plan.layout.shapes) shape.attention = form;
+    if (!tried_.insert(form).second || std::ranges::none_of(plan_.layout.shapes, changes)) continue;
+    for (ChunkShape& shape : plan_.layout.shapes) shape.attention = form;
     return fmt::format("all graphs have --attention {}", name_of(form));
   }
   return std::nullopt;
+}
+
+/// A row that is quiet in one layer is so in its neighbours too.
+std::optional<std::string> Workarounds::expose_input(const Weight& failing) {
+  const std::vector<WeightId> weights = like(failing);
+  if (plan_.exposed_inputs.contains(weights.front())) return std::nullopt;
+  plan_.exposed_inputs.insert(weights.begin(), weights.end());
+  return fmt::format("what the {} weights of [{}, {}] read is an output of every graph, and is compared on its own",
+                     weights.size(), failing.rows, failing.columns);
+}
+
+std::optional<std::string> Workarounds::keep_16_bits(const std::string& weight) {
+  for (Node& node : graph_.nodes) {
+    auto* linear = std::get_if<Linear>(&node.op);
+    if (linear == nullptr || linear->activation_bits == 16 || graph_.weights[linear->weight].name != weight) continue;
+    linear->activation_bits = 16;
+    return fmt::format("{} has 16-bit activations", node.name);
+  }
+  return std::nullopt;
+}
+
+/// By a fixed factor, and not to what was seen: a range that was fitted to the checks' text would always pass them.
+std::optional<std::string> Workarounds::widen_range(const std::string& name) {
+  constexpr float kFactor = 4;
+  constexpr size_t kMostRanges = 8;  // if more clip, the calibration as a whole is at fault
+  const auto node = std::ranges::find(graph_.nodes, name, &Node::name);
+  if (node == graph_.nodes.end() || widened_ranges_.size() == kMostRanges || !widened_ranges_.insert(name).second)
+    return std::nullopt;
+  const float peak = kFactor * node->range.peak();
+  node->range = {-peak, peak};
+  return fmt::format("its range is {} times as wide", kFactor);
 }
 
 }  // namespace hexlm

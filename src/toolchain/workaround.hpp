@@ -4,24 +4,37 @@
 #include <set>
 
 #include "compiler/plan.hpp"
-#include "npu/static_graph.hpp"
+#include "verify/isolate.hpp"
+#include "verify/op_errors.hpp"
 
 namespace hexlm {
 
-/// Other lowerings of the ops that Qualcomm's compiler fails on. Each is tried once.
+/// The known remedies for what verification finds. Each is tried once. It changes the plan, or the ranges and widths
+/// of the graph's activations, and says how. Nothing means that no remedy is left.
 class Workarounds {
  public:
-  explicit Workarounds(const Graph& graph) : graph_(graph) {}
+  Workarounds(Graph& graph, Plan& plan) : graph_(graph), plan_(plan) {}
 
-  /// Changes the plan so that the failing part is lowered in another way, and says how. Nothing if there is none left.
-  std::optional<std::string> apply(const StaticGraph& part, Plan& plan);
+  /// For a part that Qualcomm's compiler fails on, or computes differently.
+  std::optional<std::string> apply(const Culprit& culprit);
+
+  /// For a range that loses too much.
+  std::optional<std::string> apply(const OpError& op);
 
  private:
-  std::optional<std::string> widen(const Weight& failing, Plan& plan) const;
-  std::optional<std::string> regroup(const Attention& op, Plan& plan);
+  std::optional<std::string> widen(const Weight& failing);
+  std::optional<std::string> regroup(const Attention& op);
+  std::optional<std::string> expose_input(const Weight& failing);
+  std::optional<std::string> keep_16_bits(const std::string& weight);
+  std::optional<std::string> widen_range(const std::string& name);
 
-  const Graph& graph_;
+  /// The weights of the same shape.
+  std::vector<WeightId> like(const Weight& weight) const;
+
+  Graph& graph_;
+  Plan& plan_;
   std::set<AttentionForm> tried_;
+  std::set<std::string> widened_ranges_;
 };
 
 }  // namespace hexlm

@@ -68,24 +68,24 @@ void OpLedger::enter(const OpError& subject, std::string_view graph, const Compa
                       kOwnFaultRemedy});
   }
   if (op.clipped > OpError::kMostClipped || (op.coarse > OpError::kMostCoarse && op.rows >= kTellingRows))
-    throw FaultFound(range_fault(op, recipe_));
+    throw RangeFaultFound(range_fault(op, recipe_), op);
 }
 
-Fault blame_ranges(const std::vector<OpError>& errors, const std::string& recipe, const std::string& evidence) {
+void blame_ranges(const std::vector<OpError>& errors, const std::string& recipe, const std::string& evidence) {
   constexpr double kTellingLoss = 0.25;
   const OpError& worst = *std::ranges::max_element(errors, {}, &OpError::range_loss);
   if (worst.range_loss() < kTellingLoss) {
     const bool is_narrow = std::ranges::any_of(errors, [](const OpError& op) { return !op.narrow_weight.empty(); });
-    return {.kind = FaultKind::CoarseRange,
-            .evidence = evidence + ". No op stands out: this is what the NPU's rounding adds up to",
-            .remedy = fmt::format(
-                "{}raise --max-kl, of which the ranges may take a quarter; for a tower, lower --min-cosine.",
-                is_narrow ? "take --recipe w8a16, or " : "")};
+    throw FaultFound({.kind = FaultKind::CoarseRange,
+                      .evidence = evidence + ". No op stands out: this is what the NPU's rounding adds up to",
+                      .remedy = is_narrow ? "compile the checkpoint again with --recipe w8a16."
+                                          : "compile the checkpoint again with --method gptq and ordinary "
+                                            "--calibration text or none; for a tower, lower --min-cosine."});
   }
   Fault fault = range_fault(worst, recipe);
   fault.evidence =
       fmt::format("{}. No range is beyond its own limit; this one is the nearest: {}", evidence, fault.evidence);
-  return fault;
+  throw RangeFaultFound(fault, worst);
 }
 
 }  // namespace hexlm

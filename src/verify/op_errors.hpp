@@ -30,6 +30,13 @@ struct OpError {
   double range_loss() const { return std::max(clipped / kMostClipped, coarse / kMostCoarse); }
 };
 
+/// A fault that lies in one op's range.
+struct RangeFaultFound : FaultFound {
+  RangeFaultFound(Fault fault, OpError worst) : FaultFound(std::move(fault)), op(std::move(worst)) {}
+
+  OpError op;
+};
+
 /// The distance of two rows of `columns` values in this encoding, as a share of `signal`. Each side rounds a few times
 /// on its way, so that much is left out.
 double beyond_rounding(double distance, double signal, int columns, const Encoding& encoding);
@@ -56,8 +63,9 @@ class OpLedger {
   std::string recipe_;
 };
 
-/// For ranges that each keep their limits, and together cause too much divergence.
-Fault blame_ranges(const std::vector<OpError>& errors, const std::string& recipe, const std::string& evidence);
+/// For ranges that each keep their limits, and together cause too much divergence. Throws FaultFound.
+[[noreturn]] void blame_ranges(const std::vector<OpError>& errors, const std::string& recipe,
+                               const std::string& evidence);
 
 inline constexpr const char* kOwnFaultRemedy =
     "this is a fault in hexlm: please report it with report.json. Another --attention or --chunk may avoid it, and the "

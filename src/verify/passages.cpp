@@ -53,7 +53,7 @@ Tokens at_most(Tokens tokens, int rows) {
 Tokens conversation(const TextCodec& codec) {
   if (!codec.has_template()) return codec.tokenizer().encode(std::string(kQuestion) + "\n" + std::string(kAnswer));
   const std::vector<Message> messages = {{"user", std::string(kQuestion)}, {"assistant", std::string(kAnswer)}};
-  return codec.encode_chat(messages, {.add_generation_prompt = false});
+  return codec.encode_chat(messages, {.add_generation_prompt = false, .thinking = false, .now = kFixedDate});
 }
 
 }  // namespace
@@ -156,7 +156,8 @@ std::vector<SamplePrompt> sample_prompts(const TextCodec& codec) {
     return prompts;
   }
   for (const char* text : {"What is the capital of Japan?", "Why is the sky blue?"})
-    prompts.push_back({text, codec.encode_chat(std::vector<Message>{{"user", text}}, {.thinking = false})});
+    prompts.push_back(
+        {text, codec.encode_chat(std::vector<Message>{{"user", text}}, {.thinking = false, .now = kFixedDate})});
   return prompts;
 }
 

@@ -68,10 +68,12 @@ struct Report {
   bool verified() const { return !fault && !layers.empty(); }
   double worst_layer_error() const;
 
-  /// Static ranges may cost only this part of what quantization may cost in all. With experts that holds for the median
-  /// row and not for the mean: any rounding sends a few rows whose router nearly ties to another expert.
-  static constexpr double kRangesShare = 0.25;
-  double max_kl_from_cpu() const { return has_experts ? max_kl : kRangesShare * max_kl; }
+  /// What the static ranges may cost: a quarter of `max_kl`, but a higher one than the default does not widen it.
+  /// With experts only the median row is held to that: any rounding sends a few rows whose router nearly ties to
+  /// another expert.
+  static constexpr double kDefaultMaxKl = 0.35;
+  double max_median_kl_from_cpu() const { return std::min(max_kl, kDefaultMaxKl) / 4; }
+  double max_kl_from_cpu() const { return (has_experts ? 4 : 1) * max_median_kl_from_cpu(); }
 };
 
 Json report_json(const Report& report);

@@ -38,7 +38,7 @@ Bytes Simulation::check_next(const std::vector<Bytes>& tapes, Device& device, st
     const std::vector<LayerError> found = compare_outputs(executed, graph.weights, ports, isolator.pool);
     keep_worst(errors, found);
     const auto first = std::ranges::find_if(found, [](const LayerError& one) { return one.error > kMostLayerError; });
-    if (first != found.end()) throw FaultFound(isolator.explain_difference(executed, *first, ports));
+    if (first != found.end()) throw CulpritFound(isolator.explain_difference(executed, *first, ports));
   };
   Bytes tape = record_tape(graph, lowered.program, tapes, script, execute, isolator.reporter);
   for (const StaticGraph& own : graphs_in(lowered.graphs, static_cast<int>(tapes.size()))) {

@@ -23,7 +23,7 @@ struct Simulation {
   Isolator isolator;
 
   /// Of the context behind those whose tapes are given. Adds the worst error for each graph and layer, and returns the
-  /// context's own tape. Throws FaultFound, with the first op that differs, at a launch that passes the limit.
+  /// context's own tape. Throws CulpritFound at a launch that passes the limit.
   Bytes check_next(const std::vector<Bytes>& tapes, Device& device, std::vector<LayerError>& errors) const;
 
   /// What the devices alone answered to the script.

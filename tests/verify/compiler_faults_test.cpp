@@ -140,21 +140,5 @@ TEST_F(CompilerFaultTest, ASimulatorThatCrashes) {
   expect(FaultKind::Compiler, 0, "q_rope:along1 (multiply):\nexecuting this op alone");
 }
 
-TEST_F(CompilerFaultTest, AnLpbqWeightThatFailsGoesAsInt8) {
-  in_qnn("fail_on_lpbq", whole("1.mlp.down_proj"));
-  const Report report = verify();
-  EXPECT_TRUE(report.verified());
-  EXPECT_THAT(report.workarounds, ElementsAre(AllOf(HasSubstr("at model.layers.1.mlp.down_proj (conv)"),
-                                                    HasSubstr("only with 16-bit activations"),
-                                                    HasSubstr("the 2 weights of [64, 128] go to the NPU as int8"))));
-}
-
-TEST_F(CompilerFaultTest, AttentionThatCrashesHeadByHeadGoesInGroups) {
-  in_qnn("crash", whole("0.self_attn:scores1"));
-  const Report report = verify();
-  EXPECT_TRUE(report.verified());
-  EXPECT_THAT(report.workarounds, ElementsAre(HasSubstr("--attention groups")));
-}
-
 }  // namespace
 }  // namespace hexlm::test

@@ -68,8 +68,8 @@ class FaultTest : public ::testing::Test {
     const TempDir folder;
     Draft draft(folder / "package");
     const qnn::Target target{qnn.empty() ? qnn_folder() : qnn, find_soc("SM8650"), options.patience_seconds};
-    const Lowering lowering = [&](const Plan& plan) {
-      Lowered lowered = lower(graph(), plan);
+    const Lowering lowering = [&](const Graph& mended, const Plan& plan) {
+      Lowered lowered = lower(mended, plan);
       if (pass) pass(lowered);
       if (has_rules) check_rules(lowered.graphs, graph().weights, target.soc, plan.share_weights);
       return lowered;
@@ -104,7 +104,7 @@ class FaultTest : public ::testing::Test {
 
   std::optional<Quantized> model;
   Part part = Part::Text;
-  CompileOptions options{.layout = {.context = 48, .chunk = 16, .draft = 0}, .estimates = false};
+  CompileOptions options{.layout = {.context = 48, .chunk = 16, .draft = 0}, .estimates = false, .works_around = false};
   std::function<void(Lowered&)> pass;
   bool has_rules = true;
   fs::path qnn;

@@ -6,6 +6,7 @@
 #include "formats/records.hpp"
 #include "image/decode.hpp"
 #include "image/patches.hpp"
+#include "models/families.hpp"
 #include "models/import.hpp"
 #include "quant/narrow.hpp"
 #include "quant/rotate.hpp"
@@ -152,6 +153,9 @@ void eval_command(const ToolArguments& arguments, Console& console) {
   Source source(arguments.source(), console);
   if (!arguments.images.empty()) return compare_embeddings(arguments, source, console);
   ThreadPool pool(arguments.load.threads);
+  // What is wrong with the text is refused before any weights are downloaded.
+  if (!fs::exists(arguments.model))
+    read_exercises(arguments, source.codec(), describe_model(source.config()).graph.max_context);
   const std::unique_ptr<Model> model = open_model(source, arguments.open(), pool, console);
   const std::vector<Exercise> exercises = read_exercises(arguments, source.codec(), model->max_context());
   if (std::ssize(exercises) < arguments.windows) {

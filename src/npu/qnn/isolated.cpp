@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace hexlm::qnn {
 namespace {
@@ -23,6 +24,37 @@ double patience_for(const StaticGraph& graph, const std::vector<Weight>& weights
     if (node.op == HtpOp::Conv) seconds += 2e-6 * weights[node.weight].rows * weights[node.weight].columns;
   }
   return seconds;
+}
+
+/// Each is what the kernel, the C library or QNN says when an allocation or a new thread's stack is refused.
+bool lacked_memory(const Error& error) {
+  static constexpr std::array<std::string_view, 7> kSigns = {ChildProcess::kKilled,
+                                                             "bad_alloc",
+                                                             "annot allocate memory",
+                                                             "failed to map segment",
+                                                             "Error creating thread: 11",
+                                                             "Resource temporarily unavailable",
+                                                             "out of memory"};
+  const std::string_view text = error.what();
+  return std::ranges::any_of(kSigns, [&](std::string_view sign) { return text.find(sign) != text.npos; });
+}
+
+/// Calls the child. A failure that is QNN's own goes to `explain` first, which may throw another error in its place.
+Packet call_qnn(ChildProcess& child, const Packet& request, double patience_seconds, Progress& progress,
+                const std::function<void(const Error&)>& explain = {}) {
+  try {
+    return child.call(request, patience_seconds, progress);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;
+    if (lacked_memory(error)) {
+      const std::optional<uint64_t> limit = memory_limit();
+      throw Error("there is too little memory for {}{}:\n{}", kChildName,
+                  limit ? fmt::format(", since ulimit allows only {}", format_bytes(*limit)) : "", error.what())
+          .with_hint("{}, or compile with a lower --compiler-memory.", limit ? "raise the limit" : "free some memory");
+    }
+    if (explain) explain(error);
+    throw;
+  }
 }
 
 template <class T>
@@ -87,7 +119,7 @@ IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGra
              [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
   std::optional<Progress> progress(std::in_place, reporter, fmt::format("compiling for {}", target.soc.name),
                                    std::ssize(graphs));
-  child_->call({"open"}, kPatienceSeconds, *progress);
+  call_qnn(*child_, {"open"}, kPatienceSeconds, *progress);
   std::vector<size_t> order(graphs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), [&](size_t index) { return graphs[index].vtcm_megabytes; });
@@ -109,17 +141,13 @@ IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, R
                                       return std::make_unique<Context>(backend, Binary(backend, map_file(binary)));
                                     }});
   Progress progress(reporter, fmt::format("loading {}", binary.filename().string()), 0);
-  child_->call({"open"}, kPatienceSeconds, progress);
+  call_qnn(*child_, {"open"}, kPatienceSeconds, progress);
 }
 
 Packet IsolatedContext::call_on(std::string_view graph, const Packet& request, Progress& progress) {
   const auto patience = patience_.find(graph);
-  try {
-    return child_->call(request, patience == patience_.end() ? kPatienceSeconds : patience->second, progress);
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Cancelled) throw;
-    throw GraphFailure(error, graph, request[0] != "compile");
-  }
+  return call_qnn(*child_, request, patience == patience_.end() ? kPatienceSeconds : patience->second, progress,
+                  [&](const Error& error) { throw GraphFailure(error, graph, request[0] != "compile"); });
 }
 
 void IsolatedContext::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
@@ -144,7 +172,7 @@ void IsolatedContext::execute(std::string_view graph, const Ports& ports, Report
 
 void IsolatedContext::save(const fs::path& path, Reporter& reporter) {
   Progress progress(reporter, fmt::format("saving {}", path.filename().string()), 0);
-  child_->call({"save", path.string()}, kPatienceSeconds, progress);
+  call_qnn(*child_, {"save", path.string()}, kPatienceSeconds, progress);
 }
 
 std::string installed_version(const Target& target, Reporter& reporter) {
@@ -153,7 +181,7 @@ std::string installed_version(const Target& target, Reporter& reporter) {
     return Packet{Backend(target).version()};
   });
   Progress progress(reporter, "loading QNN", 0);
-  return child.call({}, kPatienceSeconds, progress).at(0);
+  return call_qnn(child, {}, kPatienceSeconds, progress).at(0);
 }
 
 }  // namespace hexlm::qnn

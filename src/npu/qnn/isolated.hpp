@@ -10,7 +10,7 @@ namespace hexlm::qnn {
 
 using GraphCosts = std::map<std::string, GraphCost>;
 
-/// QNN has failed, crashed or hung on one graph.
+/// QNN has failed, crashed or hung on one graph, and not for lack of memory.
 struct GraphFailure : Error {
   GraphFailure(const Error& cause, std::string_view name, bool in_execution)
       : Error(cause.within(fmt::format("{} the graph {}", in_execution ? "executing" : "compiling", name))),

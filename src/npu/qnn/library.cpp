@@ -57,8 +57,8 @@ std::string_view meaning_of(Status status) {
     case 1008: return "QNN's libraries are of different versions";
     case 1009: return "one of QNN's libraries did not load";
     case 3110: return "the op is not valid";
-    case 1006:
-    case 4000: return "this is not a Snapdragon with an NPU";
+    case 1006: return "this is not a Snapdragon with an NPU";
+    case 4000: return "the backend could not start, as happens without an NPU or without memory";
     case 5004: return "the binary is from a newer QNN";
     case 5005:
     case 5008: return "the binary does not fit this device";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <deque>
 #include <optional>
 #include <span>
@@ -12,6 +13,7 @@ namespace hexlm::jinja {
 /// What lives as long as one rendering.
 struct Runtime {
   Budget budget;
+  std::tm now = {};
   int depth = 0;
   std::deque<Dict> namespaces;  // they may refer to each other, so no value owns one
 };

@@ -12,7 +12,9 @@ namespace {
 
 class Evaluator {
  public:
-  Evaluator(Variables variables, Budget budget) : runtime_{budget} { scopes_.push_back({std::move(variables), 0}); }
+  Evaluator(Variables variables, Budget budget, const std::tm& now) : runtime_{budget, now} {
+    scopes_.push_back({std::move(variables), 0});
+  }
 
   TracedText run(const Block& block) {
     try {
@@ -235,8 +237,8 @@ class Evaluator {
 
 }  // namespace
 
-TracedText render(const Block& block, Variables variables, Budget budget) {
-  return Evaluator(std::move(variables), budget).run(block);
+TracedText render(const Block& block, Variables variables, Budget budget, const std::tm& now) {
+  return Evaluator(std::move(variables), budget, now).run(block);
 }
 
 }  // namespace hexlm::jinja

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <map>
 #include <string_view>
 
@@ -11,6 +12,6 @@ namespace hexlm::jinja {
 using Variables = std::map<std::string_view, Value>;
 
 /// Errors begin with the line.
-TracedText render(const Block& block, Variables variables, Budget budget);
+TracedText render(const Block& block, Variables variables, Budget budget, const std::tm& now);
 
 }  // namespace hexlm::jinja

@@ -40,11 +40,9 @@ Value raise_exception(const Call& call) {
 }
 
 Value strftime_now(const Call& call) {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  ::localtime_r(&now, &local);
   std::array<char, 256> written{};
-  const size_t size = std::strftime(written.data(), written.size(), std::string(call[0].view()).c_str(), &local);
+  const size_t size =
+      std::strftime(written.data(), written.size(), std::string(call[0].view()).c_str(), &call.runtime.now);
   std::string text;
   utf8::append_repaired(text, {written.data(), size});
   return Value::string(text, call[0].text().origin(0, call[0].text().size()));

@@ -1,0 +1,59 @@
+#include "toolchain/kept.hpp"
+
+#include "base/error.hpp"
+#include "npu/soc.hpp"
+
+namespace hexlm {
+namespace {
+
+fs::path fingerprint_file(const fs::path& package, std::string_view soc) {
+  return failure_folder(package, soc) / "quantized.fingerprint";
+}
+
+}  // namespace
+
+fs::path failure_folder(const fs::path& package, std::string_view soc) {
+  const fs::path whole = fs::absolute(package).lexically_normal();
+  return fmt::format("{}.{}.failed", (whole.has_filename() ? whole : whole.parent_path()).string(), soc);
+}
+
+fs::path kept_quantization(const fs::path& package, std::string_view soc) {
+  return failure_folder(package, soc) / "quantized";
+}
+
+void keep_quantization(const Draft& draft, std::string_view soc, const Provenance& provenance,
+                       const std::string& fingerprint, Reporter& reporter) {
+  remove_kept_quantization(draft.destination(), soc);
+  fs::remove_all(draft.folder() / build_file(soc, ""));
+  Draft kept(kept_quantization(draft.destination(), soc));
+  fs::copy(draft.folder(), kept.folder(), fs::copy_options::recursive);
+  kept.commit(provenance, reporter);
+  write_file(fingerprint_file(draft.destination(), soc), fingerprint);
+  reporter.note(fmt::format("the quantized model is kept in {}, where the next compile with the same weights finds it",
+                            kept.destination().string()));
+}
+
+std::optional<Package> find_kept_quantization(const fs::path& package, const std::string& fingerprint,
+                                              Reporter& reporter) {
+  for (const Soc& soc : known_socs()) {
+    const fs::path file = fingerprint_file(package, soc.name);
+    if (!fs::exists(file) || read_file(file) != fingerprint) continue;
+    const fs::path folder = kept_quantization(package, soc.name);
+    try {
+      Package kept(folder);
+      kept.check_hashes(kept.socs(), reporter);
+      reporter.note(fmt::format("taking the quantization that a refused compile left in {}", folder.string()));
+      return kept;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Cancelled) throw;
+      reporter.note(fmt::format("the quantization that a refused compile left cannot be used: {}", error.what()));
+    }
+  }
+  return std::nullopt;
+}
+
+void remove_kept_quantization(const fs::path& package, std::string_view soc) {
+  if (fs::remove(fingerprint_file(package, soc))) fs::remove_all(kept_quantization(package, soc));
+}
+
+}  // namespace hexlm

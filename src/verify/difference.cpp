@@ -1,0 +1,197 @@
+// Finds out why a layer on the simulator differs from the emulator, by running its parts on their own.
+#include <cmath>
+
+#include "npu/emulator.hpp"
+#include "verify/isolate.hpp"
+#include "verify/samples.hpp"
+
+namespace hexlm {
+namespace {
+
+constexpr double kLeastOpError = 0.005;  // a smaller one is the HTP's rounding
+
+void copy_known(const Ports& from, const std::vector<Port>& to) {
+  for (const std::vector<Port>* side : {&from.inputs, &from.outputs}) {
+    for (const Port& port : to) {
+      const auto known = std::ranges::find(*side, port.name, &Port::name);
+      if (known != side->end()) std::ranges::copy(known->bytes, port.bytes.begin());
+    }
+  }
+}
+
+/// Writes the inputs of `part` as they were in a launch of the whole graph.
+void fill_inputs(const StaticGraph& graph, const std::vector<Weight>& weights, const Ports& whole, const Ports& part,
+                 ThreadPool& pool) {
+  copy_known(whole, part.inputs);
+  emulate(graph, weights, whole.inputs, pool, [&](const StaticNode& node, Matrix& steps) {
+    const StaticTensor& tensor = graph.tensors[node.output];
+    if (tensor.role == Role::Output) steps = load_steps(tensor, whole.outputs);
+    const auto port = std::ranges::find(part.inputs, tensor.name, &Port::name);
+    if (port != part.inputs.end()) tensor.encoding.store(steps.values, 1, port->bytes.data());
+  });
+}
+
+/// The typical size of the smallest row, in steps.
+double fewest_steps(const Matrix& steps) {
+  double fewest = INFINITY;
+  for (int row = 0; row < steps.rows; ++row)
+    fewest = std::min(fewest, length_of(steps.row(row)) / std::sqrt(steps.columns));
+  return fewest;
+}
+
+StaticGraph cut_out_layer(const StaticGraph& graph, int layer, bool exposes_all) {
+  const auto [first, end] = std::ranges::equal_range(graph.nodes, layer, {}, &StaticNode::layer);
+  return cut_out(graph, static_cast<int>(first - graph.nodes.begin()), static_cast<int>(end - graph.nodes.begin()),
+                 exposes_all);
+}
+
+class Inquiry {
+ public:
+  Inquiry(const Isolator& at, const StaticGraph& graph, const LayerError& difference, const Ports& ports)
+      : at_(at),
+        difference_(difference),
+        layer_(cut_out_layer(graph, difference.layer, false)),
+        open_(cut_out_layer(graph, difference.layer, true)),
+        simulated_(open_),
+        emulated_(open_) {
+    fill_inputs(graph, at.weights, ports, simulated_.ports(), at.pool);
+    copy_known(simulated_.ports(), emulated_.ports().inputs);
+    emulate_launch(open_, at.weights, emulated_.ports(), at.pool, at.reporter);
+  }
+
+  Culprit run() const {
+    const std::vector<LayerError> errors = simulate(open_, simulated_.ports());
+    if (errors.empty()) {
+      return verdict(FaultKind::Unexplained,
+                     "QNN fails on the layer when all its tensors are outputs, so its ops could not be compared");
+    }
+    std::vector<int> suspects;
+    for (int node = 0; node < std::ssize(errors); ++node) {
+      if (errors[node].error >= kLeastOpError) suspects.push_back(node);
+    }
+    std::ranges::stable_sort(suspects, std::greater<>(), [&](int node) { return errors[node].error; });
+    for (const int node : suspects) {
+      if (std::optional<Culprit> culprit = try_alone(node)) return *culprit;
+    }
+    if (std::ranges::none_of(suspects, [&](int node) { return explains(effect_of(node, simulated_.ports())); })) {
+      if (std::optional<Culprit> culprit = try_rounding()) return *culprit;
+    }
+    return verdict(FaultKind::Compiler,
+                   "No op of the layer causes that on its own, nor does rounding, so the fault comes from how the "
+                   "compiler joins the ops");
+  }
+
+ private:
+  /// Compiles and executes a part. What QNN fails on has no errors.
+  std::vector<LayerError> simulate(const StaticGraph& part, const Ports& ports) const {
+    try {
+      qnn::IsolatedContext(at_.target, {&part, 1}, at_.weights, false, at_.reporter)
+          .execute(part.name, ports, at_.reporter);
+    } catch (const qnn::GraphFailure&) {
+      return {};
+    }
+    return compare_outputs(part, at_.weights, ports, at_.pool);
+  }
+
+  /// The error at the output that differs, if one node's result is taken from `results` and all else is emulated.
+  double effect_of(int node, const Ports& results) const {
+    const LaunchMemory memory(layer_);
+    copy_known(emulated_.ports(), memory.ports().inputs);
+    emulate(layer_, at_.weights, memory.ports().inputs, at_.pool, [&](const StaticNode& current, Matrix& steps) {
+      const StaticTensor& tensor = layer_.tensors[current.output];
+      if (current.output == layer_.nodes[node].output) steps = load_steps(tensor, results.outputs);
+      if (tensor.role == Role::Output)
+        tensor.encoding.store(steps.values, 1,
+                              find_port(memory.ports().outputs, tensor.name, tensor.bytes()).bytes.data());
+    });
+    double effect = 0;
+    for (const LayerError& output : compare_outputs(layer_, at_.weights, memory.ports(), at_.pool)) {
+      if (output.tensor == difference_.tensor) effect = std::max(effect, output.error);
+    }
+    return effect;
+  }
+
+  /// Most of the difference, or more than enough to fail the layer.
+  bool explains(double effect) const { return effect >= std::min(difference_.error / 2, 2 * kMostLayerError); }
+
+  std::optional<Culprit> try_alone(int node) const {
+    constexpr double kCoarseSteps = 4;  // the HTP's ops are off by a step or two inside
+    const StaticGraph alone = cut_out(open_, node, node + 1);
+    const LaunchMemory memory(alone);
+    copy_known(emulated_.ports(), memory.ports().inputs);
+    const std::vector<LayerError> errors = simulate(alone, memory.ports());
+    if (errors.empty() || errors.front().error < kLeastOpError) return std::nullopt;
+    const double effect = effect_of(node, memory.ports());
+    if (!explains(effect)) return std::nullopt;
+
+    Culprit culprit = verdict(FaultKind::Compiler,
+                              fmt::format("Compiled on its own, this op differs by {:.1f}%, which causes {:.1f}% there",
+                                          100 * errors.front().error, 100 * effect));
+    Fault& fault = culprit.fault;
+    fault.op = errors.front().tensor;
+    // Tensors of 8 bits round alike on both sides.
+    const StaticTensor& input = alone.tensors.front();
+    const bool is_fine = input.role == Role::Input && input.encoding.bits == 16;
+    if (const double steps = is_fine ? fewest_steps(load_steps(input, memory.ports().inputs)) : INFINITY;
+        steps < kCoarseSteps) {
+      fault.kind = FaultKind::CoarseRange;
+      fault.evidence += fmt::format(". A row of its input has values of only {:.1f} steps", steps);
+      fault.remedy = kSpreadOutliers;
+    } else {
+      culprit.part = alone;
+    }
+    return culprit;
+  }
+
+  /// Where a row has only a few steps, a value that is rounded the other way is a large part of it.
+  std::optional<Culprit> try_rounding() const {
+    const auto is_failing = [&](const StaticNode& node) { return layer_.label(node) == difference_.tensor; };
+    const auto failing = std::ranges::find_if(layer_.nodes, is_failing);
+    const auto writer = std::ranges::find(layer_.nodes, failing->inputs[0], &StaticNode::output);
+    if (writer == layer_.nodes.end()) return std::nullopt;
+    const double effect = effect_of(static_cast<int>(writer - layer_.nodes.begin()), simulated_.ports());
+    if (!explains(effect)) return std::nullopt;
+
+    const double steps = fewest_steps(load_steps(layer_.tensors[writer->output], emulated_.ports().outputs));
+    Culprit culprit = verdict(
+        FaultKind::CoarseRange,
+        fmt::format("No op is wrong: a row of this tensor has values of only {:.1f} steps, and the two round some of "
+                    "them differently, which causes {:.1f}% there",
+                    steps, 100 * effect));
+    culprit.fault.op = layer_.label(*writer);
+    culprit.fault.remedy = kSpreadOutliers;
+    const int reader = static_cast<int>(failing - layer_.nodes.begin());
+    culprit.part = cut_out(layer_, reader, reader + 1);
+    return culprit;
+  }
+
+  Culprit verdict(FaultKind kind, std::string_view finding) const {
+    return {{.kind = kind,
+             .layer = difference_.layer,
+             .graph = difference_.graph,
+             .evidence = fmt::format(
+                 "on the same inputs, the simulator is {:.1f}% away from the emulator at {} (limit {:.0f}%). {}",
+                 100 * difference_.error, difference_.tensor, 100 * kMostLayerError, finding),
+             .remedy = kOtherRelease}};
+  }
+
+  static constexpr const char* kSpreadOutliers =
+      "compile the checkpoint again with --method gptq, which spreads outliers.";
+
+  const Isolator& at_;
+  const LayerError& difference_;
+  StaticGraph layer_;
+  StaticGraph open_;  // the same nodes, each of which writes an output
+  LaunchMemory simulated_;
+  LaunchMemory emulated_;
+};
+
+}  // namespace
+
+Culprit Isolator::explain_difference(const StaticGraph& graph, const LayerError& difference, const Ports& ports) const {
+  reporter.note(
+      fmt::format("the simulator differs in layer {} of {}; looking for the cause", difference.layer, graph.name));
+  return Inquiry(*this, graph, difference, ports).run();
+}
+
+}  // namespace hexlm
