@@ -1,5 +1,6 @@
 #include "engine/replay.hpp"
 
+#include "base/fault.hpp"
 #include "engine/tape.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/isolated.hpp"

@@ -7,6 +7,7 @@
 #include "engine/tiles.hpp"
 #include "graph/print.hpp"
 #include "image/decode.hpp"
+#include "models/families.hpp"
 #include "models/import.hpp"
 #include "package/documents.hpp"
 #include "quant/narrow.hpp"

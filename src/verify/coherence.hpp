@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/fault.hpp"
+#include "base/progress.hpp"
 #include "base/thread_pool.hpp"
 #include "graph/graph.hpp"
 #include "text/codec.hpp"

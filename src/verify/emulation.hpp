@@ -1,5 +1,6 @@
 #pragma once
 
+#include "image/settings.hpp"
 #include "text/codec.hpp"
 #include "verify/report.hpp"
 #include "verify/samples.hpp"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/thread_pool.hpp"
 #include "compiler/lower.hpp"
 #include "npu/device.hpp"
 #include "verify/op_errors.hpp"

@@ -2,6 +2,7 @@
 
 #include "base/fault.hpp"
 #include "base/thread_pool.hpp"
+#include "graph/reference.hpp"
 #include "package/reference.hpp"
 
 // The first link of the chain: the float model against the quantized weights.
