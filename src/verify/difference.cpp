@@ -49,6 +49,8 @@ class Inquiry {
  public:
   Inquiry(const Isolator& at, const StaticGraph& graph, const LayerError& difference, const Ports& ports)
       : at_(at),
+        graph_(graph),
+        ports_(ports),
         difference_(difference),
         layer_(cut_out_layer(graph, difference.layer, false)),
         open_(cut_out_layer(graph, difference.layer, true)),
@@ -76,6 +78,7 @@ class Inquiry {
     if (std::ranges::none_of(suspects, [&](int node) { return explains(effect_of(node, simulated_.ports())); })) {
       if (std::optional<Culprit> culprit = try_rounding()) return *culprit;
     }
+    if (std::optional<Culprit> culprit = try_later_convolutions()) return *culprit;
     return verdict(FaultKind::Compiler,
                    "No op of the layer causes that on its own, nor does rounding, so the fault comes from how the "
                    "compiler joins the ops");
@@ -129,9 +132,10 @@ class Inquiry {
                                           100 * errors.front().error, 100 * effect));
     Fault& fault = culprit.fault;
     fault.op = errors.front().tensor;
-    // Tensors of 8 bits round alike on both sides.
+    // Tensors of 8 bits round alike on both sides, and what a convolution drops is already left out.
     const StaticTensor& input = alone.tensors.front();
-    const bool is_fine = input.role == Role::Input && input.encoding.bits == 16;
+    const bool is_fine =
+        input.role == Role::Input && input.encoding.bits == 16 && alone.nodes.front().op != HtpOp::Conv;
     if (const double steps = is_fine ? fewest_steps(load_steps(input, memory.ports().inputs)) : INFINITY;
         steps < kCoarseSteps) {
       fault.kind = FaultKind::CoarseRange;
@@ -148,21 +152,54 @@ class Inquiry {
     const auto is_failing = [&](const StaticNode& node) { return layer_.label(node) == difference_.tensor; };
     const auto failing = std::ranges::find_if(layer_.nodes, is_failing);
     const auto writer = std::ranges::find(layer_.nodes, failing->inputs[0], &StaticNode::output);
-    if (writer == layer_.nodes.end()) return std::nullopt;
+    if (writer == layer_.nodes.end() || layer_.tensors[writer->output].role != Role::Internal) return std::nullopt;
     const double effect = effect_of(static_cast<int>(writer - layer_.nodes.begin()), simulated_.ports());
-    if (!explains(effect)) return std::nullopt;
-
     const double steps = fewest_steps(load_steps(layer_.tensors[writer->output], emulated_.ports().outputs));
+    // Ops that are joined may round otherwise than they did here.
+    const bool is_within_rounding = difference_.error * steps < 0.5;
+    if (!explains(effect) && !is_within_rounding) return std::nullopt;
+
     Culprit culprit = verdict(
         FaultKind::CoarseRange,
-        fmt::format("No op is wrong: a row of this tensor has values of only {:.1f} steps, and the two round some of "
-                    "them differently, which causes {:.1f}% there",
-                    steps, 100 * effect));
+        fmt::format(
+            "No op is wrong on its own: a row of this tensor has values of only {:.1f} steps, {}", steps,
+            explains(effect)
+                ? fmt::format("and the two round some of them differently, which causes {:.1f}% there", 100 * effect)
+                : "so less than half a step of rounding is enough to cause that"));
     culprit.fault.op = layer_.label(*writer);
     culprit.fault.remedy = kSpreadOutliers;
     const int reader = static_cast<int>(failing - layer_.nodes.begin());
     culprit.part = cut_out(layer_, reader, reader + 1);
     return culprit;
+  }
+
+  /// A convolution whose weights are packed wrongly can spoil memory that is not its own, and so an earlier tensor.
+  std::optional<Culprit> try_later_convolutions() const {
+    const auto errors_of = [&](const StaticGraph& part) {
+      const LaunchMemory memory(part);
+      fill_inputs(graph_, at_.weights, ports_, memory.ports(), at_.pool);
+      return simulate(part, memory.ports());
+    };
+    const auto is_wrong = [](const LayerError& output) { return output.error > kMostLayerError; };
+    const auto is_spoiled = [&](const LayerError& output) {
+      return output.tensor == difference_.tensor && is_wrong(output);
+    };
+    const auto is_failing = [&](const StaticNode& node) { return graph_.label(node) == difference_.tensor; };
+    const int failing = static_cast<int>(std::ranges::find_if(graph_.nodes, is_failing) - graph_.nodes.begin());
+    for (int node = failing + 1; node < std::ssize(graph_.nodes); ++node) {
+      if (graph_.nodes[node].op != HtpOp::Conv) continue;
+      const StaticGraph alone = cut_out(graph_, node, node + 1);
+      if (std::ranges::none_of(errors_of(alone), is_wrong)) continue;
+      if (std::ranges::any_of(errors_of(cut_out(graph_, 0, node)), is_spoiled)) break;
+      Culprit culprit =
+          verdict(FaultKind::Compiler,
+                  "This later op is wrong on its own, and that tensor is right if the graph ends before it");
+      culprit.fault.layer = graph_.nodes[node].layer;
+      culprit.fault.op = graph_.label(graph_.nodes[node]);
+      culprit.part = alone;
+      return culprit;
+    }
+    return std::nullopt;
   }
 
   Culprit verdict(FaultKind kind, std::string_view finding) const {
@@ -179,6 +216,8 @@ class Inquiry {
       "compile the checkpoint again with --method gptq, which spreads outliers.";
 
   const Isolator& at_;
+  const StaticGraph& graph_;
+  const Ports& ports_;
   const LayerError& difference_;
   StaticGraph layer_;
   StaticGraph open_;  // the same nodes, each of which writes an output

@@ -96,6 +96,18 @@ TEST_F(FaultTest, AnEightBitRangeTooWideForItsSteps) {
   EXPECT_THAT(fault.remedy, HasSubstr(R"('{"base":"w8a8","keep_16_bits":["model.layers.1.mlp.gate_proj.weight"]}')"));
 }
 
+TEST_F(FaultTest, RangesThatAddUpAreRefusedWhateverMaxKlSays) {
+  for (Node& one : graph().nodes) {
+    if (auto* attention = std::get_if<Attention>(&one.op)) {
+      for (Range& range : attention->keys) range.high *= 25;
+    }
+  }
+  options.max_kl = 100;
+  const std::optional<Fault> fault = verify().fault;
+  ASSERT_TRUE(fault);
+  EXPECT_THAT(fault->evidence, AllOf(HasSubstr("divergence from the CPU"), HasSubstr("limit of 0.0875")));
+}
+
 TEST_F(FaultTest, ScoresThatLeaveTheirRange) {
   for (Range& top : std::get<Attention>(node("1.self_attn").op).top_scores) top = {top.low / 10, top.high / 10};
   expect(FaultKind::ClippedRange, 1, "at model.layers.1.self_attn:");

@@ -211,6 +211,25 @@ TEST_F(SimulationTest, TheEmulatorsSoftmaxDropsTheFaintRowsThatTheSimulatorDrops
   });
 }
 
+TEST_F(SimulationTest, AConvolutionDropsTheLowByteOfItsSumsAndThatIsNoFault) {
+  IntegerMatrix integers{.rows = 64, .columns = 96, .channel_scales = std::vector(64, 0.01F)};
+  for (const float value : random_floats(64 * 96, 1, 25)) integers.values.push_back(static_cast<int8_t>(value));
+  weights = {pack_weight("weight", integers)};
+  StaticGraph conv{"conv"};
+  StaticWriter out(conv);
+  out.begin({"product"}, 0);
+  const TensorId x = out.input({"x", 8, 96, {16, 0.01F, 32768}});
+  out.expose(out.emit("", {.op = HtpOp::Conv, .inputs = {x}, .weight = 0}, {16, 0.0001F, 32768}, 64), "sums");
+  const LaunchMemory memory(conv);
+  out[x].encoding.encode(random_floats(8 * 96, 2, 0.04F), memory.ports().inputs[0].bytes.data());
+  compiled = {conv};
+  simulator(0)->execute("conv", memory.ports(), Reporter::silent());
+  const Matrix sums = load_steps(conv.tensors.back(), memory.ports().outputs);
+  EXPECT_GT(std::ranges::max(sums.values), 1000);
+  EXPECT_TRUE(std::ranges::all_of(sums.values, [](float sum) { return std::fmod(sum, 256) == 0; }));
+  EXPECT_EQ(compare_outputs(conv, weights, memory.ports(), shared_pool()).front().error, 0);
+}
+
 TEST_F(SimulationTest, WhatQnnsValidatorRefusesIsNamed) {
   prepare(tiny_quantized("llama"));
   const StaticNode& conv = *std::ranges::find(compiled[0].nodes, HtpOp::Conv, &StaticNode::op);
