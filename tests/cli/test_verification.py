@@ -3,10 +3,11 @@
 import json
 import shlex
 import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import pytest
-from harness import MODELS, TINY_BUILD, StandIn, compile_to, hexlm, needs_compiler, refusal, result
+from harness import MODELS, PROGRAM, TINY_BUILD, StandIn, compile_to, hexlm, needs_compiler, refusal, result
 
 LLAMA = MODELS / "llama"
 LADDER = ("--shorter-contexts", 32)
@@ -27,7 +28,7 @@ class Page(HTMLParser):
 
 
 @needs_compiler
-def test_a_refused_build_leaves_only_its_report_and_the_remedy_helps(tmp_path):
+def test_a_refused_build_leaves_its_report_and_the_remedy_helps(tmp_path):
     refused = compile_to(tmp_path / "out", "--max-kl", "0.001", status=3)
     assert not (tmp_path / "out").exists()
     assert json.loads((tmp_path / "out.SM8650.failed/report.json").read_text()) == refused
@@ -36,6 +37,47 @@ def test_a_refused_build_leaves_only_its_report_and_the_remedy_helps(tmp_path):
     mended = compile_to(tmp_path / "out", *shlex.split(refused["fault"]["remedy"].splitlines()[-1]))
     assert mended["kl"] < 0.8 * refused["kl"]
     assert not (tmp_path / "out.SM8650.failed").exists()
+
+
+def compile_llama(folder, *more, model=LLAMA, soc="SM8650", **options):
+    return hexlm("compile", model, "--soc", soc, "-o", folder, *TINY_BUILD, *more, **options)
+
+
+@needs_compiler
+def test_the_next_try_takes_the_quantization_of_a_refused_build(tmp_path):
+    assert "is kept in" in compile_llama(tmp_path / "out", "--max-kl", "0.001", status=3).stderr
+    kept = (tmp_path / "out.SM8650.failed/quantized/weights.safetensors").read_bytes()
+    assert result("verify", tmp_path / "out.SM8650.failed/quantized", "--backend", "cpu")["verified"]
+    assert "taking the quantization" in compile_llama(tmp_path / "out").stderr
+    assert (tmp_path / "out/weights.safetensors").read_bytes() == kept
+    assert not (tmp_path / "out.SM8650.failed").exists()
+
+
+@needs_compiler
+@pytest.mark.parametrize("change", ["weights", "template", "damage"])
+def test_a_kept_quantization_that_no_longer_fits_is_not_taken(tmp_path, copy_of, change):
+    model = copy_of("llama")
+    compile_llama(tmp_path / "out", "--max-kl", "0.001", model=model.path, status=3)
+    if change == "weights":
+        model.tensors["model.layers.1.mlp.up_proj.weight"] = model.tensors["model.layers.0.mlp.up_proj.weight"]
+    elif change == "template":
+        (model.path / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    else:
+        kept = tmp_path / "out.SM8650.failed/quantized/weights.safetensors"
+        kept.write_bytes(kept.read_bytes()[:-4] + b"torn")
+    assert "taking the quantization" not in compile_llama(tmp_path / "out", model=model.save()).stderr
+
+
+@needs_compiler
+@pytest.mark.parametrize("kilobytes", [300_000, 512_000])
+def test_too_little_memory_is_called_that(tmp_path, kilobytes):
+    words = [PROGRAM, "compile", LLAMA, "--soc", "SM8650", "-o", tmp_path / "out", "--threads", "2", *TINY_BUILD]
+    done = subprocess.run(
+        ["sh", "-c", f'ulimit -v {kilobytes}; exec "$@"', "sh", *words], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 1
+    assert "too little memory" in done.stderr and "ulimit" in done.stderr
+    assert "a fault in" not in done.stderr and "Snapdragon" not in done.stderr
 
 
 @needs_compiler
