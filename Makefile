@@ -7,7 +7,7 @@ FUZZ_SECONDS ?= 600
 # Two runs of apt would fight over its lock. Ninja uses all cores anyway.
 .NOTPARALLEL:
 .PHONY: all qnn demo test sanitize lint format arm android sdk wheel test-arm test-jvm test-threads test-wheel test-full \
-  false-alarms accuracy bench bench-vision fuzz clean
+  test-large false-alarms accuracy bench bench-vision fuzz clean
 
 all:
 	@tools/setup build
@@ -87,6 +87,12 @@ test-wheel: wheel
 test-full: all qnn arm
 	@tools/setup python
 	.deps/venv/bin/pytest -rs tests/full
+
+# Models of the size that users ship: hours on two cores. MODELS may name some of them.
+test-large: all qnn
+	@tools/setup python
+	cmake --build build --target toolchain_test
+	.deps/venv/bin/python tools/large_builds.py $(MODELS)
 
 # Sound builds of every family, recipe and SoC, over many seeds: none may be refused.
 false-alarms: all qnn

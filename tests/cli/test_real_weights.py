@@ -1,0 +1,13 @@
+"""A trained model through the main job, in the smallest layout that still has each kind of graph."""
+
+from harness import needs_compiler, result
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@needs_compiler
+def test_smollm2_is_verified_and_names_paris_on_the_simulator(tmp_path):
+    layout = ("--context", 64, "--chunk", 32, "--draft", 0, "--no-estimate")
+    assert result("compile", MODEL, "--soc", "SM8650", "-o", tmp_path, *layout)["verified"]
+    question = ("-p", "What is the capital of France?", "--temperature", 0, "-n", 8)
+    assert "Paris" in result("run", tmp_path, "--backend", "npu", *question)["text"]
