@@ -10,6 +10,9 @@
 namespace hexlm {
 namespace {
 
+/// Of a convolution's sums.
+int dropped_bits(const Encoding& input) { return input.bits - 8; }
+
 /// One node at work. Operands and the result are in steps of their encodings.
 class NodeEmulation {
  public:
@@ -147,7 +150,8 @@ class NodeEmulation {
   }
 
   /// A 16-bit input is two int8 products, of its high and its low bytes. A last row of ones gives each channel's sum
-  /// of weights, which undoes the offsets.
+  /// of weights, which undoes the offsets. The HTP drops bits of each term before it adds them: it rounds the products
+  /// down, the zero point's share to nearest, and the bias towards zero.
   void conv(const Weight& weight) {
     const Matrix& x = in(0);
     const int zero = encoding_of(0).zero;
@@ -168,16 +172,22 @@ class NodeEmulation {
     multiply_integers(bytes, weight, sums, pool_);
 
     const std::vector<float> channel_scales = weight.channel_scales();
-    std::vector<double> offsets(channels);
+    // As with other ops, what is finer than the output's step is not imitated.
+    const int dropped = sum_step(encoding_of(0), weight) > encoding_.scale ? dropped_bits(encoding_of(0)) : 0;
+    const int64_t step = 1 << dropped;
+    const int32_t* weight_sums = &sums[2 * x.rows * channels];
+    std::vector<int64_t> offsets(channels);
     for (size_t i = 0; i < channels; ++i) {
-      offsets[i] = (128.0 * 257 - zero) * sums[2 * x.rows * channels + i] + (node_.bias.empty() ? 0 : node_.bias[i]);
+      const int64_t of_zero = (int64_t{zero} * weight_sums[i] + step / 2) >> dropped;
+      offsets[i] = (node_.bias.empty() ? 0 : node_.bias[i] / step) - of_zero;
     }
     for_rows([&](int row, std::span<float> out) {
       const int32_t* high = &sums[2 * row * channels];
       const int32_t* low = high + channels;
-      const double input_scale = encoding_of(0).scale;
+      const double scale = static_cast<double>(step) * encoding_of(0).scale;
       for (size_t i = 0; i < channels; ++i) {
-        out[i] = (256.0 * high[i] + low[i] + offsets[i]) * input_scale * channel_scales[i];
+        const int64_t of_stored = int64_t{256} * high[i] + low[i] + int64_t{128} * 257 * weight_sums[i];
+        out[i] = static_cast<double>((of_stored >> dropped) + offsets[i]) * scale * channel_scales[i];
       }
     });
   }
@@ -210,6 +220,11 @@ void htp_softmax(std::span<float> scores, float scale) {
   }
   const float steps_each = 0x1p16F / static_cast<float>(sum);
   for (float& score : scores) score = static_cast<float>(static_cast<int>(score * steps_each)) * 0x1p-16F;
+}
+
+float sum_step(const Encoding& input, const Weight& weight) {
+  const std::vector<float> scales = weight.channel_scales();
+  return std::ldexp(input.scale * length_of(scales) / std::sqrt(scales.size()), dropped_bits(input));
 }
 
 Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports) {

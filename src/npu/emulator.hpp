@@ -15,6 +15,10 @@ using TensorHook = std::function<void(const StaticNode& node, Matrix& steps)>;
 /// share to 16. So a row that is 33,000 times less likely than the best gets nothing, which shows in long contexts.
 void htp_softmax(std::span<float> scores, float scale);
 
+/// The typical step of a convolution's sums. With a 16-bit input the HTP drops their low byte, which shows in a quiet
+/// row.
+float sum_step(const Encoding& input, const Weight& weight);
+
 /// Runs a static graph on the CPU. Each other op is computed exactly, and rounded once, to its output's encoding.
 void emulate(const StaticGraph& graph, const std::vector<Weight>& weights, const std::vector<Port>& inputs,
              ThreadPool& pool, const TensorHook& hook);

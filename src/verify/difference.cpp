@@ -39,6 +39,14 @@ double fewest_steps(const Matrix& steps) {
   return fewest;
 }
 
+/// The typical difference in the row that differs most.
+double most_steps_between(const Matrix& a, const Matrix& b) {
+  double most = 0;
+  for (int row = 0; row < a.rows; ++row)
+    most = std::max(most, relative_distance(a.row(row), b.row(row)) * length_of(b.row(row)) / std::sqrt(a.columns));
+  return most;
+}
+
 StaticGraph cut_out_layer(const StaticGraph& graph, int layer, bool exposes_all) {
   const auto [first, end] = std::ranges::equal_range(graph.nodes, layer, {}, &StaticNode::layer);
   return cut_out(graph, static_cast<int>(first - graph.nodes.begin()), static_cast<int>(end - graph.nodes.begin()),
@@ -79,12 +87,20 @@ class Inquiry {
       if (std::optional<Culprit> culprit = try_rounding()) return *culprit;
     }
     if (std::optional<Culprit> culprit = try_later_convolutions()) return *culprit;
-    return verdict(FaultKind::Compiler,
-                   "No op of the layer causes that on its own, nor does rounding, so the fault comes from how the "
-                   "compiler joins the ops");
+    if (explains(effect_of(failing_node(layer_), simulated_.ports())))
+      return verdict(FaultKind::Unexplained,
+                     "No op of the layer causes that on its own, and no row has so few steps that rounding would");
+    return verdict(
+        FaultKind::Compiler,
+        "The layer is right when all its tensors are outputs, so the fault comes from how the compiler joins the ops");
   }
 
  private:
+  int failing_node(const StaticGraph& graph) const {
+    const auto is_failing = [&](const StaticNode& node) { return graph.label(node) == difference_.tensor; };
+    return static_cast<int>(std::ranges::find_if(graph.nodes, is_failing) - graph.nodes.begin());
+  }
+
   /// Compiles and executes a part. What QNN fails on has no errors.
   std::vector<LayerError> simulate(const StaticGraph& part, const Ports& ports) const {
     try {
@@ -132,7 +148,7 @@ class Inquiry {
                                           100 * errors.front().error, 100 * effect));
     Fault& fault = culprit.fault;
     fault.op = errors.front().tensor;
-    // Tensors of 8 bits round alike on both sides, and what a convolution drops is already left out.
+    // Tensors of 8 bits round alike on both sides, and a convolution is emulated exactly.
     const StaticTensor& input = alone.tensors.front();
     const bool is_fine =
         input.role == Role::Input && input.encoding.bits == 16 && alone.nodes.front().op != HtpOp::Conv;
@@ -149,12 +165,15 @@ class Inquiry {
 
   /// Where a row has only a few steps, a value that is rounded the other way is a large part of it.
   std::optional<Culprit> try_rounding() const {
-    const auto is_failing = [&](const StaticNode& node) { return layer_.label(node) == difference_.tensor; };
-    const auto failing = std::ranges::find_if(layer_.nodes, is_failing);
-    const auto writer = std::ranges::find(layer_.nodes, failing->inputs[0], &StaticNode::output);
+    constexpr double kMostRounding = 2;  // in steps; a tensor that differs by more has taken that from earlier ones
+    const int reader = failing_node(layer_);
+    const auto writer = std::ranges::find(layer_.nodes, layer_.nodes[reader].inputs[0], &StaticNode::output);
     if (writer == layer_.nodes.end() || layer_.tensors[writer->output].role != Role::Internal) return std::nullopt;
     const double effect = effect_of(static_cast<int>(writer - layer_.nodes.begin()), simulated_.ports());
-    const double steps = fewest_steps(load_steps(layer_.tensors[writer->output], emulated_.ports().outputs));
+    const Matrix emulated = load_steps(layer_.tensors[writer->output], emulated_.ports().outputs);
+    const Matrix simulated = load_steps(layer_.tensors[writer->output], simulated_.ports().outputs);
+    if (most_steps_between(simulated, emulated) > kMostRounding) return std::nullopt;
+    const double steps = fewest_steps(emulated);
     // Ops that are joined may round otherwise than they did here.
     const bool is_within_rounding = difference_.error * steps < 0.5;
     if (!explains(effect) && !is_within_rounding) return std::nullopt;
@@ -168,7 +187,6 @@ class Inquiry {
                 : "so less than half a step of rounding is enough to cause that"));
     culprit.fault.op = layer_.label(*writer);
     culprit.fault.remedy = kSpreadOutliers;
-    const int reader = static_cast<int>(failing - layer_.nodes.begin());
     culprit.part = cut_out(layer_, reader, reader + 1);
     return culprit;
   }
@@ -184,9 +202,7 @@ class Inquiry {
     const auto is_spoiled = [&](const LayerError& output) {
       return output.tensor == difference_.tensor && is_wrong(output);
     };
-    const auto is_failing = [&](const StaticNode& node) { return graph_.label(node) == difference_.tensor; };
-    const int failing = static_cast<int>(std::ranges::find_if(graph_.nodes, is_failing) - graph_.nodes.begin());
-    for (int node = failing + 1; node < std::ssize(graph_.nodes); ++node) {
+    for (int node = failing_node(graph_) + 1; node < std::ssize(graph_.nodes); ++node) {
       if (graph_.nodes[node].op != HtpOp::Conv) continue;
       const StaticGraph alone = cut_out(graph_, node, node + 1);
       if (std::ranges::none_of(errors_of(alone), is_wrong)) continue;
@@ -213,7 +229,8 @@ class Inquiry {
   }
 
   static constexpr const char* kSpreadOutliers =
-      "compile the checkpoint again with --method gptq, which spreads outliers.";
+      "compile the checkpoint again with --method gptq, which spreads outliers. If that is what ran, please report it "
+      "with report.json.";
 
   const Isolator& at_;
   const StaticGraph& graph_;

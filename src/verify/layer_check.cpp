@@ -8,20 +8,8 @@
 namespace hexlm {
 namespace {
 
-/// The encoding, with the step that a node's result can really have as its scale, in steps of its output.
-/// A 16-bit convolution on the HTP drops the low byte of its sums, which shows where a row is very quiet.
-Encoding resolution_of(const StaticGraph& graph, const StaticNode& node, const std::vector<Weight>& weights) {
-  const Encoding& input = graph.tensors[node.inputs[0]].encoding;
-  const Encoding& output = graph.tensors[node.output].encoding;
-  if (node.op != HtpOp::Conv || input.bits != 16) return {output.bits, 1};
-  const std::vector<float> scales = weights[node.weight].channel_scales();
-  const double typical = length_of(scales) / std::sqrt(scales.size());
-  constexpr double kDropped = 256 / 1.5;  // since 1.5 steps are left out
-  return {output.bits, std::max<float>(1, kDropped * input.scale * typical / output.scale)};
-}
-
 /// A residual stream is judged by what a layer adds to `before`: the stream's own size would hide a wrong layer.
-double worst_row_error(const Matrix& found, const Matrix& expected, const Encoding& resolution, const Matrix* before,
+double worst_row_error(const Matrix& found, const Matrix& expected, const Encoding& in_steps, const Matrix* before,
                        double before_scale) {
   double worst = 0;
   for (int row = 0; row < found.rows; ++row) {
@@ -32,7 +20,7 @@ double worst_row_error(const Matrix& found, const Matrix& expected, const Encodi
       difference += std::pow(found.row(row)[i] - value, 2);
       signal += std::pow(value - (before == nullptr ? 0 : before->row(row)[i] * before_scale), 2);
     }
-    worst = std::max(worst, beyond_rounding(std::sqrt(difference), std::sqrt(signal), found.columns, resolution));
+    worst = std::max(worst, beyond_rounding(std::sqrt(difference), std::sqrt(signal), found.columns, in_steps));
   }
   return worst;
 }
@@ -46,15 +34,15 @@ std::vector<LayerError> compare_outputs(const StaticGraph& graph, const std::vec
     const StaticTensor& tensor = graph.tensors[node.output];
     if (tensor.role != Role::Output) return;
     Matrix found = load_steps(tensor, ports.outputs);
-    const Encoding resolution = resolution_of(graph, node, weights);
+    const Encoding in_steps = {tensor.encoding.bits, 1};
     double& error = errors.emplace_back(LayerError{graph.name, node.layer, graph.label(node)}).error;
     const StaticTensor& earlier = graph.tensors[node.inputs[0]];
     const bool adds_to_stream = node.op == HtpOp::Add && graph.origins[node.origin].results.front() == node.output;
     if (adds_to_stream && (earlier.role == Role::Input || earlier.role == Role::Output)) {
       const Matrix before = load_steps(earlier, earlier.role == Role::Input ? ports.inputs : ports.outputs);
-      error = worst_row_error(found, expected, resolution, &before, earlier.encoding.scale / tensor.encoding.scale);
+      error = worst_row_error(found, expected, in_steps, &before, earlier.encoding.scale / tensor.encoding.scale);
     } else {
-      error = worst_row_error(found, expected, resolution, nullptr, 0);
+      error = worst_row_error(found, expected, in_steps, nullptr, 0);
     }
     expected = std::move(found);
   });

@@ -211,9 +211,19 @@ class CheckedEmulator final : public Device {
       } else if (node.as<Linear>() != nullptr && node.as<Linear>()->activation_bits == 8) {
         check_narrow_linear(launch, node, *inputs[0], found);
       } else {
-        ledger_.enter(subject, launch.graph.name, {evaluate(graph_, node, inputs, window_, pool_), found, encoding});
+        ledger_.enter(
+            subject, launch.graph.name,
+            {evaluate(graph_, node, inputs, window_, pool_), found, encoding, {}, sum_step_of(launch.graph, node)});
       }
     }
+  }
+
+  float sum_step_of(const StaticGraph& graph, const Node& node) const {
+    const auto* op = node.as<Linear>();
+    if (op == nullptr) return 0;
+    const auto conv = std::ranges::find(graph.nodes, op->weight, &StaticNode::weight);
+    return conv == graph.nodes.end() ? 0
+                                     : sum_step(graph.tensors[conv->inputs[0]].encoding, graph_.weights[op->weight]);
   }
 
   /// Its ranges are those on either side of its convolution, where a bias may be yet to come.

@@ -8,15 +8,17 @@ namespace hexlm {
 namespace {
 
 Fault range_fault(const OpError& op, const std::string& recipe) {
-  const bool clips = op.clipped / OpError::kMostClipped >= op.coarse / OpError::kMostCoarse;
+  const bool clips = op.mostly_clips();
   Fault fault{op.is_cached ? FaultKind::KvCache
               : clips      ? FaultKind::ClippedRange
                            : FaultKind::CoarseRange,
               op.layer, op.op};
-  fault.evidence = clips ? fmt::format("its range cuts off up to {:.1f}% of an ordinary row (limit {:.0f}%)",
-                                       100 * op.clipped, 100 * OpError::kMostClipped)
-                         : fmt::format("its steps are so wide that rounding loses {:.1f}% of a row (limit {:.0f}%)",
-                                       100 * op.coarse, 100 * OpError::kMostCoarse);
+  fault.evidence = clips ? fmt::format("{} cuts off up to {:.1f}% of an ordinary row (limit {:.0f}%)",
+                                       op.clips_scores ? "the range of its scores" : "its range", 100 * op.clipped,
+                                       100 * OpError::kMostClipped)
+                         : fmt::format("{} are so wide that rounding loses {:.1f}% of a row (limit {:.0f}%)",
+                                       op.has_coarse_sums ? "the steps of its input" : "its steps", 100 * op.coarse,
+                                       100 * OpError::kMostCoarse);
   fault.remedy = "compile the checkpoint again ";
   if (!op.narrow_weight.empty()) {
     fault.remedy += "with " + recipe_with_16_bits(recipe, op.narrow_weight);
@@ -38,10 +40,12 @@ double beyond_rounding(double distance, double signal, int columns, const Encodi
 
 void OpLedger::enter(const OpError& subject, std::string_view graph, const Comparison& comparison) {
   constexpr int kTellingRows = 16;
-  const auto& [expected, found, encoding, is_clipped_within] = comparison;
+  const auto& [expected, found, encoding, is_clipped_within, sum_step] = comparison;
   const auto [place, is_new] = places_.try_emplace(subject.op, errors_.size());
   OpError& op = is_new ? errors_.emplace_back(subject) : errors_[place->second];
   const Range range = encoding.range();
+  const Encoding resolution = {encoding.bits, std::max(encoding.scale, sum_step)};
+  op.has_coarse_sums = sum_step > encoding.scale;
   for (int row = 0; row < expected.rows; ++row) {
     double cut = 0;
     double rounded = 0;
@@ -56,9 +60,16 @@ void OpLedger::enter(const OpError& subject, std::string_view graph, const Compa
     }
     const double signal = length_of(expected.row(row));
     op.clipped = std::max(op.clipped, std::sqrt(cut) / signal);
+    const double unexplained = beyond_rounding(std::sqrt(off), signal, expected.columns, resolution);
+    // What coarse sums explain is lost to rounding too.
+    if (op.has_coarse_sums && unexplained == 0) rounded += off;
     op.coarse += (std::sqrt(rounded) / signal - op.coarse) / ++op.rows;
-    double& rest = !is_clipped_within.empty() && is_clipped_within[row] != 0 ? op.clipped : op.lowering;
-    rest = std::max(rest, beyond_rounding(std::sqrt(off), signal, expected.columns, encoding));
+    if (is_clipped_within.empty() || is_clipped_within[row] == 0) {
+      op.lowering = std::max(op.lowering, unexplained);
+    } else if (unexplained > op.clipped) {
+      op.clipped = unexplained;
+      op.clips_scores = true;
+    }
   }
   if (op.lowering > OpError::kMostLowering) {
     throw FaultFound({op.is_cached ? FaultKind::KvCache : FaultKind::Lowering, op.layer, op.op, std::string(graph),
@@ -78,9 +89,11 @@ void blame_ranges(const std::vector<OpError>& errors, const std::string& recipe,
     const bool is_narrow = std::ranges::any_of(errors, [](const OpError& op) { return !op.narrow_weight.empty(); });
     throw FaultFound({.kind = FaultKind::CoarseRange,
                       .evidence = evidence + ". No op stands out: this is what the NPU's rounding adds up to",
-                      .remedy = is_narrow ? "compile the checkpoint again with --recipe w8a16."
-                                          : "compile the checkpoint again with --method gptq and ordinary "
-                                            "--calibration text or none; for a tower, lower --min-cosine."});
+                      .remedy = is_narrow
+                                    ? "compile the checkpoint again with --recipe w8a16."
+                                    : "compile the checkpoint again with --method gptq and ordinary "
+                                      "--calibration text or none. If that is what ran, the limit may be too tight: "
+                                      "see --max-kl, and for a tower --min-cosine."});
   }
   Fault fault = range_fault(worst, recipe);
   fault.evidence =

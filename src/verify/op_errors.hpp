@@ -21,6 +21,10 @@ struct OpError {
   double lowering = 0;  // what neither explains, in the worst row
   int rows = 0;
 
+  // What the loss comes from, if not from its own range.
+  bool clips_scores = false;     // attention's
+  bool has_coarse_sums = false;  // a convolution's, whose step goes with that of its input
+
   // No option relaxes them. docs/verification.md gives the noise that they lie above.
   static constexpr double kMostClipped = 0.45;
   static constexpr double kMostCoarse = 0.7;
@@ -28,6 +32,7 @@ struct OpError {
 
   /// The larger part of the two that ranges cause, as a share of its limit.
   double range_loss() const { return std::max(clipped / kMostClipped, coarse / kMostCoarse); }
+  bool mostly_clips() const { return clipped / kMostClipped >= coarse / kMostCoarse; }
 };
 
 /// A fault that lies in one op's range.
@@ -52,6 +57,7 @@ class OpLedger {
     const Matrix& found;
     Encoding encoding;
     std::span<const char> is_clipped_within;  // optional: rows whose error is that of a range inside the op
+    float sum_step = 0;                       // of a convolution
   };
 
   /// Adds to the entry that is named as `subject` is. Throws FaultFound once it passes a limit.

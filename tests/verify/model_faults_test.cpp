@@ -96,6 +96,12 @@ TEST_F(FaultTest, AnEightBitRangeTooWideForItsSteps) {
   EXPECT_THAT(fault.remedy, HasSubstr(R"('{"base":"w8a8","keep_16_bits":["model.layers.1.mlp.gate_proj.weight"]}')"));
 }
 
+TEST_F(FaultTest, AnInputSoCoarseThatTheHtpsSumsLoseTheAnswerIsRefused) {
+  Range& range = graph().nodes[graph().nodes.back().inputs[0]].range;
+  range = {range.low * 4000, range.high * 4000};
+  expect(FaultKind::CoarseRange, graph().layers(), "at lm_head");
+}
+
 TEST_F(FaultTest, RangesThatAddUpAreRefusedWhateverMaxKlSays) {
   for (Node& one : graph().nodes) {
     if (auto* attention = std::get_if<Attention>(&one.op)) {

@@ -211,23 +211,33 @@ TEST_F(SimulationTest, TheEmulatorsSoftmaxDropsTheFaintRowsThatTheSimulatorDrops
   });
 }
 
-TEST_F(SimulationTest, AConvolutionDropsTheLowByteOfItsSumsAndThatIsNoFault) {
-  IntegerMatrix integers{.rows = 64, .columns = 96, .channel_scales = std::vector(64, 0.01F)};
-  for (const float value : random_floats(64 * 96, 1, 25)) integers.values.push_back(static_cast<int8_t>(value));
+TEST_F(SimulationTest, TheEmulatorDropsTheLowByteOfAConvolutionsSumsAsTheHtpDoes) {
+  constexpr int kChannels = 2048;  // so that some zero points' shares are ties
+  constexpr int kInputs = 96;
+  IntegerMatrix integers{.rows = kChannels, .columns = kInputs, .channel_scales = std::vector(kChannels, 0.01F)};
+  for (const float value : random_floats(size_t{kChannels} * kInputs, 1, 25))
+    integers.values.push_back(static_cast<int8_t>(value));
   weights = {pack_weight("weight", integers)};
   StaticGraph conv{"conv"};
   StaticWriter out(conv);
   out.begin({"product"}, 0);
-  const TensorId x = out.input({"x", 8, 96, {16, 0.01F, 32768}});
-  out.expose(out.emit("", {.op = HtpOp::Conv, .inputs = {x}, .weight = 0}, {16, 0.0001F, 32768}, 64), "sums");
+  const TensorId x = out.input({"x", 8, kInputs, {16, 0.01F, 12345}});
+  StaticNode node{.op = HtpOp::Conv, .inputs = {x}, .weight = 0};
+  for (const float value : random_floats(kChannels, 2, 1000)) node.bias.push_back(static_cast<int32_t>(value));
+  out.expose(out.emit("", node, {16, 0.0001F, 32768}, kChannels), "sums");
   const LaunchMemory memory(conv);
-  out[x].encoding.encode(random_floats(8 * 96, 2, 0.04F), memory.ports().inputs[0].bytes.data());
-  compiled = {conv};
-  simulator(0)->execute("conv", memory.ports(), Reporter::silent());
-  const Matrix sums = load_steps(conv.tensors.back(), memory.ports().outputs);
-  EXPECT_GT(std::ranges::max(sums.values), 1000);
-  EXPECT_TRUE(std::ranges::all_of(sums.values, [](float sum) { return std::fmod(sum, 256) == 0; }));
-  EXPECT_EQ(compare_outputs(conv, weights, memory.ports(), shared_pool()).front().error, 0);
+  out[x].encoding.encode(random_floats(size_t{8} * kInputs, 3, 0.04F), memory.ports().inputs[0].bytes.data());
+  emulate_launch(conv, weights, memory.ports(), shared_pool(), Reporter::silent());
+  const Matrix emulated = load_steps(conv.tensors.back(), memory.ports().outputs);
+  EXPECT_GT(std::ranges::max(emulated.values), 1000);
+  EXPECT_TRUE(std::ranges::all_of(emulated.values, [](float sum) { return std::fmod(sum, 256) == 0; }));
+  for (const Soc& soc : known_socs()) {
+    if (soc.htp < 73) continue;  // it rounds a bias down, and so may be one step of the sums away
+    std::ranges::fill(memory.ports().outputs[0].bytes, std::byte{0});
+    qnn::IsolatedContext({qnn_folder(), soc}, {&conv, 1}, weights, false, Reporter::silent())
+        .execute("conv", memory.ports(), Reporter::silent());
+    EXPECT_TRUE(load_steps(conv.tensors.back(), memory.ports().outputs).values == emulated.values) << soc.name;
+  }
 }
 
 TEST_F(SimulationTest, WhatQnnsValidatorRefusesIsNamed) {
