@@ -159,9 +159,8 @@ std::vector<Window> spread(const std::vector<Window>& windows, size_t count) {
   return some;
 }
 
-std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size,
-                                     Reporter& reporter) {
-  const std::string text = read_text(path);
+std::vector<Window> parse_calibration(const std::string& text, const fs::path& path, const TextCodec& codec,
+                                      CalibrationSize size, Reporter& reporter) {
   if (text.find('\0') != std::string::npos)
     throw Error("{} has zero bytes, so it is no text", path.string()).with_hint("save it as UTF-8.");
   std::vector<Window> windows;

@@ -16,10 +16,10 @@ struct CalibrationSize {
 /// At most `count` of them, evenly spaced.
 std::vector<Window> spread(const std::vector<Window>& windows, size_t count);
 
-/// Windows spread evenly over a text file, or the conversations and texts of a JSON or JSONL file. Throws if it holds
-/// too little.
-std::vector<Window> read_calibration(const fs::path& path, const TextCodec& codec, CalibrationSize size,
-                                     Reporter& reporter);
+/// Windows spread evenly over the text of a file, or its conversations and texts if it is JSON or JSONL. Throws if it
+/// holds too little.
+std::vector<Window> parse_calibration(const std::string& text, const fs::path& path, const TextCodec& codec,
+                                      CalibrationSize size, Reporter& reporter);
 
 /// Text that the model writes itself, roughly quantized, in chat form and plain, in several languages and code. Always
 /// the same.

@@ -226,6 +226,8 @@ void Build::execute_binaries() {
   try {
     replay_probes(probes_, graph_, program(), run_by_shard(probes_.logits.script, graph_, program(), load, reporter_),
                   reporter_, ProbeLimits::exact());
+  } catch (const qnn::OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     const auto* found = dynamic_cast<const FaultFound*>(&error);

@@ -172,7 +172,9 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     make(model.graph, report);
     write_report(report, draft.folder() / build_file(soc.name, ""));
     draft.commit(model.provenance, reporter);
-    if (package == nullptr) remove_kept_quantization(draft.destination(), soc.name);
+    const fs::path kept = kept_quantization(draft.destination(), soc.name);
+    const bool is_source = package != nullptr && fs::exists(kept) && fs::equivalent(package->folder(), kept);
+    if (!is_source) remove_kept_quantization(draft.destination(), soc.name);
     remove_report(failure_folder(draft.destination(), soc.name));
   } catch (const FaultFound& found) {
     report.fault = found.fault();

@@ -23,14 +23,19 @@ fs::path kept_quantization(const fs::path& package, std::string_view soc) {
 
 void keep_quantization(const Draft& draft, std::string_view soc, const Provenance& provenance,
                        const std::string& fingerprint, Reporter& reporter) {
-  remove_kept_quantization(draft.destination(), soc);
-  fs::remove_all(draft.folder() / build_file(soc, ""));
-  Draft kept(kept_quantization(draft.destination(), soc));
-  fs::copy(draft.folder(), kept.folder(), fs::copy_options::recursive);
-  kept.commit(provenance, reporter);
-  write_file(fingerprint_file(draft.destination(), soc), fingerprint);
-  reporter.note(fmt::format("the quantized model is kept in {}, where the next compile with the same weights finds it",
-                            kept.destination().string()));
+  const fs::path folder = kept_quantization(draft.destination(), soc);
+  try {
+    fs::remove_all(draft.folder() / build_file(soc, ""));
+    Draft kept(folder);
+    fs::copy(draft.folder(), kept.folder(), fs::copy_options::recursive);
+    fs::remove(fingerprint_file(draft.destination(), soc));
+    kept.commit(provenance, reporter);
+    write_file(fingerprint_file(draft.destination(), soc), fingerprint);
+    reporter.note(fmt::format("the quantized model is kept in {}, where the same command finds it", folder.string()));
+  } catch (const std::runtime_error& error) {
+    // The fault matters more, and is yet to be reported.
+    reporter.note(fmt::format("the quantized model could not be kept: {}", error.what()));
+  }
 }
 
 std::optional<Package> find_kept_quantization(const fs::path& package, const std::string& fingerprint,

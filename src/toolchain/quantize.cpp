@@ -65,9 +65,10 @@ class Quantizer {
     }
     if (model_.tower) pictures_ = choose_pictures(options.pictures, model_.tower->images, reporter);
     job_.openings = opening_windows(model_.codec, text_size().rows);
+    const bool has_text = !options.calibration.empty();
+    const std::string text = has_text ? read_text(options.calibration) : "";
     // Only to refuse a bad file: how much of it is taken depends on the weights.
-    if (!options.calibration.empty())
-      read_calibration(options.calibration, model_.codec, text_size(), Reporter::silent());
+    if (has_text) parse_calibration(text, options.calibration, model_.codec, text_size(), Reporter::silent());
 
     read_weights(source.checkpoint());
     const bool is_float = is_all_float(model_.graph) && (!model_.tower || is_all_float(model_.tower->graph));
@@ -76,8 +77,7 @@ class Quantizer {
       throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
           .with_kind(ErrorKind::Usage);
     }
-    if (!options.calibration.empty())
-      job_.windows = read_calibration(options.calibration, model_.codec, text_size(), reporter);
+    if (has_text) job_.windows = parse_calibration(text, options.calibration, model_.codec, text_size(), reporter);
 
     Provenance& provenance = model_.provenance = source.provenance();
     provenance.recipe = is_float ? job_.recipe.name : "as imported; the rest " + job_.recipe.name;

@@ -14,7 +14,7 @@ std::optional<std::string> Workarounds::apply(const Culprit& culprit) {
     } else if (origin != graph_.nodes.end() && origin->as<Attention>() != nullptr) {
       change = regroup(*origin->as<Attention>());
     } else if (node.op == HtpOp::Conv && !node.as_int8) {
-      change = widen(graph_.weights[node.weight]);
+      change = lower_as_int8(graph_.weights[node.weight]);
     }
     if (change) return change;
   }
@@ -23,10 +23,10 @@ std::optional<std::string> Workarounds::apply(const Culprit& culprit) {
 
 std::optional<std::string> Workarounds::apply(const OpError& op) {
   if (!op.narrow_weight.empty()) return keep_16_bits(op.narrow_weight);
-  return op.clipped > OpError::kMostClipped ? widen_range(op.op) : std::nullopt;
+  return op.mostly_clips() && !op.clips_scores ? widen_range(op.op) : std::nullopt;
 }
 
-std::vector<WeightId> Workarounds::like(const Weight& weight) const {
+std::vector<WeightId> Workarounds::same_shape_as(const Weight& weight) const {
   std::vector<WeightId> found;
   for (WeightId id = 0; id < std::ssize(graph_.weights); ++id) {
     if (graph_.weights[id].rows == weight.rows && graph_.weights[id].columns == weight.columns) found.push_back(id);
@@ -35,9 +35,9 @@ std::vector<WeightId> Workarounds::like(const Weight& weight) const {
 }
 
 /// The compiler sees shapes and not names, so it would fail on the others of that shape next.
-std::optional<std::string> Workarounds::widen(const Weight& failing) {
+std::optional<std::string> Workarounds::lower_as_int8(const Weight& failing) {
   if (block_of(failing.format) == 0) return std::nullopt;
-  std::vector<WeightId> weights = like(failing);
+  std::vector<WeightId> weights = same_shape_as(failing);
   std::erase_if(weights, [&](WeightId id) { return graph_.weights[id].format != failing.format; });
   plan_.as_int8.insert(weights.begin(), weights.end());
   return fmt::format("the {} weights of [{}, {}] go to the NPU as int8, with the same values in nearly twice the bytes",
@@ -58,7 +58,7 @@ std::optional<std::string> Workarounds::regroup(const Attention& op) {
 
 /// A row that is quiet in one layer is so in its neighbours too.
 std::optional<std::string> Workarounds::expose_input(const Weight& failing) {
-  const std::vector<WeightId> weights = like(failing);
+  const std::vector<WeightId> weights = same_shape_as(failing);
   if (plan_.exposed_inputs.contains(weights.front())) return std::nullopt;
   plan_.exposed_inputs.insert(weights.begin(), weights.end());
   return fmt::format("what the {} weights of [{}, {}] read is an output of every graph, and is compared on its own",

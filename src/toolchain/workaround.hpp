@@ -22,14 +22,13 @@ class Workarounds {
   std::optional<std::string> apply(const OpError& op);
 
  private:
-  std::optional<std::string> widen(const Weight& failing);
+  std::optional<std::string> lower_as_int8(const Weight& failing);
   std::optional<std::string> regroup(const Attention& op);
   std::optional<std::string> expose_input(const Weight& failing);
   std::optional<std::string> keep_16_bits(const std::string& weight);
   std::optional<std::string> widen_range(const std::string& name);
 
-  /// The weights of the same shape.
-  std::vector<WeightId> like(const Weight& weight) const;
+  std::vector<WeightId> same_shape_as(const Weight& weight) const;
 
   Graph& graph_;
   Plan& plan_;

@@ -103,6 +103,12 @@ def test_one_long_record_serves_as_well_as_its_plain_text(tmp_path):
     assert record < 1.25 * plain
 
 
+def test_calibration_may_come_through_a_pipe(tmp_path):
+    words = ("quantize", LLAMA, "--allow-incoherent", "--calibration")
+    piped = result(*words, "/dev/stdin", "-o", tmp_path / "piped", stdin=(ROOT / "LICENSE").read_text())
+    assert piped["kl"] == result(*words, ROOT / "LICENSE", "-o", tmp_path / "named")["kl"]
+
+
 def test_calibration_that_repeats_itself_gets_a_note(tmp_path):
     (tmp_path / "text").write_text("a b " * 5000)
     words = ("quantize", LLAMA, "-o", tmp_path / "out", "--allow-incoherent", "--calibration", tmp_path / "text")

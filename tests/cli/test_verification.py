@@ -69,6 +69,14 @@ def test_a_kept_quantization_that_no_longer_fits_is_not_taken(tmp_path, copy_of,
 
 
 @needs_compiler
+def test_a_verified_build_of_a_package_removes_what_a_refusal_kept(tmp_path):
+    compile_llama(tmp_path / "out", "--max-kl", "0.001", status=3)
+    hexlm("quantize", LLAMA, "-o", tmp_path / "out", "--allow-incoherent")
+    compile_llama(tmp_path / "out", model=tmp_path / "out")
+    assert not (tmp_path / "out.SM8650.failed").exists()
+
+
+@needs_compiler
 @pytest.mark.parametrize("kilobytes", [300_000, 512_000])
 def test_too_little_memory_is_called_that(tmp_path, kilobytes):
     words = [PROGRAM, "compile", LLAMA, "--soc", "SM8650", "-o", tmp_path / "out", "--threads", "2", *TINY_BUILD]

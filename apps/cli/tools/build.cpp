@@ -49,7 +49,7 @@ std::string describe_part(const Report& report) {
                                                                          : "hashed, but only a phone can load them"));
   text += describe_cycles(report.estimate);
   if (!report.workarounds.empty())
-    line("worked around:", fmt::format("{} of QNN's failures", report.workarounds.size()));
+    line("worked around:", fmt::format("{} of the checks' findings; the report says how", report.workarounds.size()));
   for (const std::string& check : report.left_out) line("left out:", check);
   return text;
 }

@@ -59,17 +59,18 @@ std::unique_ptr<Model> open_reference(const ToolArguments& arguments, Source& te
   }
 }
 
-std::vector<Exercise> read_exercises(const ToolArguments& arguments, const TextCodec& codec, int context) {
+std::vector<Exercise> parse_exercises(const std::string& text, const ToolArguments& arguments, const TextCodec& codec,
+                                      int context) {
   if (arguments.chat_file.empty()) {
     if (arguments.window_rows > context) {
       throw Error("a window has {} tokens, but the context holds {}", arguments.window_rows, context)
           .with_hint("use a smaller --window.");
     }
-    return text_exercises(codec, read_text(arguments.text_file), arguments.window_rows, arguments.windows);
+    return text_exercises(codec, text, arguments.window_rows, arguments.windows);
   }
   std::vector<Exercise> exercises;
   int number = 0;
-  for (const std::string& record : split_records(read_text(arguments.chat_file), arguments.chat_file)) {
+  for (const std::string& record : split_records(text, arguments.chat_file)) {
     const std::string place = fmt::format("{}: record {}", arguments.chat_file, ++number);
     for (Exercise& turn : chat_exercises(codec, parse_messages(record, place), parse_tools(record, place))) {
       if (std::ssize(turn.tokens) > context)
@@ -153,11 +154,12 @@ void eval_command(const ToolArguments& arguments, Console& console) {
   Source source(arguments.source(), console);
   if (!arguments.images.empty()) return compare_embeddings(arguments, source, console);
   ThreadPool pool(arguments.load.threads);
+  const std::string input = read_text(arguments.chat_file.empty() ? arguments.text_file : arguments.chat_file);
   // What is wrong with the text is refused before any weights are downloaded.
   if (!fs::exists(arguments.model))
-    read_exercises(arguments, source.codec(), describe_model(source.config()).graph.max_context);
+    parse_exercises(input, arguments, source.codec(), describe_model(source.config()).graph.max_context);
   const std::unique_ptr<Model> model = open_model(source, arguments.open(), pool, console);
-  const std::vector<Exercise> exercises = read_exercises(arguments, source.codec(), model->max_context());
+  const std::vector<Exercise> exercises = parse_exercises(input, arguments, source.codec(), model->max_context());
   if (std::ssize(exercises) < arguments.windows) {
     console.note(
         fmt::format("the text has only {} of the {} windows that were asked for", exercises.size(), arguments.windows));

@@ -48,9 +48,11 @@ Packet call_qnn(ChildProcess& child, const Packet& request, double patience_seco
     if (error.kind() == ErrorKind::Cancelled) throw;
     if (lacked_memory(error)) {
       const std::optional<uint64_t> limit = memory_limit();
-      throw Error("there is too little memory for {}{}:\n{}", kChildName,
-                  limit ? fmt::format(", since ulimit allows only {}", format_bytes(*limit)) : "", error.what())
-          .with_hint("{}, or compile with a lower --compiler-memory.", limit ? "raise the limit" : "free some memory");
+      throw OutOfMemory(Error("there is too little memory for {}{}:\n{}", kChildName,
+                              limit ? fmt::format(", since ulimit allows only {}", format_bytes(*limit)) : "",
+                              error.what())
+                            .with_hint("{}, or compile with a lower --compiler-memory.",
+                                       limit ? "raise the limit" : "free some memory"));
     }
     if (explain) explain(error);
     throw;

@@ -10,6 +10,11 @@ namespace hexlm::qnn {
 
 using GraphCosts = std::map<std::string, GraphCost>;
 
+/// QNN's process was refused memory, or was killed.
+struct OutOfMemory : Error {
+  explicit OutOfMemory(const Error& error) : Error(error) {}
+};
+
 /// QNN has failed, crashed or hung on one graph, and not for lack of memory.
 struct GraphFailure : Error {
   GraphFailure(const Error& cause, std::string_view name, bool in_execution)
