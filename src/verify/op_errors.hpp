@@ -27,7 +27,7 @@ struct OpError {
 
   // No option relaxes them. docs/verification.md gives the noise that they lie above.
   static constexpr double kMostClipped = 0.45;
-  static constexpr double kMostCoarse = 0.7;
+  static constexpr double kMostCoarse = 0.5;
   static constexpr double kMostLowering = 0.02;
 
   /// The larger part of the two that ranges cause, as a share of its limit.

@@ -45,8 +45,11 @@ Sketch sketch_output(const Node& node, const Operands& inputs, Matrix output, in
   return make_sketch(output.values, size);
 }
 
-/// An int8 weight has the limit of 4 bits, since it too is made to offset the errors of the layers before it.
-double most_error(WeightFormat format) { return format == WeightFormat::Float ? 0.01 : 0.5; }
+/// Behind 4-bit weights an int8 one has their limit, since it is made to offset the errors of the layers before it.
+double most_error(WeightFormat format, bool follows_4_bits) {
+  if (format == WeightFormat::Float) return 0.01;
+  return block_of(format) != 0 || follows_4_bits ? 0.5 : 0.15;
+}
 
 }  // namespace
 
@@ -74,9 +77,10 @@ void check_weights(const Graph& quantized, const Window& passage, const Referenc
     const auto distance_from = [&](const Sketch& expected) {
       return relative_distance(sketch_output(node, inputs, output, static_cast<int>(expected.size())), expected);
     };
+    const double limit = most_error(weight.format, std::ranges::any_of(errors, &WeightError::has_4_bits));
     const WeightError& op =
         errors.emplace_back(WeightError{node.layer, node.name, weight.name, distance_from(recorded->second.in_float),
-                                        most_error(weight.format), block_of(weight.format) != 0});
+                                        limit, block_of(weight.format) != 0});
     const double change = distance_from(recorded->second.rounded);
     if (op.error <= op.limit && change <= kMostChange) return;
     Fault fault{FaultKind::Weights, op.layer, op.op};

@@ -53,6 +53,12 @@ TEST_F(FaultTest, AWeightOfAnotherLayer) {
   expect(FaultKind::Weights, 1, "at model.layers.1.mlp.up_proj");
 }
 
+TEST_F(FaultTest, AnInt8WeightThatWasAFifthOffFromTheStart) {
+  use("llama", "w8a16");
+  for (float& value : model->reference->ops.at(whole("1.mlp.up_proj")).in_float) value *= 1.25F;
+  expect(FaultKind::Weights, 1, "limit for int8: 15%");
+}
+
 TEST_F(FaultTest, AGainThatIsTooLarge) {
   Weight& gain = weight("1.input_layernorm");
   Matrix values = gain.to_matrix();
