@@ -96,7 +96,7 @@ def check(hexlm: Path, job: Job, package: Path, text: Path) -> list[str]:
         marks["the CPU's KL"] = emulator_follows_cpu(hexlm, package, text, 512, 4)
         marks["the CPU's KL at the context's end"] = emulator_follows_cpu(hexlm, package, text, report["context"], 1)
     if job.takes_faults:
-        tests = [hexlm.parent / "tests/toolchain_test", "--gtest_filter=LargeFaultTest.*"]
+        tests = [str(hexlm.parent / "tests/toolchain_test"), "--gtest_filter=LargeFaultTest.*"]
         done = subprocess.run(tests, env=os.environ | {"HEXLM_LARGE_PACKAGE": str(package)}, check=False)
         marks["the planted faults"] = done.returncode == 0
     return [mark for mark, is_met in marks.items() if not is_met]

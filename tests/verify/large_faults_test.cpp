@@ -21,9 +21,10 @@ TEST_F(LargeFaultTest, AWeightOfAnotherLayer) {
   expect(FaultKind::Weights, 9, "at model.layers.9.mlp.up_proj");
 }
 
-TEST_F(LargeFaultTest, ARangeTenTimesTooNarrow) {
+// A tenth of this range still holds most of a row, and does not change the model's KL divergence.
+TEST_F(LargeFaultTest, ARangeFiftyTimesTooNarrow) {
   Range& range = node("11.mlp.gate_proj").range;
-  range = {range.low / 10, range.high / 10};
+  range = {range.low / 50, range.high / 50};
   expect(FaultKind::ClippedRange, 11, "at model.layers.11.mlp.gate_proj");
 }
 
