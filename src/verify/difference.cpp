@@ -48,7 +48,8 @@ double most_steps_between(const Matrix& a, const Matrix& b) {
 }
 
 StaticGraph cut_out_layer(const StaticGraph& graph, int layer, bool exposes_all) {
-  const auto [first, end] = std::ranges::equal_range(graph.nodes, layer, {}, &StaticNode::layer);
+  const auto first = std::ranges::lower_bound(graph.nodes, layer, {}, &StaticNode::layer);
+  const auto end = std::ranges::upper_bound(graph.nodes, layer, {}, &StaticNode::layer);
   return cut_out(graph, static_cast<int>(first - graph.nodes.begin()), static_cast<int>(end - graph.nodes.begin()),
                  exposes_all);
 }
