@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -63,10 +62,37 @@ std::optional<Packet> receive_packet(int socket) {
   return packet;
 }
 
-/// A reply ends with an error's message, hint and kind, all empty if there was none.
-[[noreturn]] void serve(int socket, int output, const ChildProcess::Handler& handler) noexcept {
+/// A reply ends with an error's message, hint and kind, all empty if there was none. Returns whether there was none.
+bool answer(int socket, const ChildProcess::Handler& handler, Packet request) {
+  Packet reply;
+  try {
+    reply = handler(std::move(request));
+    reply.resize(reply.size() + 3);
+  } catch (const Error& error) {
+    reply = {error.what(), error.hint(), std::to_string(static_cast<int>(error.kind()))};
+  } catch (const std::exception& error) {
+    reply = {error.what(), "", "0"};
+  }
+  send_packet(socket, reply);
+  return reply.back().empty();
+}
+
+/// The parent's locks, and its sockets to other children, must end with it.
+void close_all_but(int socket) {
+  std::vector<int> open;
+  std::error_code ignored;
+  for (const fs::path& entry : fs::directory_iterator("/proc/self/fd", ignored))
+    open.push_back(std::stoi(entry.filename()));
+  for (const int descriptor : open) {
+    if (descriptor > STDERR_FILENO && descriptor != socket) ::close(descriptor);
+  }
+}
+
+[[noreturn]] void serve(int socket, int output, const ChildProcess::Handler& handler,
+                        const std::vector<Packet>& opening) noexcept {
   ::dup2(output, STDOUT_FILENO);
   ::dup2(output, STDERR_FILENO);
+  close_all_but(socket);
   std::signal(SIGINT, SIG_IGN);  // Ctrl-C is the parent's to handle
   for (const int fatal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM}) std::signal(fatal, SIG_DFL);
   std::thread([socket] {
@@ -75,32 +101,16 @@ std::optional<Packet> receive_packet(int socket) {
     ::_exit(0);
   }).detach();
 
-  while (std::optional<Packet> request = receive_packet(socket)) {
-    Packet reply;
-    try {
-      reply = handler(std::move(*request));
-      reply.resize(reply.size() + 3);
-    } catch (const Error& error) {
-      reply = {error.what(), error.hint(), std::to_string(static_cast<int>(error.kind()))};
-    } catch (const std::exception& error) {
-      reply = {error.what(), "", "0"};
-    }
-    send_packet(socket, reply);
+  for (const Packet& request : opening) {
+    if (!answer(socket, handler, request)) break;
   }
+  while (std::optional<Packet> request = receive_packet(socket)) answer(socket, handler, std::move(*request));
   ::_exit(0);
 }
 
 }  // namespace
 
-std::optional<uint64_t> memory_limit() {
-  rlim_t least = RLIM_INFINITY;
-  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    if (rlimit limit = {}; ::getrlimit(resource, &limit) == 0) least = std::min(least, limit.rlim_cur);
-  }
-  return least == RLIM_INFINITY ? std::nullopt : std::optional<uint64_t>(least);
-}
-
-ChildProcess::ChildProcess(std::string name, const Handler& handler)
+ChildProcess::ChildProcess(std::string name, const Handler& handler, const std::vector<Packet>& opening)
     : name_(std::move(name)), output_(::memfd_create("output", MFD_CLOEXEC)) {
   int ends[2] = {-1, -1};
   const bool ready = output_.get() >= 0 && ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
@@ -110,7 +120,7 @@ ChildProcess::ChildProcess(std::string name, const Handler& handler)
   if (pid_ < 0) throw Error("cannot start a process for {}: {}", name_, std::strerror(errno));
   if (pid_ > 0) return;
   socket_ = Descriptor();
-  serve(childs_end.get(), output_.get(), handler);
+  serve(childs_end.get(), output_.get(), handler, opening);
 }
 
 ChildProcess::~ChildProcess() { reap(); }
@@ -161,11 +171,8 @@ Packet ChildProcess::await_reply(Progress& progress) {
   fail(WTERMSIG(status) == SIGKILL ? std::string(kKilled) : fmt::format("crashed: {}", ::strsignal(WTERMSIG(status))));
 }
 
-Packet ChildProcess::call(const Packet& request, double patience_seconds, Progress& progress) {
+Packet ChildProcess::next_reply(double patience_seconds, Progress& progress) {
   if (pid_ < 0) throw Error("{} has ended after an earlier error", name_);
-  if (reply_is_due_) await_reply(progress);
-  send_packet(socket_.get(), request);  // if the child is gone, waiting for it says why
-  reply_is_due_ = true;
   patience_seconds_ = patience_seconds;
   Packet reply = await_reply(progress);
   const size_t parts = reply.size() - 3;
@@ -174,6 +181,13 @@ Packet ChildProcess::call(const Packet& request, double patience_seconds, Progre
   }
   reply.resize(parts);
   return reply;
+}
+
+Packet ChildProcess::call(const Packet& request, double patience_seconds, Progress& progress) {
+  if (reply_is_due_ && pid_ >= 0) await_reply(progress);
+  send_packet(socket_.get(), request);  // if the child is gone, waiting for it says why
+  reply_is_due_ = true;
+  return next_reply(patience_seconds, progress);
 }
 
 }  // namespace hexlm

@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,9 +10,6 @@
 #include "base/progress.hpp"
 
 namespace hexlm {
-
-/// What `ulimit` allows this process and its children in address space or data, if it sets a limit.
-std::optional<uint64_t> memory_limit();
 
 /// A fork of this process that answers requests, for code that may crash, hang or print.
 /// The handler sees memory as it was at the fork. It must not use a ThreadPool from before, whose workers are not
@@ -25,16 +21,20 @@ class ChildProcess {
 
   static constexpr std::string_view kKilled = "was killed, probably for lack of memory";
 
-  /// `name` begins the errors.
-  ChildProcess(std::string name, const Handler& handler);
+  /// `name` begins the errors. The child sets to work on the `opening` requests at once, and drops those behind one
+  /// that fails.
+  ChildProcess(std::string name, const Handler& handler, const std::vector<Packet>& opening = {});
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
-  /// Throws the handler's error, or one that says how the child died and what it last printed.
+  /// The reply to the next of the opening requests. Throws the handler's error, or one that says how the child died and
+  /// what it last printed. The child counts as hung once it has worked or stood still for `patience_seconds`. Time in
+  /// which other programs have the cores does not count.
+  Packet next_reply(double patience_seconds, Progress& progress);
+
+  /// The same for a further request, once those have their replies.
   /// A call that is cancelled leaves the child at work; the next one first waits for that to end.
-  /// The child counts as hung once it has worked or stood still for `patience_seconds`. Time in which other programs
-  /// have the cores does not count.
   Packet call(const Packet& request, double patience_seconds, Progress& progress);
 
  private:

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/memory.hpp"
 #include "base/strings.hpp"
 #include "compiler/rules.hpp"
 #include "engine/replay.hpp"
@@ -87,7 +88,7 @@ void Build::check_and_compile() {
     check_weights(graph_, passage_of(*reference_, images()), *reference_, model_.provenance.recipe, report_.weights,
                   pool_, reporter_);
   if (options_.estimates) {
-    tuner_.emplace(graph_, target_, &journal_, reporter_).choose_shapes(plan_, options_.layout);
+    tuner_.emplace(graph_, target_, &journal_, pool_.size(), reporter_).choose_shapes(plan_, options_.layout);
     lower();
   }
   while (!try_to_compile()) lower();
@@ -139,12 +140,21 @@ void Build::emulate() {
   findings.at("answers").get_to(report_.answers);
 }
 
-void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, const std::string& name) {
+CompileQueue Build::queue_missing_shards() const {
+  std::deque<CompileQueue::Graphs> missing;
+  for (int context = 0; context < program().binaries; ++context) {
+    if (!journal_.has(shard_entry(context))) missing.push_back(graphs_in(lowered_.graphs, context));
+  }
+  const int64_t bytes = std::ranges::max(plan_.shards, {}, &Shard::compiler_bytes).compiler_bytes;
+  return {target_, std::move(missing), graph_.weights, plan_.share_weights,
+          compilers_at_once(pool_.size(), bytes, available_memory())};
+}
+
+void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, CompileQueue& queue) {
   const int context = static_cast<int>(tapes.size());
   if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", context + 1, program().binaries));
   for (int layer = -1; layer <= graph_.layers(); ++layer) graph_.page_out(layer);
-  qnn::IsolatedContext compiled(target_, graphs_in(lowered_.graphs, context), graph_.weights, plan_.share_weights,
-                                reporter_);
+  qnn::IsolatedContext& compiled = queue.next(reporter_);
   const Bytes tape = simulation.check_next(tapes, compiled, report_.layers);
   const fs::path file = draft_.file(own_file(binary_file(report_.soc, context)));
   try {
@@ -156,9 +166,9 @@ void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& t
   }
   Costs costs;
   for (const auto& [graph, cost] : compiled.costs()) costs[graph] = cost_of(cost);
-  journal_.write(name, {{"binary", byte_tensor(map_file(file))},
-                        {"tape", byte_tensor(tape)},
-                        {kFindings, findings_tensor({{"errors", report_.layers}, {"costs", costs}})}});
+  journal_.write(shard_entry(context), {{"binary", byte_tensor(map_file(file))},
+                                        {"tape", byte_tensor(tape)},
+                                        {kFindings, findings_tensor({{"errors", report_.layers}, {"costs", costs}})}});
 }
 
 void Build::compile_and_simulate() {
@@ -175,12 +185,12 @@ void Build::compile_and_simulate() {
   report_.layers.clear();
   report_.binaries.clear();
   costs_.clear();
+  CompileQueue queue = queue_missing_shards();
   std::vector<Bytes> tapes;
   for (int context = 0; context < program().binaries; ++context) {
-    const std::string name = entry(fmt::format("context{}", context));
-    const bool was_made = journal_.has(name);
-    if (!was_made) make_shard(simulation, tapes, name);
-    const TensorMap saved = journal_.read(name);
+    const bool was_made = journal_.has(shard_entry(context));
+    if (!was_made) make_shard(simulation, tapes, queue);
+    const TensorMap saved = journal_.read(shard_entry(context));
     const Json findings = findings_in(saved);
     tapes.push_back(saved.at("tape").data);
     findings.at("errors").get_to(report_.layers);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "toolchain/compile.hpp"
+#include "toolchain/compile_queue.hpp"
 #include "toolchain/tune.hpp"
 #include "toolchain/workaround.hpp"
 #include "verify/simulation.hpp"
@@ -34,6 +35,7 @@ class Build {
 
   /// In the journal, for the graphs as they are now.
   std::string entry(const std::string& step) const { return step + "-" + lowered_hash_; }
+  std::string shard_entry(int context) const { return entry("context" + std::to_string(context)); }
 
   /// Null for the text model.
   const ImageSettings* images() const { return graph_.is_tower() ? &model_.tower->images : nullptr; }
@@ -47,7 +49,8 @@ class Build {
 
   /// The graphs that are executed are the very ones that are then saved, but for those of experts.
   void compile_and_simulate();
-  void make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, const std::string& name);
+  CompileQueue queue_missing_shards() const;
+  void make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, CompileQueue& queue);
 
   /// One round of the checks. Returns false if it found a fault and applied a remedy, which needs another.
   bool try_to_compile();

@@ -112,11 +112,11 @@ Forecast forecast(const Config& config, const CompileOptions& options) {
                   options.quantize.method == Method::Nearest ? 0 : recipe.budget);
 }
 
-Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter) {
+Forecast forecast(const Package& package, const CompileOptions& options, int threads, Reporter& reporter) {
   refuse_requantizing(package, options.quantize);
   Forecast whole = plan_for(package, options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly, options);
   for (Forecast* part = &whole; options.estimates && part != nullptr; part = part->vision.get()) {
-    Tuner tuner(part->outline, find_compiler(options), nullptr, reporter);
+    Tuner tuner(part->outline, find_compiler(options), nullptr, threads, reporter);
     tuner.choose_shapes(part->plan, options.layout);
     part->estimate = tuner.estimate(part->plan, lower(part->outline, part->plan), {});
   }

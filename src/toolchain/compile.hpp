@@ -32,7 +32,7 @@ struct Forecast {
 Forecast forecast(const Config& config, const CompileOptions& options);
 
 /// With `estimates`, Qualcomm's compiler is asked too. Nothing is verified or written.
-Forecast forecast(const Package& package, const CompileOptions& options, Reporter& reporter);
+Forecast forecast(const Package& package, const CompileOptions& options, int threads, Reporter& reporter);
 
 /// The main job: quantizes unless the source is a package, compiles, and verifies. Only a verified build is written.
 /// For one that is not, the report says why, and is left beside the package.

@@ -2,6 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
+#include "base/memory.hpp"
+#include "toolchain/compile_queue.hpp"
+
 namespace hexlm {
 namespace {
 
@@ -32,74 +37,133 @@ class WithoutProgress final : public Reporter {
 
 }  // namespace
 
-qnn::GraphCost Estimator::cost(const StaticGraph& graph) {
-  const std::string entry = fmt::format("cost-{}-{}", soc().name, structure_of(graph, weights_));
-  if (known_.contains(entry)) return known_[entry];
-  if (journal_ != nullptr && journal_->has(entry)) {
-    const std::vector figures = values_of<int64_t>(journal_->read(entry).at("cost"));
-    return known_[entry] = {figures.at(0), {figures.at(1), figures.at(2)}};
-  }
-  WithoutProgress quiet(reporter_);
-  const qnn::GraphCost cost = qnn::IsolatedContext(target_, {&graph, 1}, weights_, false, quiet).costs().at(graph.name);
-  const std::vector figures = {cost.cycles, cost.traffic.spilled, cost.traffic.read};
-  if (journal_ != nullptr) journal_->write(entry, {{"cost", Tensor::copy_of(DType::I64, {3}, figures)}});
-  return known_[entry] = cost;
+std::string Estimator::entry_for(const StaticGraph& graph) const {
+  return fmt::format("cost-{}-{}", soc().name, structure_of(graph, weights_));
 }
 
-Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, Reporter& reporter)
+bool Estimator::recall(const std::string& entry) {
+  if (!known_.contains(entry) && journal_ != nullptr && journal_->has(entry)) {
+    const std::vector figures = values_of<int64_t>(journal_->read(entry).at("cost"));
+    known_[entry] = {figures.at(0), {figures.at(1), figures.at(2)}};
+  }
+  return known_.contains(entry);
+}
+
+std::vector<qnn::GraphCost> Estimator::costs(std::span<const StaticGraph> graphs, int at_once,
+                                             const std::string& label) {
+  std::deque<CompileQueue::Graphs> unknown;
+  std::set<std::string> asked;
+  for (const StaticGraph& graph : graphs) {
+    if (const std::string entry = entry_for(graph); !recall(entry) && asked.insert(entry).second)
+      unknown.emplace_back(&graph, 1);
+  }
+  CompileQueue queue(target_, unknown, weights_, false, at_once);
+  Progress progress(reporter_, label, std::ssize(unknown));
+  WithoutProgress quiet(reporter_);
+  for (const CompileQueue::Graphs one : unknown) {
+    const std::string entry = entry_for(one.front());
+    const qnn::GraphCost cost = known_[entry] = queue.next(quiet).costs().at(one.front().name);
+    const std::vector figures = {cost.cycles, cost.traffic.spilled, cost.traffic.read};
+    if (journal_ != nullptr) journal_->write(entry, {{"cost", Tensor::copy_of(DType::I64, {3}, figures)}});
+    progress.advance();
+  }
+  std::vector<qnn::GraphCost> all;
+  for (const StaticGraph& graph : graphs) all.push_back(known_.at(entry_for(graph)));
+  return all;
+}
+
+Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, int threads, Reporter& reporter)
     : graph_(graph),
+      threads_(threads),
       reporter_(reporter),
       target_(target, graph.weights, journal, reporter),
       stand_in_({target.qnn_folder, target.soc.stand_in_for_cycles()}, graph.weights, journal, reporter) {}
 
-ChunkShape Tuner::choose_among(const std::vector<ChunkShape>& shapes, const Plan& plan) {
+int Tuner::at_once(const Plan& plan) const {
+  constexpr int kLargestOverMean = 2;  // among a shard's graphs
+  int64_t bytes = 0;
+  for (const Shard& shard : plan.shards)
+    bytes = std::max(bytes, kLargestOverMean * shard.compiler_bytes / shard.graphs);
+  return compilers_at_once(threads_, bytes, available_memory());
+}
+
+void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
   constexpr int kTrialLayers = 2;      // one alone is scheduled unlike a layer among others
   constexpr double kLeastGain = 0.03;  // over the default; less does not carry over to whole shards
-  const int end = end_of_graph(graph_, plan.shards.front(), 0);
-  std::vector<Trial> trials;
-  trials.reserve(shapes.size());
-  for (const ChunkShape& shape : shapes) {
-    trials.push_back({shape, stand_in_.cost(lower_part(graph_, plan, shape, 0, std::min(end, kTrialLayers))).cycles});
+  const int end = std::min(end_of_graph(graph_, plan.shards.front(), 0), kTrialLayers);
+  std::vector<StaticGraph> graphs;
+  for (const Contest& contest : contests) {
+    for (const Trial& trial : contest.trials) graphs.push_back(lower_part(graph_, plan, trial.shape, 0, end));
   }
-  std::ranges::stable_sort(trials, {}, [&](const Trial& trial) {
-    return static_cast<double>(trial.cycles) / trial.shape.rows * (trial.shape == shapes.front() ? 1 - kLeastGain : 1);
-  });
+  const std::vector costs = stand_in_.costs(graphs, at_once(plan), "trying layouts");
+  auto cost = costs.begin();
+  for (Contest& contest : contests) {
+    const ChunkShape& usual = plan.layout.shapes[contest.place];
+    for (Trial& trial : contest.trials) trial.cycles = cost++->cycles;
+    std::ranges::stable_sort(contest.trials, {}, [&](const Trial& trial) {
+      return static_cast<double>(trial.cycles) / trial.shape.rows * (trial.shape == usual ? 1 - kLeastGain : 1);
+    });
+    // A few rows, head by head, have little that could spill.
+    contest.is_settled = contest.trials.front().shape == usual && !plan.layout.is_prefill(usual);
+  }
+}
 
-  // Neither a few layers nor another SoC tell what a shard spills. A few rows, head by head, have little that could.
-  Trial* best = &trials.front();
-  for (Trial& trial : trials) {
-    if (&trial == best && trial.shape == shapes.front() && !plan.layout.is_prefill(trial.shape)) break;
-    trial.spilled_share = cost_of(target_.cost(lower_part(graph_, plan, trial.shape, 0, end))).spilled_share();
-    if (trial.spilled_share < best->spilled_share) best = &trial;
-    if (best->spilled_share < Cost::kMostSpilled) break;
+/// Neither a few layers nor another SoC tell what a shard spills. Each contest goes down its ranks to the first shape
+/// that hardly does.
+void Tuner::measure_spills(std::vector<Contest>& contests, const Plan& plan) {
+  const int end = end_of_graph(graph_, plan.shards.front(), 0);
+  for (size_t rank = 0; !std::ranges::all_of(contests, &Contest::is_settled); ++rank) {
+    std::vector<Contest*> open;
+    std::vector<StaticGraph> graphs;
+    for (Contest& contest : contests) {
+      if (contest.is_settled) continue;
+      open.push_back(&contest);
+      graphs.push_back(lower_part(graph_, plan, contest.trials[rank].shape, 0, end));
+    }
+    const std::vector costs = target_.costs(graphs, at_once(plan), "measuring what layouts spill");
+    for (size_t i = 0; i < open.size(); ++i) {
+      const double share = cost_of(costs[i]).spilled_share();
+      open[i]->trials[rank].spilled_share = share;
+      open[i]->is_settled = share < Cost::kMostSpilled || rank + 1 == open[i]->trials.size();
+    }
   }
-  best->chosen = true;
-  trials_.insert(trials_.end(), trials.begin(), trials.end());
-  return best->shape;
 }
 
 void Tuner::choose_shapes(Plan& plan, const LayoutOptions& options) {
-  Progress progress(reporter_, "trying layouts", std::ssize(plan.layout.shapes));
-  for (ChunkShape& shape : plan.layout.shapes) {
-    const std::vector<ChunkShape> shapes = alternatives(graph_, plan.layout, shape, options);
-    try {
-      if (shapes.size() > 1) shape = choose_among(shapes, plan);
-    } catch (const qnn::GraphFailure& failure) {
-      reporter_.note(fmt::format("no more layouts are tried, since QNN has failed in {}", failure.what()));
-      return;
-    }
-    progress.advance();
+  std::vector<Contest> contests;
+  for (size_t place = 0; place < plan.layout.shapes.size(); ++place) {
+    Contest contest{place};
+    for (const ChunkShape& shape : alternatives(graph_, plan.layout, plan.layout.shapes[place], options))
+      contest.trials.push_back({shape});
+    if (contest.trials.size() > 1) contests.push_back(std::move(contest));
+  }
+  try {
+    rank_by_cycles(contests, plan);
+    measure_spills(contests, plan);
+  } catch (const qnn::GraphFailure& failure) {
+    reporter_.note(fmt::format("no more layouts are tried, since QNN has failed in {}", failure.what()));
+    return;
+  }
+  for (Contest& contest : contests) {
+    Trial& best = *std::ranges::min_element(contest.trials, {}, [](const Trial& trial) {
+      return trial.spilled_share.value_or(std::numeric_limits<double>::infinity());
+    });
+    best.chosen = true;
+    plan.layout.shapes[contest.place] = best.shape;
+    trials_.insert(trials_.end(), contest.trials.begin(), contest.trials.end());
   }
 }
 
 Estimate Tuner::estimate(const Plan& plan, const Lowered& lowered, Costs costs) {
-  Progress progress(reporter_, fmt::format("estimating cycles on {}", stand_in_.soc().name),
-                    std::ssize(lowered.graphs));
-  for (const StaticGraph& graph : lowered.graphs) {
-    if (!costs.contains(graph.name)) costs[graph.name] = cost_of(target_.cost(graph));
-    costs[graph.name].cycles = stand_in_.cost(graph).cycles;
-    progress.advance();
+  const std::vector<StaticGraph>& graphs = lowered.graphs;
+  if (costs.empty()) {
+    const std::vector traffic =
+        target_.costs(graphs, at_once(plan), fmt::format("compiling for {}", target_.soc().name));
+    for (size_t i = 0; i < graphs.size(); ++i) costs[graphs[i].name] = cost_of(traffic[i]);
   }
+  const std::vector times =
+      stand_in_.costs(graphs, at_once(plan), fmt::format("estimating cycles on {}", stand_in_.soc().name));
+  for (size_t i = 0; i < graphs.size(); ++i) costs.at(graphs[i].name).cycles = times[i].cycles;
   Estimate estimate = sum_costs(graph_, plan.layout, lowered.program, costs);
   estimate.cycles_soc = stand_in_.soc().name;
   estimate.trials = trials_;

@@ -14,9 +14,14 @@ class Estimator {
       : target_(std::move(target)), weights_(weights), journal_(journal), reporter_(reporter) {}
 
   const Soc& soc() const { return target_.soc; }
-  qnn::GraphCost cost(const StaticGraph& graph);
+
+  /// In their order. So many are compiled `at_once`.
+  std::vector<qnn::GraphCost> costs(std::span<const StaticGraph> graphs, int at_once, const std::string& label);
 
  private:
+  std::string entry_for(const StaticGraph& graph) const;
+  bool recall(const std::string& entry);
+
   qnn::Target target_;
   const std::vector<Weight>& weights_;
   const Journal* journal_;
@@ -27,19 +32,29 @@ class Estimator {
 /// Chooses layouts by the compiler's figures.
 class Tuner {
  public:
-  Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, Reporter& reporter);
+  Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, int threads, Reporter& reporter);
 
   /// Replaces each shape by the alternative with the fewest cycles a row that hardly spills on the target.
-  /// If QNN fails on one, the rest stay as they are: the build itself then finds out why.
+  /// If QNN fails on one, all stay as they are: the build itself then finds out why.
   void choose_shapes(Plan& plan, const LayoutOptions& options);
 
-  /// Of the whole build. `costs` has the bytes of the graphs that were compiled for the target already.
+  /// Of the whole build. `costs` has the bytes of all graphs if they were compiled for the target already, or is empty.
   Estimate estimate(const Plan& plan, const Lowered& lowered, Costs costs);
 
  private:
-  ChunkShape choose_among(const std::vector<ChunkShape>& shapes, const Plan& plan);
+  /// The alternatives for one of the plan's shapes.
+  struct Contest {
+    size_t place;
+    std::vector<Trial> trials;
+    bool is_settled = false;
+  };
+
+  int at_once(const Plan& plan) const;
+  void rank_by_cycles(std::vector<Contest>& contests, const Plan& plan);
+  void measure_spills(std::vector<Contest>& contests, const Plan& plan);
 
   const Graph& graph_;
+  int threads_;
   Reporter& reporter_;
   Estimator target_;
   Estimator stand_in_;

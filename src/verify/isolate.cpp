@@ -1,5 +1,6 @@
 #include "verify/isolate.hpp"
 
+#include "base/memory.hpp"
 #include "base/strings.hpp"
 #include "npu/qnn/known_lines.hpp"
 #include "verify/samples.hpp"

@@ -3,7 +3,6 @@
 import json
 import os
 import subprocess
-import time
 
 import pytest
 from harness import (
@@ -125,10 +124,9 @@ def test_a_wrong_scale_fails_its_layer(tmp_path, weight):
 def test_a_killed_compile_goes_on_behind_its_last_binary(tmp_path):
     words = ["compile", MODELS / "llama", "--soc", "SM8650", "-o", tmp_path / "out", "--shard-bytes", "1", *TINY_BUILD]
     stand_in = StandIn(tmp_path)
-    with subprocess.Popen([PROGRAM, *words], env=os.environ | stand_in.env(hang="decode64_1")) as process:
-        while ["compile", "decode64_1"] not in stand_in.calls("compile"):
-            assert process.poll() is None
-            time.sleep(0.01)
+    env = os.environ | stand_in.env(hang="decode64_1")
+    with subprocess.Popen([PROGRAM, *words], env=env, stderr=subprocess.PIPE, text=True) as process:
+        assert any("context binary 2 of 3" in line for line in process.stderr)
         process.kill()
     stand_in.log.unlink()
     report = result(*words, env=stand_in.env())
@@ -151,3 +149,12 @@ def test_hybrid_reads_on_the_npu_and_writes_on_the_cpu(tmp_path):
     assert any(label.endswith("microseconds") for label in profile["prefill"]["prefill64"])
     assert "linear" in profile["decode"]
     assert "decode64" not in profile["decode"]
+
+
+@needs_compiler
+def test_compiling_side_by_side_changes_no_choice_or_figure(tmp_path):
+    options = [word for word in TINY_BUILD if word != "--no-estimate"]
+    words = ["compile", MODELS / "llama", "--soc", "SM8650", "--shard-bytes", 1, *options]
+    alone, together = (result(*words, "-o", tmp_path / str(threads), "--threads", threads) for threads in (1, 3))
+    assert len(alone["binaries"]) == 3 and alone["estimate"]["trials"]
+    assert (together["estimate"], together["layers"]) == (alone["estimate"], alone["layers"])

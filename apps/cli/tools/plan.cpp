@@ -17,7 +17,7 @@ Forecast make_forecast(const ToolArguments& arguments, std::string& soc, Console
   CompileOptions options = compile_options(arguments, console);
   options.estimates = arguments.plan_estimates;
   soc = find_soc(options.soc).name;
-  if (package != nullptr) return forecast(*package, options, console);
+  if (package != nullptr) return forecast(*package, options, ThreadPool(arguments.load.threads).size(), console);
   if (options.estimates) {
     throw Error("--estimate needs a package, but {} is none", arguments.model)
         .with_hint("`hexlm quantize` with --method nearest writes one quickly.")

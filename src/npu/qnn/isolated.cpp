@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/memory.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm::qnn {
@@ -39,11 +40,11 @@ bool lacked_memory(const Error& error) {
   return std::ranges::any_of(kSigns, [&](std::string_view sign) { return text.find(sign) != text.npos; });
 }
 
-/// Calls the child. A failure that is QNN's own goes to `explain` first, which may throw another error in its place.
-Packet call_qnn(ChildProcess& child, const Packet& request, double patience_seconds, Progress& progress,
-                const std::function<void(const Error&)>& explain = {}) {
+/// Waits for the child. A failure that is QNN's own goes to `explain` first, which may throw another error in its
+/// place.
+Packet ask_qnn(const std::function<Packet()>& wait, const std::function<void(const Error&)>& explain = {}) {
   try {
-    return child.call(request, patience_seconds, progress);
+    return wait();
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     if (lacked_memory(error)) {
@@ -51,7 +52,7 @@ Packet call_qnn(ChildProcess& child, const Packet& request, double patience_seco
       throw OutOfMemory(Error("there is too little memory for {}{}:\n{}", kChildName,
                               limit ? fmt::format(", since ulimit allows only {}", format_bytes(*limit)) : "",
                               error.what())
-                            .with_hint("{}, or compile with a lower --compiler-memory.",
+                            .with_hint("{}, or compile with a lower --compiler-memory and fewer --threads.",
                                        limit ? "raise the limit" : "free some memory"));
     }
     if (explain) explain(error);
@@ -114,28 +115,46 @@ struct Server {
 }  // namespace
 
 IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGraph> graphs,
-                                 const std::vector<Weight>& weights, bool share_weights, Reporter& reporter) {
-  child_.emplace(
-      kChildName,
-      Server{target, [&](const Backend& backend) { return std::make_unique<Context>(backend, share_weights); },
-             [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
-  std::optional<Progress> progress(std::in_place, reporter, fmt::format("compiling for {}", target.soc.name),
-                                   std::ssize(graphs));
-  call_qnn(*child_, {"open"}, kPatienceSeconds, *progress);
+                                 const std::vector<Weight>& weights, bool share_weights, Reporter& reporter)
+    : IsolatedContext(target, graphs, weights, share_weights) {
+  finish_compiling(reporter);
+}
+
+IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGraph> graphs,
+                                 const std::vector<Weight>& weights, bool share_weights)
+    : soc_(target.soc.name) {
   std::vector<size_t> order(graphs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), [&](size_t index) { return graphs[index].vtcm_megabytes; });
+  std::vector<Packet> requests = {{"open"}};
   std::vector<StaticGraph> others;
   for (const size_t index : order) {
-    if (graphs[index].vtcm_megabytes != graphs[order.back()].vtcm_megabytes) others.push_back(graphs[index]);
     const StaticGraph& graph = graphs[index];
+    if (graph.vtcm_megabytes != graphs[order.back()].vtcm_megabytes) others.push_back(graph);
     patience_[graph.name] = target.patience_seconds > 0 ? target.patience_seconds : patience_for(graph, weights);
-    costs_[graph.name] = from_text<GraphCost>(call_on(graph.name, {"compile", as_text(index)}, *progress).at(0));
-    progress->advance();
+    compiling_.push_back(graph.name);
+    requests.push_back({"compile", as_text(index)});
   }
-  if (others.empty()) return;
-  progress.reset();
-  twin_ = std::make_unique<IsolatedContext>(target, others, weights, false, reporter);
+  child_.emplace(
+      kChildName,
+      Server{target, [&](const Backend& backend) { return std::make_unique<Context>(backend, share_weights); },
+             [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }},
+      requests);
+  if (!others.empty()) twin_ = std::make_unique<IsolatedContext>(target, others, weights, false);
+}
+
+void IsolatedContext::finish_compiling(Reporter& reporter) {
+  {
+    Progress progress(reporter, fmt::format("compiling for {}", soc_), std::ssize(compiling_));
+    ask_qnn([&] { return child_->next_reply(kPatienceSeconds, progress); });
+    for (const std::string& graph : compiling_) {
+      const Packet reply = ask_qnn([&] { return child_->next_reply(patience_.at(graph), progress); },
+                                   [&](const Error& error) { throw GraphFailure(error, graph, false); });
+      costs_[graph] = from_text<GraphCost>(reply.at(0));
+      progress.advance();
+    }
+  }
+  if (twin_ != nullptr) twin_->finish_compiling(reporter);
 }
 
 IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter) {
@@ -143,13 +162,7 @@ IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, R
                                       return std::make_unique<Context>(backend, Binary(backend, map_file(binary)));
                                     }});
   Progress progress(reporter, fmt::format("loading {}", binary.filename().string()), 0);
-  call_qnn(*child_, {"open"}, kPatienceSeconds, progress);
-}
-
-Packet IsolatedContext::call_on(std::string_view graph, const Packet& request, Progress& progress) {
-  const auto patience = patience_.find(graph);
-  return call_qnn(*child_, request, patience == patience_.end() ? kPatienceSeconds : patience->second, progress,
-                  [&](const Error& error) { throw GraphFailure(error, graph, request[0] != "compile"); });
+  ask_qnn([&] { return child_->call({"open"}, kPatienceSeconds, progress); });
 }
 
 void IsolatedContext::execute(std::string_view graph, const Ports& ports, Reporter& reporter) {
@@ -163,7 +176,9 @@ void IsolatedContext::execute(std::string_view graph, const Ports& ports, Report
     }
   }
   Progress progress(reporter, fmt::format("simulating {}", graph), 0);
-  const Packet reply = call_on(graph, request, progress);
+  const double patience = patience_.contains(graph) ? patience_.find(graph)->second : kPatienceSeconds;
+  const Packet reply = ask_qnn([&] { return child_->call(request, patience, progress); },
+                               [&](const Error& error) { throw GraphFailure(error, graph, true); });
   for (size_t i = 0; i < ports.outputs.size(); ++i) {
     std::memcpy(ports.outputs[i].bytes.data(), reply.at(i).data(), ports.outputs[i].bytes.size());
   }
@@ -174,7 +189,7 @@ void IsolatedContext::execute(std::string_view graph, const Ports& ports, Report
 
 void IsolatedContext::save(const fs::path& path, Reporter& reporter) {
   Progress progress(reporter, fmt::format("saving {}", path.filename().string()), 0);
-  call_qnn(*child_, {"save", path.string()}, kPatienceSeconds, progress);
+  ask_qnn([&] { return child_->call({"save", path.string()}, kPatienceSeconds, progress); });
 }
 
 std::string installed_version(const Target& target, Reporter& reporter) {
@@ -183,7 +198,7 @@ std::string installed_version(const Target& target, Reporter& reporter) {
     return Packet{Backend(target).version()};
   });
   Progress progress(reporter, "loading QNN", 0);
-  return call_qnn(child, {}, kPatienceSeconds, progress).at(0);
+  return ask_qnn([&] { return child.call({}, kPatienceSeconds, progress); }).at(0);
 }
 
 }  // namespace hexlm::qnn

@@ -36,6 +36,11 @@ class IsolatedContext final : public Device {
   IsolatedContext(const Target& target, std::span<const StaticGraph> graphs, const std::vector<Weight>& weights,
                   bool share_weights, Reporter& reporter);
 
+  /// Only starts to, and is of no use before `finish_compiling`.
+  IsolatedContext(const Target& target, std::span<const StaticGraph> graphs, const std::vector<Weight>& weights,
+                  bool share_weights);
+  void finish_compiling(Reporter& reporter);
+
   /// Loads a binary.
   IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter);
 
@@ -45,9 +50,9 @@ class IsolatedContext final : public Device {
   const GraphCosts& costs() const { return costs_; }
 
  private:
-  ChildProcess::Packet call_on(std::string_view graph, const ChildProcess::Packet& request, Progress& progress);
-
   std::optional<ChildProcess> child_;
+  std::string_view soc_;
+  std::vector<std::string> compiling_;                   // in the child's order
   std::map<std::string, double, std::less<>> patience_;  // in seconds, for the graphs that were compiled here
   GraphCosts costs_;
 
