@@ -10,7 +10,13 @@ void serve_command(const Arguments& arguments, Console& console) {
   settings.chat = arguments.chat;
   if (settings.name.empty())
     settings.name = fs::exists(arguments.model) ? fs::canonical(arguments.model).filename().string() : arguments.model;
-  const api::Model model = value_of(api::Model::load(arguments.model, arguments.load, console.listener()));
+  api::LoadOptions load = arguments.load;
+  load.lazy = true;
+  const api::Model model = value_of(api::Model::load(arguments.model, load, console.listener()));
+  // A context that is too large is refused before the download.
+  if (settings.chat.context > 0 && !fs::exists(arguments.model))
+    value_of(value_of(api::Chat::start(model, settings.chat)).context());
+  value_of(model.info(console.listener()));
   server::serve(model, settings, console, [&](const std::string& url) {
     print_result(arguments, console, {{"url", url}, {"model", settings.name}},
                  fmt::format("{} answers at {}\n", settings.name, url));

@@ -143,6 +143,8 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
                 .soc = std::string(soc.name),
                 .qnn_version = qnn::installed_version(target, reporter),
                 .max_kl = options.max_kl};
+  // An adapter's plan needs its weights, but its context and chunks go by its base's config.
+  if (package == nullptr && source.adapts()) default_layout(describe_model(source.config()).graph, options.layout);
   const Plan plan = package != nullptr ? plan_for(*package, WeightsWanted::EmbeddingsOnly, options).plan
                                        : forecast(source.final_config(), options).plan;
   for (const std::string& note : plan.notes) reporter.note(note);

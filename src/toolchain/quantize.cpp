@@ -93,8 +93,7 @@ class Quantizer {
 
   /// Of all inputs, while no pass has run yet.
   std::string fingerprint_inputs() const {
-    const Provenance& source = model_.provenance;
-    std::string all = source.model + source.calibration;
+    std::string all;
     const TemporaryFolder folder;
     for (const std::string& name : model_.codec.save(folder.path())) all += hash_text(read_file(folder.path() / name));
     if (model_.tower) all += fingerprint(model_.tower->graph, tower_job()) + format_document(model_.tower->images);
@@ -197,6 +196,8 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
   auto& [graph, codec, reference, provenance, tower, inputs] = quantizer.model();
   inputs = quantizer.fingerprint_inputs() + (options.allow_incoherent ? " incoherent" : "");
   if (std::optional<Quantized> taken = earlier ? earlier(inputs) : std::nullopt) {
+    provenance.incoherent = taken->provenance.incoherent;
+    taken->provenance = provenance;  // the same files may have other names by now
     taken->fingerprint = inputs;
     return std::move(*taken);
   }

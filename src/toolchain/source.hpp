@@ -37,6 +37,9 @@ class Source {
   /// That of `checkpoint()`. Weights are downloaded only for an adapter, whose tensors may change its base's config.
   Config final_config();
 
+  /// Whether it is a LoRA adapter.
+  bool adapts();
+
   TextCodec codec();
 
   /// Nothing unless it is a vision-language model. No weights are downloaded for it.
@@ -52,7 +55,6 @@ class Source {
 
  private:
   fs::path folder(HubFiles files);
-  bool adapts();
   Source base();
   fs::path companion(const std::string& given, const char* name, std::string_view option);
   Checkpoint open_mllm_file();

@@ -80,6 +80,12 @@ def test_a_sound_model_is_downloaded(hub):
     assert hub.gave_weights()
 
 
+def test_text_from_a_pipe_is_both_checked_and_scored(hub, tmp_path):
+    options = ("--window", 64, "--chunks", 2)
+    piped = result("eval", MODEL, "--text", "/dev/stdin", *options, stdin=(tmp_path / "text.txt").read_text())
+    assert piped["kl"] == result(*EVAL, *options)["kl"] > 0
+
+
 @pytest.mark.parametrize("command", [*COMMANDS, ("bench", MODEL), ("serve", MODEL, "--port", 0)])
 @pytest.mark.parametrize(
     ("changes", "words"),
@@ -106,6 +112,7 @@ def test_a_tokenizer_that_cannot_be_read(hub, command):
     ("command", "words"),
     [
         ((*RUN, "--context", 300), "the model has 256"),
+        (("serve", MODEL, "--port", 0, "--context", 300), "the model has 256"),
         (("run", MODEL, "-f", "text.txt"), "256"),
         ((*EVAL, "--window", 300), "the context holds 256"),
         ((*QUANTIZE, "--recipe", '{"overrides": {"nowhere": "int8"}}'), "nowhere"),
@@ -121,4 +128,11 @@ def test_an_adapter_that_cannot_be_merged(hub):
     hub.publish("llama-lora")
     hub.edit("adapter_config.json", peft_type="PREFIX_TUNING")
     assert "PREFIX_TUNING" in refusal(*RUN, "--base", MODELS / "llama")
+    assert not hub.gave_weights()
+
+
+@needs_compiler
+def test_an_adapter_whose_base_lacks_the_context(hub):
+    hub.publish("llama-lora")
+    assert "256" in refusal(*COMPILE, "--base", MODELS / "llama", "--context", 512)
     assert not hub.gave_weights()

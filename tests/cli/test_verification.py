@@ -54,6 +54,14 @@ def test_the_next_try_takes_the_quantization_of_a_refused_build(tmp_path):
 
 
 @needs_compiler
+def test_a_kept_quantization_is_taken_for_a_model_that_has_moved(tmp_path, copy_of):
+    compile_llama(tmp_path / "out", "--max-kl", "0.001", status=3)
+    moved = copy_of("llama").path
+    assert "taking the quantization" in compile_llama(tmp_path / "out", model=moved).stderr
+    assert json.loads((tmp_path / "out/manifest.json").read_text())["source"]["model"] == str(moved)
+
+
+@needs_compiler
 @pytest.mark.parametrize("change", ["weights", "template", "damage"])
 def test_a_kept_quantization_that_no_longer_fits_is_not_taken(tmp_path, copy_of, change):
     model = copy_of("llama")
@@ -86,6 +94,13 @@ def test_too_little_memory_is_called_that(tmp_path, kilobytes):
     assert done.returncode == 1
     assert "too little memory" in done.stderr and "ulimit" in done.stderr
     assert "a fault in" not in done.stderr and "Snapdragon" not in done.stderr
+
+
+@needs_compiler
+def test_a_process_that_is_killed_while_it_loads_a_binary_is_no_fault_of_the_build(tmp_path):
+    env = StandIn(tmp_path).env(fault="killed_in_load")
+    message = compile_llama(tmp_path / "out", "--no-weight-sharing", env=env, status=1).stderr
+    assert "too little memory" in message and "a fault in" not in message
 
 
 @needs_compiler
