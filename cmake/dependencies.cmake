@@ -79,6 +79,7 @@ if(NOT HEXLM_RUNTIME_ONLY)
                    OPTIONS BUILD_TOOLS=OFF BUILD_REGRESS=OFF BUILD_EXAMPLES=OFF BUILD_DOC=OFF)
   # libcurl is never fetched: it has to know the system's certificates.
   find_package(CURL REQUIRED)
+  find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 endif()
 
 if(HEXLM_TESTS)

@@ -49,7 +49,7 @@ struct LoadOptions {
   int threads = 0;                 // 0: one for each fast core
   std::vector<std::string> parts;  // the folders of a deployed package's other parts
   std::string qnn_folder;
-  std::string cache_folder;  // for what came of loading onto the NPU; an app should name its own
+  std::string cache_folder;  // for what a first load has checked; an app should name its own
   std::string soc;           // whose build a PC emulates or simulates
   int kv_bits = 16;          // on the CPU; or 8
   int chunk = 0;             // rows that the CPU runs at once

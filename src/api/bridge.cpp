@@ -3,10 +3,11 @@
 namespace hexlm {
 
 Package open_package(const std::string& path, const api::LoadOptions& options) {
-  if (options.parts.empty()) return Package(path);
+  const Cache cache(load_options_of(options).cache_folder);
+  if (options.parts.empty()) return Package(path).with_cache(cache);
   std::vector<fs::path> folders = {path};
   folders.insert(folders.end(), options.parts.begin(), options.parts.end());
-  return Package(folders);
+  return Package(folders).with_cache(cache);
 }
 
 LoadOptions load_options_of(const api::LoadOptions& options) {

@@ -1,6 +1,7 @@
 #include "base/files.hpp"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +12,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 
 namespace hexlm {
 namespace {
@@ -25,29 +27,17 @@ Descriptor open_to_read(const fs::path& path) {
   return file;
 }
 
-void append_utf8(std::string& text, uint32_t code) {
-  const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  constexpr std::array<uint32_t, 4> kLead = {0x00, 0xC0, 0xE0, 0xF0};
-  text += static_cast<char>(kLead.at(trailing) | code >> (6 * trailing));
-  for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3F));
-}
-
 // What PowerShell's `>` and Notepad's "Unicode" write.
-std::string from_utf16(std::string_view bytes, bool big_endian, const fs::path& path) {
-  const auto unit = [&](size_t at) -> uint32_t {
-    if (at + 2 > bytes.size()) throw Error("{} is UTF-16 text that ends inside a character", path.string());
-    return static_cast<uint8_t>(bytes[at + (big_endian ? 0 : 1)]) << 8 |
-           static_cast<uint8_t>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  std::string text;
-  for (size_t at = 2; at < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >= 0xD800 && code < 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
-    }
-    append_utf8(text, code);
-  }
+std::string from_utf16(std::string bytes, const fs::path& path) {
+  const std::unique_ptr<std::remove_pointer_t<iconv_t>, decltype(&::iconv_close)> converter(
+      ::iconv_open("UTF-8", bytes[0] == '\xFF' ? "UTF-16LE" : "UTF-16BE"), ::iconv_close);
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  size_t left = bytes.size();
+  size_t room = text.size();
+  if (::iconv(converter.get(), &from, &left, &to, &room) == SIZE_MAX) fail_with_errno("read the UTF-16 of", path);
+  text.resize(text.size() - room);
   return text;
 }
 
@@ -69,20 +59,25 @@ Bytes map_file(const fs::path& path) {
   return {{static_cast<std::byte*>(address), FileUnmapper{size}}, size};
 }
 
-std::string read_file(const fs::path& path) {
+std::string read_file(const fs::path& path, size_t most_bytes) {
   const Descriptor file = open_to_read(path);
+  const auto check_size = [&](size_t size) {
+    if (size > most_bytes) throw Error("{} is over the limit of {}", path.string(), format_bytes(most_bytes));
+  };
+  if (fs::is_regular_file(path)) check_size(fs::file_size(path));
   std::string contents;
   std::array<char, 1 << 16> block{};
   while (const ssize_t count = ::read(file.get(), block.data(), block.size())) {
     if (count < 0) fail_with_errno("read", path);
+    check_size(contents.size() + count);
     contents.append(block.data(), count);
   }
   return contents;
 }
 
-std::string read_text(const fs::path& path) {
-  std::string text = read_file(path);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(text, text[0] == '\xFE', path);
+std::string read_text(const fs::path& path, size_t most_bytes) {
+  std::string text = read_file(path, most_bytes);
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) text = from_utf16(std::move(text), path);
   size_t kept = 0;
   for (size_t at = text.starts_with("\xEF\xBB\xBF") ? 3 : 0; at < text.size(); ++at) {
     if (text[at] != '\r' || text[at + 1] != '\n') text[kept++] = text[at];
@@ -130,6 +125,13 @@ void write_file(const fs::path& path, std::string_view contents) {
   AtomicFile file(path);
   file.write(contents);
   file.commit();
+}
+
+void write_if_possible(const fs::path& path, std::string_view contents) try {
+  fs::create_directories(path.parent_path());
+  write_file(path, contents);
+} catch (const std::runtime_error&) {
+  return;
 }
 
 std::string hash_bytes(std::span<const std::byte> bytes) {

@@ -32,11 +32,11 @@ class Descriptor {
 /// Maps a whole file, read-only.
 Bytes map_file(const fs::path& path);
 
-/// Reads a file or a pipe to its end, byte for byte.
-std::string read_file(const fs::path& path);
+/// Reads a file or a pipe to its end, byte for byte. Throws as soon as it is known to have more than `most_bytes`.
+std::string read_file(const fs::path& path, size_t most_bytes = SIZE_MAX);
 
 /// Reads text as an editor shows it: UTF-8 or UTF-16, without the byte order mark, and with CRLF as LF.
-std::string read_text(const fs::path& path);
+std::string read_text(const fs::path& path, size_t most_bytes = SIZE_MAX);
 
 /// A file that appears under its name only when `commit` is called, and otherwise not at all.
 class AtomicFile {
@@ -71,6 +71,9 @@ class TemporaryFolder {
 };
 
 void write_file(const fs::path& path, std::string_view contents);
+
+/// For what only saves work later. It also creates the folders.
+void write_if_possible(const fs::path& path, std::string_view contents);
 
 /// XXH3-128, in hexadecimal. It finds damage; it is no signature.
 std::string hash_bytes(std::span<const std::byte> bytes);

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "package/documents.hpp"
+#include "package/origin.hpp"
 
 namespace hexlm::deploy {
 
@@ -9,10 +10,7 @@ Manifest deployed_manifest(const Package& package) {
   Manifest manifest = package.manifest();
   manifest.in_deliveries = true;
   std::erase_if(manifest.files, [](const auto& entry) { return delivery_of(entry.first).empty(); });
-  // A path of the PC is no business of an app's users.
-  for (std::string* name : {&manifest.source.model, &manifest.source.base, &manifest.source.config}) {
-    if (name->starts_with('/')) *name = fs::path(*name).filename();
-  }
+  manifest.source = without_paths(manifest.source);  // which older packages have
   return manifest;
 }
 

@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 
 #include "base/error.hpp"
+#include "package/origin.hpp"
 
 namespace hexlm {
 namespace {
@@ -62,7 +63,7 @@ const Vision& Engine::vision(Reporter& reporter) {
   const std::lock_guard lock(loading_);
   if (vision_) return *vision_;
   const std::optional<ImageSettings> settings = supplier_->image_settings(reporter);
-  if (!settings) refuse_images(supplier_->name());
+  if (!settings) refuse_images(without_path(supplier_->name()));
   const auto load = [this](Reporter& later) {
     LoadOptions options = options_;
     // It does not try an NPU that the text model has given up.
@@ -75,7 +76,7 @@ const Vision& Engine::vision(Reporter& reporter) {
 
 void Engine::require_template() const {
   if (codec_.has_template()) return;
-  throw Error("{} has no chat template", supplier_->name())
+  throw Error("{} has no chat template", without_path(supplier_->name()))
       .with_hint("{}--raw continues plain text.", supplier_->template_hint());
 }
 

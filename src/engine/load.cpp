@@ -98,8 +98,9 @@ std::vector<std::string> deliveries_needed(const Package& package, const LoadOpt
   }
 }
 
-std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
+std::unique_ptr<Model> load_package(const Package& given, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter) {
+  const Package package = given.with_cache(Cache(options.cache_folder));
   if (options.backend == BackendChoice::Emulator) return load_emulator(package, options, pool);
   if (options.backend == BackendChoice::Npu || (options.needs_qnn() && package.part() == Part::Vision))
     return load_npu(package, options, reporter);

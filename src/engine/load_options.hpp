@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/cache.hpp"
 #include "base/choices.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/load_record.hpp"
@@ -17,9 +18,10 @@ inline const Choices<BackendChoice> kBackends = {"the backend",
 
 struct LoadOptions {
   BackendChoice backend = BackendChoice::Auto;
-  std::string soc;                                       // whose build to use on a PC; by default the first
-  fs::path qnn_folder;                                   // by default, as qnn::locate finds it
-  fs::path cache_folder = LoadRecord::default_folder();  // for what came of loading onto this device's NPU
+  std::string soc;      // whose build to use on a PC; by default the first
+  fs::path qnn_folder;  // by default, as qnn::locate finds it
+  fs::path cache_folder =
+      Cache::default_folder();  // for which files were hashed, and what came of loading onto the NPU
   CpuOptions cpu;
   NpuProfile* npu_profile = nullptr;  // optional; must outlive the model
 

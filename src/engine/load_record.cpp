@@ -5,8 +5,6 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/strings.hpp"
-
 namespace hexlm {
 namespace {
 
@@ -15,13 +13,6 @@ constexpr std::string_view kPassed = "passed with QNN ";
 constexpr std::string_view kFailed = "failed: ";
 
 }  // namespace
-
-fs::path LoadRecord::default_folder() {
-  if (const auto own = environment("HEXLM_CACHE")) return *own;
-  if (const auto caches = environment("XDG_CACHE_HOME")) return fs::path(*caches) / "hexlm";
-  if (const auto home = environment("HOME")) return fs::path(*home) / ".cache/hexlm";
-  return {};
-}
 
 LoadRecord::LoadRecord(const fs::path& folder, std::string_view key) {
   if (folder.empty()) return;

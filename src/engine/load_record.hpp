@@ -10,9 +10,6 @@ namespace hexlm {
 /// long as this object lives. So an attempt that it shows as begun, and not as ended, has died with its process.
 class LoadRecord {
  public:
-  /// HEXLM_CACHE, or else the user's cache folder. Empty if there is none.
-  static fs::path default_folder();
-
   /// `key` stands for the build, the device and its QNN libraries.
   LoadRecord(const fs::path& folder, std::string_view key);
 

@@ -1,1 +1,1 @@
-hexlm_layer(hub USES formats LIBRARIES CURL::libcurl)
+hexlm_layer(hub USES formats LIBRARIES CURL::libcurl OpenSSL::Crypto)

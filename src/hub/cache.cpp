@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "hub/etag.hpp"
 
 namespace hexlm {
 namespace {
@@ -18,14 +19,6 @@ Descriptor open_to_append(const fs::path& path) {
   Descriptor file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   if (file.get() < 0) throw fs::filesystem_error("open", path, {errno, std::generic_category()});
   return file;
-}
-
-bool write_if_possible(const fs::path& path, std::string_view contents) try {
-  fs::create_directories(path.parent_path());
-  write_file(path, contents);
-  return true;
-} catch (const std::runtime_error&) {
-  return false;
 }
 
 }  // namespace
@@ -61,6 +54,12 @@ std::optional<std::string> HubCache::commit_of(const std::string& revision) cons
 
 bool HubCache::is_marked_absent(const std::string& commit, std::string_view file) const {
   return fs::exists(folder_ / ".no_exist" / commit / file);
+}
+
+bool HubCache::is_damaged(const std::string& commit, const std::string& file) const {
+  const fs::path pointer = snapshot(commit) / file;
+  return file.ends_with(".safetensors") && fs::exists(pointer) &&
+         !fits_etag(pointer, fs::canonical(pointer).filename());
 }
 
 void HubCache::remember_commit(const std::string& revision, const std::string& commit) const {
@@ -111,6 +110,8 @@ void PartialBlob::clear() {
   if (::ftruncate(file_.get(), 0) != 0) fail();
   size_ = 0;
 }
+
+bool PartialBlob::is_right() const { return fits_etag(path_, blob_.filename()); }
 
 void PartialBlob::finish() {
   if (::fsync(file_.get()) != 0) fail();

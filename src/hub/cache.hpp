@@ -34,6 +34,10 @@ class HubCache {
   std::optional<std::string> commit_of(const std::string& revision) const;
   bool is_marked_absent(const std::string& commit, std::string_view file) const;
 
+  /// Whether these are weights, and not the ones that their blob is named for. Smaller files are not judged, since
+  /// people edit them in place.
+  bool is_damaged(const std::string& commit, const std::string& file) const;
+
   /// These two serve only later runs without a network, so they let a read-only cache pass.
   void remember_commit(const std::string& revision, const std::string& commit) const;
   void mark_absent(const std::string& commit, std::string_view file) const;
@@ -57,6 +61,9 @@ class PartialBlob {
   int64_t size() const { return size_; }
   void append(std::string_view bytes);
   void clear();
+
+  /// Whether it has the hash that names the blob.
+  bool is_right() const;
 
   /// Gives the blob its final name.
   void finish();

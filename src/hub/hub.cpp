@@ -74,6 +74,7 @@ Snapshot cached_snapshot(const HubId& id, HubFiles wanted, const HubCache& cache
   const std::string copy = "the cached copy of " + id.repository;
   const auto require = [&](const std::string& file) {
     if (!fs::exists(folder / file)) throw Error("{} lacks {}", copy, file);
+    if (cache.is_damaged(*commit, file)) throw Error("in {}, {} is damaged: its hash is not the hub's", copy, file);
   };
   for_each_needed(files, wanted, copy, folder, require);
   // An adapter may leave the tokenizer to its base.
@@ -113,6 +114,10 @@ Snapshot fetch_snapshot(const HubId& id, HubFiles wanted, const HubSettings& set
   const fs::path folder = cache.snapshot(listing.commit);
   for_each_needed(listing.files, wanted, id.repository, folder, [&](const std::string& file) {
     if (!is_among(listing.files, file)) throw Error("{} has no {}", id.repository, file);
+    if (cache.is_damaged(listing.commit, file)) {
+      reporter.note(fmt::format("the cached {} is damaged: its hash is not the hub's; downloading it again", file));
+      fs::remove(fs::canonical(folder / file));
+    }
     if (!fs::exists(folder / file)) remote.download(listing.commit, file, cache);
   });
   for (const char* file : kTextFiles) {

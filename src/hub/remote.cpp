@@ -1,6 +1,7 @@
 #include "hub/remote.hpp"
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
@@ -11,8 +12,9 @@ namespace hexlm {
 namespace {
 
 constexpr int kAttempts = 5;
-constexpr double kFirstPause = 0.25;  // seconds; doubled after each failure
-constexpr double kLongestPause = 60;
+constexpr double kFirstPause = 0.25;   // seconds; doubled after each failure
+constexpr double kLongestPause = 300;  // the hub counts requests in windows of five minutes
+constexpr int kMostWrongDownloads = 3;
 
 /// Repeats `action` while it fails transiently. An attempt that takes `achieved()` further than before starts the
 /// count afresh, so that a poor connection still finishes a large file.
@@ -29,8 +31,13 @@ auto with_retries(int attempts, Reporter& reporter, const Action& action,
         failures = 0;
       }
       if (failures + 1 >= attempts) throw;
-      if (failures == 0) reporter.note(fmt::format("{}; trying again", error.what()));
-      pause_for(std::min(std::max(error.wait(), kFirstPause * (1 << failures)), kLongestPause), reporter);
+      const double pause = std::min(std::max(error.wait(), kFirstPause * (1 << failures)), kLongestPause);
+      if (error.wait() > 0) {
+        reporter.note(fmt::format("{}; trying again in {}, as it asks", error.what(), format_duration(pause)));
+      } else if (failures == 0) {
+        reporter.note(fmt::format("{}; trying again", error.what()));
+      }
+      pause_for(pause, reporter);
     }
   }
 }
@@ -56,6 +63,15 @@ std::string bare_etag(std::string etag) {
   return etag;
 }
 
+/// In seconds. Every reply has a RateLimit, as in `"api";r=0;t=55`, but only with status 429 does it mean to wait.
+double wait_asked_by(const HttpReply& reply) {
+  const std::string limit = reply.status == 429 ? reply.header("ratelimit") : "";
+  int64_t seconds = reply.number("retry-after").value_or(0);
+  if (const size_t reset = limit.rfind("t="); reset != std::string::npos)
+    std::from_chars(limit.data() + reset + 2, limit.data() + limit.size(), seconds);
+  return static_cast<double>(seconds);
+}
+
 }  // namespace
 
 HubRemote::HubRemote(const HubSettings& settings, std::string repository, Reporter& reporter)
@@ -78,8 +94,7 @@ void HubRemote::check(const HttpReply& reply, std::string_view wanted) const {
   }
   const Error error("the hub answered HTTP {} for {} of {}", reply.status, wanted, repository_);
   if (reply.status == 408 || reply.status == 429 || reply.status >= 500) {
-    throw TransientError(error.with_hint("try again later."),
-                         static_cast<double>(reply.number("retry-after").value_or(0)));
+    throw TransientError(error.with_hint("try again later."), wait_asked_by(reply));
   }
   if (reply.status == 403)
     throw error.with_hint("the hub or a proxy denies access; if it is the hub, {}.", token_advice);
@@ -164,7 +179,15 @@ void HubRemote::download(const std::string& commit, const std::string& file, con
   if (!fs::exists(cache.blob(facts.etag))) {
     PartialBlob blob(cache.blob(facts.etag));
     const auto attempt = [&] { receive(url, file, facts.size, blob); };
-    with_retries(kAttempts, reporter_, attempt, [&] { return blob.size(); });
+    for (int wrong = 1;; ++wrong) {
+      with_retries(kAttempts, reporter_, attempt, [&] { return blob.size(); });
+      if (blob.is_right()) break;
+      blob.clear();
+      const Error error("the download of {} is damaged: its hash is not the hub's", file);
+      if (wrong == kMostWrongDownloads)
+        throw error.with_hint("a proxy, or a mirror in HF_ENDPOINT, may be changing it.");
+      reporter_.note(fmt::format("{}; trying again", error.what()));
+    }
     blob.finish();
   }
   cache.link(facts.etag, commit, file);

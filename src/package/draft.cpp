@@ -7,15 +7,14 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
+#include "package/arrival.hpp"
+#include "package/origin.hpp"
 #include "package/package.hpp"
 
 namespace hexlm {
 namespace {
 
 constexpr const char* kStagingFolder = ".hexlm-partial";
-
-// Between two manifests this file says that the folder is ours. No cancellation is checked then: only a kill leaves it.
-constexpr const char* kCommitMark = ".hexlm-committing";
 
 using Files = std::map<std::string, FileRecord>;
 
@@ -29,7 +28,6 @@ Files hash_files(const fs::path& folder) {
 }
 
 bool has_foreign_files(const fs::path& folder) {
-  if (fs::exists(folder / kCommitMark)) return false;
   return std::ranges::any_of(fs::directory_iterator(folder), [](const fs::directory_entry& entry) {
     return entry.path().filename() != kStagingFolder && entry.path().filename() != kJournalFolder;
   });
@@ -78,6 +76,7 @@ Draft::Draft(fs::path destination) : destination_(std::move(destination)), stagi
     throw Error("{} is not a package and not empty, so nothing is written into it", name)
         .with_hint("give -o a new folder.");
   }
+  fs::remove_all(destination_ / kArrivalFolder);  // by now it holds no file
   fs::remove_all(staging_);
   fs::create_directory(staging_, failure);
   if (failure) throw Error("cannot write in {}: {}", name, failure.message());
@@ -103,33 +102,20 @@ fs::path Draft::file(const std::string& name) const {
 void Draft::commit(const Provenance& source, Reporter& reporter) {
   const Files fresh = hash_files(staging_);
   const Files before = before_ ? before_->files : Files();
-  Manifest manifest{source, files_that_stay(before, fresh, destination_)};
+  Manifest manifest{without_paths(source), files_that_stay(before, fresh, destination_)};
   manifest.files.insert(fresh.begin(), fresh.end());
   reporter.check_cancelled();
 
-  write_file(destination_ / kCommitMark, "");
-  // While only new files arrive, the package that is there stays whole.
-  const bool only_adds = std::ranges::includes(manifest.files, before, [](const auto& a, const auto& b) {
-    return std::tie(a.first, a.second.hash) < std::tie(b.first, b.second.hash);
-  });
-  if (!only_adds) fs::remove(destination_ / kManifestFile);
+  remember_origin(manifest, source);
+  write_file(staging_ / kManifestFile, format_document(manifest));
+  fs::rename(staging_, destination_ / kArrivalFolder);
+  finish_arrival(destination_);
   for (const auto& entry : before) {
-    if (manifest.files.contains(entry.first)) continue;
-    const fs::path path = destination_ / entry.first;
-    std::error_code ignored;
-    fs::remove(path, ignored);
-    if (path.filename() == kProgramFile) {
+    if (const fs::path path = entry.first; path.filename() == kProgramFile && !manifest.files.contains(entry.first)) {
       reporter.note(fmt::format("removed the build for {}, which was damaged, or of other weights or ranges",
                                 path.parent_path().filename().string()));
     }
-    if (fs::path(entry.first).has_parent_path()) fs::remove(path.parent_path(), ignored);
   }
-  for (const auto& entry : fresh) {
-    fs::create_directories((destination_ / entry.first).parent_path());
-    fs::rename(staging_ / entry.first, destination_ / entry.first);
-  }
-  write_file(destination_ / kManifestFile, format_document(manifest));
-  fs::remove(destination_ / kCommitMark);
 }
 
 }  // namespace hexlm

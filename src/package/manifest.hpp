@@ -43,7 +43,7 @@ struct FileRecord {
 
 /// How a package came to be. Only people and later compiles read it.
 struct Provenance {
-  std::string model;     // a hub id or a path
+  std::string model;     // a hub id; or a path, of which a manifest has only the last part
   std::string revision;  // the hub's commit, or empty
   std::string base;      // of an adapter, if one was given
   std::string config;    // of an .mllm file, likewise

@@ -2,12 +2,10 @@
 
 #include "base/error.hpp"
 #include "formats/safetensors.hpp"
+#include "package/arrival.hpp"
 
 namespace hexlm {
 namespace {
-
-// Hashing more would delay the first token; `verify` hashes everything.
-constexpr uint64_t kAlwaysHashedBytes = 16 << 20;
 
 bool is_of_embedding(const Graph& graph, WeightId id) {
   return std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
@@ -36,6 +34,7 @@ std::vector<fs::path> folders_of(const fs::path& folder) {
 Package::Package(const fs::path& folder) : Package(folders_of(folder)) {}
 
 Package::Package(std::vector<fs::path> folders) : folders_(std::move(folders)) {
+  for (const fs::path& one : folders_) finish_arrival(one);
   const auto home = std::ranges::find_if(folders_, [](const fs::path& one) { return fs::exists(one / kManifestFile); });
   if (home != folders_.end()) std::iter_swap(home, folders_.begin());
   const fs::path path = folders_.at(0) / kManifestFile;
@@ -55,7 +54,7 @@ Package::Package(std::vector<fs::path> folders) : folders_(std::move(folders)) {
 
 bool Package::is_at(const fs::path& folder) {
   std::error_code ignored;
-  if (fs::is_regular_file(folder / kCommonDelivery / kManifestFile, ignored)) return true;
+  if (has_arrival(folder) || fs::is_regular_file(folder / kCommonDelivery / kManifestFile, ignored)) return true;
   return fs::is_regular_file(folder / kManifestFile, ignored) && !fs::exists(folder / "model.safetensors", ignored) &&
          (fs::exists(folder / kGraphFile, ignored) ||
           read_text(folder / kManifestFile).find("hexlm-package") != std::string::npos);
@@ -75,7 +74,7 @@ bool Package::has_delivery(std::string_view name) const {
   });
 }
 
-void Package::check_file(const std::string& name, bool whatever_its_size) const {
+void Package::check_file(const std::string& name, bool afresh) const {
   if (const std::string delivery = delivery_of(name); !has_delivery(delivery)) {
     if (!delivery.empty())
       throw Error("the package in {} lacks its part \"{}\"", folder().string(), delivery)
@@ -88,7 +87,7 @@ void Package::check_file(const std::string& name, bool whatever_its_size) const 
     return Error("{} {}", path.string(), what)
         .with_hint("copy the package again, or {}.",
                    name.starts_with("npu/") ? "`hexlm compile` it again for that SoC" : "make it again")
-        .with_kind(whatever_its_size ? ErrorKind::Unverified : ErrorKind::Refused);
+        .with_kind(afresh ? ErrorKind::Unverified : ErrorKind::Refused);
   };
   const auto record = manifest_.files.find(name);
   if (record == manifest_.files.end()) throw damage("is not in the package's manifest");
@@ -98,7 +97,7 @@ void Package::check_file(const std::string& name, bool whatever_its_size) const 
     throw damage(fmt::format("{}: it has {} bytes, but the manifest says {}",
                              found < bytes ? "is cut off" : "has grown", found, bytes));
   }
-  if ((whatever_its_size || bytes <= kAlwaysHashedBytes) && hash_bytes(map_file(path).span()) != hash) {
+  if (!(afresh ? cache_.has_hash_now(path, hash) : cache_.has_hash(path, hash))) {
     throw damage("has changed since the package was written: its hash is not the manifest's");
   }
 }
@@ -112,6 +111,12 @@ std::vector<fs::path> Package::binaries(const Soc& soc, const Program& program) 
 fs::path Package::file(const std::string& name) const {
   check_file(part_file(part_, name), false);
   return path_of(part_file(part_, name));
+}
+
+Package Package::with_cache(Cache cache) const {
+  Package same = *this;
+  same.cache_ = std::move(cache);
+  return same;
 }
 
 Package Package::vision() const {

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "base/cache.hpp"
 #include "npu/soc.hpp"
 #include "package/documents.hpp"
 #include "package/reference.hpp"
@@ -12,7 +13,7 @@ namespace hexlm {
 /// The NPU has its own copy of all weights but those of the first node.
 enum class WeightsWanted { EmbeddingsOnly, All };
 
-/// A package on disk. A file is checked against the manifest when it is used: its size always, its hash if it is small.
+/// A package on disk. A file's size and hash are checked against the manifest when it is used.
 class Package {
  public:
   /// A package's folder, or one that holds a folder for each of its deliveries.
@@ -22,6 +23,9 @@ class Package {
 
   /// Whether the folder claims to be one.
   static bool is_at(const fs::path& folder);
+
+  /// The same package, which keeps there the record of the large files that it has hashed.
+  Package with_cache(Cache cache) const;
 
   /// The one with the manifest.
   const fs::path& folder() const { return folders_.front(); }
@@ -50,7 +54,7 @@ class Package {
   /// The checked path of a file.
   fs::path file(const std::string& name) const;
 
-  /// Reads every byte of one file.
+  /// Reads every byte of one file, even if it has passed before.
   void check_hash(const std::string& name) const { check_file(part_file(part_, name), true); }
 
   /// The same for the files that all backends share, and of these SoCs' builds, as far as they were delivered. Returns
@@ -60,10 +64,11 @@ class Package {
  private:
   fs::path path_of(const std::string& name) const;
   void refuse_stray_settings() const;
-  void check_file(const std::string& name, bool whatever_its_size) const;
+  void check_file(const std::string& name, bool afresh) const;
 
   std::vector<fs::path> folders_;
   Manifest manifest_;
+  Cache cache_;
   Part part_ = Part::Text;
 };
 

@@ -71,8 +71,8 @@ TracedText TextCodec::render(std::span<const Message> messages, const ChatOption
   const auto found =
       templates.find(!options.tools_json.empty() && templates.contains("tool_use") ? "tool_use" : "default");
   if (found == templates.end()) {
-    throw Error("{} has no default chat template, in chat_template.jinja, chat_template.json or tokenizer_config.json",
-                settings_->folder.empty() ? "." : settings_->folder.string())
+    throw Error(
+        "the model has no default chat template, in chat_template.jinja, chat_template.json or tokenizer_config.json")
         .with_hint("use --raw to continue a text without one.");
   }
   return found->second.render(messages, options);

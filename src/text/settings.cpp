@@ -54,8 +54,12 @@ Tokens read_ids(const Setting& setting) {
 std::map<std::string, ChatTemplate> read_templates(const fs::path& folder, const Setting& tokenizer_config,
                                                    const NamedTokens& tokens) {
   std::map<std::string, ChatTemplate> templates;
+  // A template's errors may go to a server's clients, so they name its file without the folder.
+  const auto add = [&](const std::string& name, const std::string& source, const std::string& place) {
+    templates.try_emplace(name, source, place.substr((folder / "").native().size()), tokens);
+  };
   const auto add_file = [&](const char* name, const fs::path& path) {
-    if (fs::exists(path)) templates.try_emplace(name, read_text(path), path.string(), tokens);
+    if (fs::exists(path)) add(name, read_text(path), path.string());
   };
   add_file("default", folder / "chat_template.jinja");
   add_file("tool_use", folder / "additional_chat_templates" / "tool_use.jinja");
@@ -64,13 +68,13 @@ std::map<std::string, ChatTemplate> read_templates(const fs::path& folder, const
   const SettingsFile separate(folder / "chat_template.json");
   const Setting entry = (separate.root["chat_template"] ? separate.root : tokenizer_config)["chat_template"];
   if (entry.is_text()) {
-    templates.try_emplace("default", entry.text(), entry.place(), tokens);
+    add("default", entry.text(), entry.place());
     return templates;
   }
   for (const Setting& named : entry.items()) {
     const std::string name = named["name"].text();
     if (name != "default" && name != "tool_use") continue;
-    templates.try_emplace(name, named["template"].text(), named["template"].place(), tokens);
+    add(name, named["template"].text(), named["template"].place());
   }
   return templates;
 }

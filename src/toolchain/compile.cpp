@@ -7,6 +7,7 @@
 #include "npu/emulator.hpp"
 #include "npu/qnn/locate.hpp"
 #include "npu/runner.hpp"
+#include "package/origin.hpp"
 #include "toolchain/build.hpp"
 #include "toolchain/kept.hpp"
 
@@ -76,7 +77,7 @@ void refuse_requantizing(const Package& package, const QuantizeOptions& options)
   if (!options.changes_weights()) return;
   throw Error("{} is already quantized, so --recipe, --method and --calibration cannot apply",
               package.folder().string())
-      .with_hint("name its checkpoint instead: {}", package.manifest().source.model)
+      .with_hint("name its checkpoint instead: {}", recall_origin(package.manifest()).model)
       .with_kind(ErrorKind::Usage);
 }
 
@@ -139,7 +140,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   Draft draft(options.output.empty() ? package->folder() : options.output);
 
   // Whatever can be refused is, before the long work.
-  Report report{.model = package != nullptr ? package->manifest().source.model : source.name(),
+  Report report{.model = without_path(package != nullptr ? package->manifest().source.model : source.name()),
                 .soc = std::string(soc.name),
                 .qnn_version = qnn::installed_version(target, reporter),
                 .max_kl = options.max_kl};

@@ -6,6 +6,7 @@
 #include "formats/mllm.hpp"
 #include "formats/weight_files.hpp"
 #include "models/families.hpp"
+#include "package/origin.hpp"
 
 namespace hexlm {
 namespace {
@@ -118,7 +119,7 @@ Checkpoint Source::open_mllm_file() {
 Checkpoint Source::checkpoint() {
   if (package_)
     throw Error("{} is a package, which is already quantized", options_.model)
-        .with_hint("name the checkpoint that it was made from: {}", package_->manifest().source.model);
+        .with_hint("name the checkpoint that it was made from: {}", recall_origin(package_->manifest()).model);
   if (!adapts() && !options_.base.empty()) {
     throw Error("--base goes only with a LoRA adapter, but {} is none", options_.model).with_kind(ErrorKind::Usage);
   }

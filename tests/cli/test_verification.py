@@ -56,9 +56,9 @@ def test_the_next_try_takes_the_quantization_of_a_refused_build(tmp_path):
 @needs_compiler
 def test_a_kept_quantization_is_taken_for_a_model_that_has_moved(tmp_path, copy_of):
     compile_llama(tmp_path / "out", "--max-kl", "0.001", status=3)
-    moved = copy_of("llama").path
+    moved = copy_of("llama").path.rename(tmp_path / "moved")
     assert "taking the quantization" in compile_llama(tmp_path / "out", model=moved).stderr
-    assert json.loads((tmp_path / "out/manifest.json").read_text())["source"]["model"] == str(moved)
+    assert json.loads((tmp_path / "out/manifest.json").read_text())["source"]["model"] == "moved"
 
 
 @needs_compiler

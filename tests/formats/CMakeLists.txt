@@ -1,1 +1,1 @@
-hexlm_test(formats hexlm_hub)
+hexlm_test(formats hexlm_hub OpenSSL::Crypto)

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "formats/hub_fixture.hpp"
 
 namespace hexlm::test {
@@ -48,6 +50,48 @@ TEST_F(Hub, RetriesWhenTheHubIsBusy) {
   };
   expect_right_weights();
   expect_parts(reporter.notes, {"HTTP 503", "trying again"});
+}
+
+TEST_F(Hub, WaitsAsLongAsTheRateLimitSays) {
+  hub.meddle = [](const Request&, Response& response) { response = {429, {{"RateLimit", "\"api\";r=0;t=200"}}}; };
+  reporter.cancel_when = [&] { return !reporter.notes.empty(); };
+  EXPECT_REFUSED(fetch(), "interrupted");
+  expect_parts(reporter.notes, {"HTTP 429", "trying again in 3 min 20 s"});
+}
+
+TEST_F(Hub, TheRightLengthOfWrongBytesIsDownloadedAgain) {
+  EXPECT_EQ(MockHub::etag_of("{}"), "9e26dfeeb6e641a33dae4961196235bdb965b21b");  // by git hash-object
+  std::set<std::string> spoiled;
+  hub.meddle = [&](const Request& request, Response& response) {
+    const bool is_file = request.method == "GET" && response.headers.contains("ETag");
+    if (is_file && spoiled.insert(request.path).second) response.body[1] ^= 1;
+  };
+  expect_right_weights();
+  EXPECT_EQ(read_file(fetch().folder / "tokenizer.json"), "tokens");
+  expect_parts(reporter.notes, {"config.json is damaged", "model.safetensors is damaged"});
+}
+
+TEST_F(Hub, WrongBytesNeverGetTheBlobsName) {
+  hub.meddle = [](const Request& request, Response& response) {
+    if (request.path.starts_with("/storage/")) response.body[1] ^= 1;
+  };
+  EXPECT_REFUSED(fetch(), "model.safetensors is damaged", "proxy");
+  EXPECT_FALSE(fs::exists(weights_blob()));
+}
+
+TEST_F(Hub, AWrongBeginningIsNotBuiltOn) {
+  fs::create_directories(weights_blob().parent_path());
+  write_file(weights_blob().string() + ".incomplete", "not how it begins");
+  expect_right_weights();
+}
+
+TEST_F(Hub, CachedWeightsThatAreDamagedAreNotUsed) {
+  fetch();
+  write_file(weights_blob(), std::string(hub.files.at(kWeights).size(), 'x'));
+  set("HF_HUB_OFFLINE", "1");
+  EXPECT_REFUSED(fetch(), "model.safetensors is damaged");
+  set("HF_HUB_OFFLINE", std::nullopt);
+  expect_right_weights();
 }
 
 TEST_F(Hub, APoorConnectionStillFinishes) {

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fmt/ranges.h>
+#include <openssl/sha.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -98,7 +99,13 @@ LoopbackServer::Handler MockHub::meddled(Response (MockHub::*respond)(const Requ
   };
 }
 
-std::string MockHub::etag_of(const std::string& contents) { return hash_bytes(std::as_bytes(std::span(contents))); }
+std::string MockHub::etag_of(const std::string& contents) {
+  const bool is_large = contents.size() > 1000;
+  const std::string hashed = is_large ? contents : "blob " + std::to_string(contents.size()) + '\0' + contents;
+  std::vector<unsigned char> hash(is_large ? SHA256_DIGEST_LENGTH : SHA_DIGEST_LENGTH);
+  (is_large ? SHA256 : SHA1)(reinterpret_cast<const unsigned char*>(hashed.data()), hashed.size(), hash.data());
+  return fmt::format("{:02x}", fmt::join(hash, ""));
+}
 
 Response MockHub::contents(const Request& request) const {
   const std::string& body = files.at(last_segment(request.path));

@@ -6,3 +6,6 @@ set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cdsprpc LIBRARY_OUT
 target_link_libraries(stand_in_qnn PRIVATE hexlm_options ${CMAKE_DL_LIBS})
 target_link_libraries(stand_in_driver PRIVATE hexlm_options)
 add_custom_command(TARGET stand_in_qnn POST_BUILD COMMAND ${CMAKE_COMMAND} -E create_symlink libQnnHtp.so libQnnSystem.so)
+
+add_library(killer MODULE killer.cpp)
+target_link_libraries(killer PRIVATE hexlm_options ${CMAKE_DL_LIBS})

@@ -8,6 +8,7 @@
 #include "image/patches.hpp"
 #include "models/families.hpp"
 #include "models/import.hpp"
+#include "package/origin.hpp"
 #include "quant/narrow.hpp"
 #include "quant/rotate.hpp"
 #include "verify/blame.hpp"
@@ -24,7 +25,11 @@ void require_source_of(const Package& package, const Model& model, Console& cons
 }
 
 SourceOptions origin_of(const Package& package) {
-  const Provenance& origin = package.manifest().source;
+  const Provenance origin = recall_origin(package.manifest());
+  if (origin.revision.empty() && !origin.model.starts_with('/')) {
+    throw Error("{} was made from the checkpoint \"{}\", on another machine", package.folder().string(), origin.model)
+        .with_hint("name that with --reference.");
+  }
   return {.model = origin.revision.empty() ? origin.model
                                            : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision,
           .base = origin.base,
