@@ -36,6 +36,7 @@ struct AdapterTensors {
   TensorMap overwritten;                     // base tensors that were trained or resized in place
   std::map<std::string, TensorMap> factors;  // by module, then by role: "A.weight", "embedding_B"
   TensorMap copies;                          // of the modules_to_save
+  TensorMap token_rows;                      // by module: the new rows of the trainable_token_indices
 };
 
 AdapterTensors sort_adapter_tensors(const TensorMap& tensors, const LoraConfig& config) {
@@ -44,6 +45,11 @@ AdapterTensors sort_adapter_tensors(const TensorMap& tensors, const LoraConfig& 
     if (!is_float(tensor.dtype)) throw Error("{} is {}, not floating-point", saved_name, name_of(tensor.dtype));
     std::string name = saved_name;
     cut_out(name, "base_model.model.");
+    cut_out(name, ".token_adapter");
+    if (cut_out(name, ".trainable_tokens_delta")) {
+      sorted.token_rows[name] = tensor;
+      continue;
+    }
     constexpr std::string_view kMark = ".lora_";
     if (const size_t mark = name.find(kMark); mark != std::string::npos) {
       sorted.factors[name.substr(0, mark)][name.substr(mark + kMark.size())] = tensor;
@@ -93,6 +99,8 @@ class MergedWeights {
       return Entry::of(tensor);
     });
   }
+
+  bool is_tied() const { return tied_; }
 
   void untie() {
     if (!tied_) return;
@@ -181,6 +189,43 @@ void merge_module(MergedWeights& weights, const std::string& module, TensorMap r
     throw Error("{}.lora_{} is no part of the LoRA that {} describes", module, roles.begin()->first, kAdapterConfig);
 }
 
+void replace_rows(MergedWeights& weights, const std::string& module, const Tensor& rows,
+                  const std::vector<int>& tokens) {
+  weights.change(module + ".weight", [&](const Entry& old) {
+    if (rows.shape.size() != 2 || rows.shape[0] != std::ssize(tokens) || rows.shape[1] == 0)
+      throw Error("{} has trained rows of {} for {} tokens", module, format_shape(rows.shape), tokens.size());
+    const int64_t width = rows.shape[1];
+    const int64_t count = element_count(old.shape) / width;
+    weights.require_shape(module, {count, width}, old.shape);
+    if (std::ranges::any_of(tokens, [&](int token) { return token < 0 || token >= count; }))
+      throw Error("trainable_token_indices go beyond the {} rows of {}", count, module).with_hint("{}", kWrongBaseHint);
+    return Entry{old.shape, old.storage + " + trained rows", [rows, tokens, width, read = old.read] {
+                   const Tensor table = read();
+                   std::vector<float> values = to_floats(table);
+                   const std::vector<float> trained = to_floats(rows);
+                   for (int64_t at = 0; at < std::ssize(tokens); ++at)
+                     std::copy_n(&trained[at * width], width, &values[tokens[at] * width]);
+                   return Tensor::copy_of<float>(DType::F32, table.shape, values);
+                 }};
+  });
+}
+
+template <class ByModule>
+bool has_module(const ByModule& by_module, std::string_view weight) {
+  return std::ranges::any_of(by_module,
+                             [&](const auto& entry) { return without_wrappers(entry.first) + ".weight" == weight; });
+}
+
+/// PEFT gives a tied head the table's new rows, and may save them under both names. Other rows for the head part the
+/// two.
+void merge_token_rows(MergedWeights& weights, TensorMap token_rows, const LoraConfig& config) {
+  const bool are_alike =
+      token_rows.size() == 2 && token_rows.begin()->second.data.text() == token_rows.rbegin()->second.data.text();
+  if (weights.is_tied() && are_alike) token_rows.erase("lm_head");
+  if (has_module(token_rows, kHead)) weights.untie();
+  for (const auto& [module, rows] : token_rows) replace_rows(weights, module, rows, config.trained_tokens(module));
+}
+
 /// Whether the adapter's own copies of the table and the head leave the two different.
 bool parts_table_and_head(const TensorMap& copies) {
   std::vector<std::string_view> contents;
@@ -226,6 +271,9 @@ Checkpoint merge_adapter(const Checkpoint& base, const fs::path& folder) {
     const AdapterTensors tensors = sort_adapter_tensors(saved, config);
     MergedWeights weights(base);
     for (const auto& [name, tensor] : tensors.overwritten) weights.overwrite(name, tensor);
+    merge_token_rows(weights, tensors.token_rows, config);
+    // In training, LoRA goes to one of a tied pair alone.
+    if (has_module(tensors.factors, kTable) || has_module(tensors.factors, kHead)) weights.untie();
     for (const auto& [module, roles] : tensors.factors) merge_module(weights, module, roles, config);
     if (parts_table_and_head(tensors.copies)) weights.untie();
     for (const auto& [name, tensor] : tensors.copies) weights.overwrite(name, tensor);

@@ -15,8 +15,8 @@ void require_mergeable_adapter(const fs::path& folder);
 /// The hub id or folder of the model that the adapter was trained on.
 std::string adapter_base(const fs::path& folder);
 
-/// The base with the adapter merged in, as by PEFT's `merge_and_unload` in float32. Names and shapes are checked
-/// here; each weight is merged when it is read.
+/// The base with the adapter merged in, in float32, so that it computes what the trained PeftModel does. Names and
+/// shapes are checked here; each weight is merged when it is read.
 ///
 /// The result's config is the one to use. An adapter that saved a larger embedding table changes `vocab_size`, and
 /// one that makes a tied table and head differ turns `tie_word_embeddings` off.

@@ -19,8 +19,8 @@ void require_mergeable(const Config& config) {
   const auto kind = config.get<std::string>("peft_type");
   if (kind != "LORA") throw refusal("peft_type", fmt::format("is {}, but hexlm merges only LORA adapters", kind));
 
-  for (const char* key : {"alora_invocation_tokens", "arrow_config", "layer_replication", "target_parameters",
-                          "trainable_token_indices", "use_qalora"}) {
+  for (const char* key :
+       {"alora_invocation_tokens", "arrow_config", "layer_replication", "target_parameters", "use_qalora"}) {
     const Json& value = config.json(key);
     if (!value.empty() && value != false) throw refusal(key, "asks for a variant of LoRA that hexlm cannot merge");
   }
@@ -84,6 +84,16 @@ int LoraConfig::rank_of(std::string_view module) const {
 float LoraConfig::scale_of(std::string_view module) const {
   const double rank = rank_of(module);
   return static_cast<float>(alpha_.of(module) / (config_.get("use_rslora", false) ? std::sqrt(rank) : rank));
+}
+
+std::vector<int> LoraConfig::trained_tokens(std::string_view module) const {
+  constexpr const char* kKey = "trainable_token_indices";
+  if (!config_.json(kKey).is_object()) return config_.get<std::vector<int>>(kKey);
+  const Config by_module = config_.child(kKey);
+  for (const std::string& name : by_module.keys()) {
+    if (module.ends_with(name)) return by_module.get<std::vector<int>>(name);
+  }
+  throw Error("{} has no entry for {}", config_.where(kKey), module);
 }
 
 bool LoraConfig::is_copied(std::string_view module) const {

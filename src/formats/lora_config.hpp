@@ -25,6 +25,9 @@ class LoraConfig {
 
   bool uses_dora() const { return config_.get("use_dora", false); }
 
+  /// The tokens whose rows of the module's table were trained, in the order in which they are saved.
+  std::vector<int> trained_tokens(std::string_view module) const;
+
   /// Whether PEFT trained a copy of the module, which parts it from any module that it was tied to.
   bool is_copied(std::string_view module) const;
 

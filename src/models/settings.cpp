@@ -1,5 +1,6 @@
 #include "models/settings.hpp"
 
+#include <algorithm>
 #include <climits>
 
 #include "base/error.hpp"
@@ -8,6 +9,16 @@ namespace hexlm {
 namespace {
 
 constexpr int kMaxHeadDim = 4096;
+
+/// Model cards have people add YaRN to a config, and leave max_position_embeddings as it is. 0 without YaRN.
+int yarn_context(const Config& config) {
+  const char* key = config.has("rope_scaling") ? "rope_scaling" : "rope_parameters";
+  if (!config.has(key)) return 0;
+  const Config rope = config.child(key);
+  if (rope.get<std::string>(rope.has("rope_type") ? "rope_type" : "type", "") != "yarn") return 0;
+  const double stretched = rope.get("factor", 0.0) * rope.get("original_max_position_embeddings", 0);
+  return static_cast<int>(std::clamp<double>(stretched, 0, INT_MAX));
+}
 
 }  // namespace
 
@@ -38,7 +49,7 @@ Settings Settings::read(const Config& config) const {
   const bool ungrouped = kv_heads == 0 || config.is_null("num_key_value_heads");
   s.kv_heads = read_size(config, "num_key_value_heads", ungrouped ? s.heads : kv_heads, kMaxHeads);
   s.head_dim = read_size(config, "head_dim", head_dim == 0 ? s.hidden / s.heads : head_dim, kMaxHeadDim);
-  s.max_context = read_size(config, "max_position_embeddings", max_context, INT_MAX);
+  s.max_context = std::max(read_size(config, "max_position_embeddings", max_context, INT_MAX), yarn_context(config));
   s.epsilon = config.get("rms_norm_eps", epsilon);
   if (!(s.epsilon > 0)) throw Error("{} is {}, but must be positive", config.where("rms_norm_eps"), s.epsilon);
   s.tied = config.get("tie_word_embeddings", tied);

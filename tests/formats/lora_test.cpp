@@ -33,7 +33,7 @@ TEST(Lora, MergesAsPeftDoes) {
                           read_safetensors(folder / "merged.safetensors"));
     ++adapters;
   }
-  EXPECT_EQ(adapters, 14);
+  EXPECT_EQ(adapters, 22);
 }
 
 TEST(Lora, TheBaseMayHaveOtherPrefixes) {
@@ -107,7 +107,6 @@ TEST_F(LoraFolder, OtherKindsAreRefusedByName) {
                                        {R"("init_lora_weights": "pissa_niter_4")", "pissa"},
                                        {R"("layer_replication": [[0, 1], [0, 1]])", "layer_replication"},
                                        {R"("alora_invocation_tokens": [1])", "alora_invocation_tokens"},
-                                       {R"("trainable_token_indices": [1])", "trainable_token_indices"},
                                        {R"("use_qalora": true)", "use_qalora"}}) {
     configure(settings);
     const std::string_view part = name;

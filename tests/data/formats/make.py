@@ -43,6 +43,14 @@ ADAPTERS: dict[str, dict[str, Any]] = {
     "tied-kept": {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True},
     "tied-resized": {},
     "tied-saved-resized": {"modules_to_save": TABLES},
+    "tied-head": {"target_modules": ["lm_head"]},
+    "tied-table": {"target_modules": ["embed_tokens"]},
+    "tied-table-kept": {"target_modules": ["embed_tokens"], "ensure_weight_tying": True},
+    "tokens": {"trainable_token_indices": [7, 2]},
+    "tokens-of-both": {"trainable_token_indices": {"embed_tokens": [1], "lm_head": [3, 4]}},
+    "tied-tokens": {"trainable_token_indices": [7, 2]},
+    "tied-tokens-resized": {"trainable_token_indices": {"embed_tokens": [10, 11]}},
+    "tied-tokens-of-both": {"trainable_token_indices": {"embed_tokens": [1], "lm_head": [3, 4]}},
 }
 
 
@@ -120,8 +128,13 @@ def make_adapter(name: str, settings: dict[str, Any]) -> None:
     config.save_pretrained(str(folder))
     (folder / "README.md").unlink()
 
-    merged = peft.PeftModel.from_pretrained(load_base(), folder).merge_and_unload()
-    save_file({key: value.clone() for key, value in merged.state_dict().items()}, folder / "merged.safetensors")
+    # merge_and_unload would change both of a tied pair, so these two are read off what the trained modules compute.
+    with torch.no_grad():
+        table = model.get_input_embeddings()(torch.arange(model.config.vocab_size))
+        head = model.get_output_embeddings()(torch.eye(model.config.hidden_size)).T
+    merged = peft.PeftModel.from_pretrained(load_base(), folder).merge_and_unload().state_dict()
+    merged |= {"model.embed_tokens.weight": table, "lm_head.weight": head}
+    save_file({key: value.contiguous().clone() for key, value in merged.items()}, folder / "merged.safetensors")
 
 
 def main() -> None:
