@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hexlm/hexlm.hpp>
+#include <set>
 
 #include "base/json.hpp"
 #include "cli/console.hpp"
@@ -21,10 +22,12 @@ struct Arguments {
   std::string chat_file;
   std::optional<std::string> system;
   std::vector<std::string> images;
-  std::string schema;
+  std::optional<std::string> schema;
   bool raw = false;
   api::ChatOptions chat;
   api::ReplyOptions reply;
+  bool takes_model_sampling = false;
+  std::set<std::string> given_sampling;  // the flags, which count more than that
 
   // bench
   int prompt_tokens = 512;
@@ -38,6 +41,9 @@ struct Arguments {
 
 /// Null if the help or the version was asked for, and has been printed. Throws an Error of kind Usage.
 std::shared_ptr<Arguments> parse_arguments(int count, const char* const* words, Console& console);
+
+/// With the model's own sampling, if that was asked for.
+api::ReplyOptions reply_options(const api::Model& model, const Arguments& arguments);
 
 void run_command(const Arguments& arguments, Console& console);
 void tokenize_command(const Arguments& arguments, Console& console);

@@ -6,21 +6,43 @@
 
 namespace hexlm::cli {
 
+// As UTF-16 with CRLF, a prompt takes up to four times its bytes.
+constexpr size_t kMaxPromptFileBytes = 4 * kMaxPromptBytes;
+constexpr size_t kMaxImageFileBytes = 256 << 20;
+
 std::string read_prompt(const Arguments& arguments, bool is_message) {
   if (arguments.prompt) return *arguments.prompt;
-  std::string text = read_text(arguments.prompt_file.empty() ? "/dev/stdin" : arguments.prompt_file);
+  std::string text =
+      read_text(arguments.prompt_file.empty() ? "/dev/stdin" : arguments.prompt_file, kMaxPromptFileBytes);
   if (is_message && text.ends_with('\n')) text.pop_back();
   return text;
 }
 
+api::ReplyOptions reply_options(const api::Model& model, const Arguments& arguments) {
+  api::ReplyOptions options = arguments.reply;
+  if (!arguments.takes_model_sampling) return options;
+  const api::ReplyOptions suggested = value_of(model.suggested_options());
+  const auto take = [&](const char* flag, auto field) {
+    if (!arguments.given_sampling.contains(flag)) options.*field = suggested.*field;
+  };
+  take("--temperature", &api::ReplyOptions::temperature);
+  take("--top-k", &api::ReplyOptions::top_k);
+  take("--top-p", &api::ReplyOptions::top_p);
+  take("--min-p", &api::ReplyOptions::min_p);
+  take("--repetition-penalty", &api::ReplyOptions::repetition_penalty);
+  return options;
+}
+
 Composer::Composer(const api::Model& model, const Arguments& arguments, Console& console)
     : chat(value_of(api::Chat::start(model, arguments.chat))),
-      options(arguments.reply),
+      options(reply_options(model, arguments)),
       arguments_(arguments),
       console_(console) {
   if (arguments.system) value_of(chat.add({"system", *arguments.system}));
-  if (!arguments.schema.empty())
-    options.schema = arguments.schema.starts_with('{') ? arguments.schema : read_text(arguments.schema);
+  if (const std::optional<std::string>& given = arguments.schema) {
+    options.schema = given->empty() || given->starts_with('{') ? *given : read_text(*given, kMaxJsonBytes);
+    if (options.schema.empty()) throw Error("the schema is empty").with_hint("for any JSON, give {{}}.");
+  }
   options.drop_old_turns = false;
 }
 
@@ -37,7 +59,7 @@ T Composer::named(api::Result<T> result) {
 }
 
 void Composer::attach(const fs::path& file) {
-  images_.push_back(read_file(file));
+  images_.push_back(read_file(file, kMaxImageFileBytes));
   files_.push_back(file.string());
 }
 
@@ -57,7 +79,7 @@ api::Reply Composer::send(const std::string& text, const api::Listener& listener
 void Composer::add_chat_file() {
   constexpr std::string_view kFileUrl = "file://";
   const std::string& file = arguments_.chat_file;
-  const std::string text = read_text(file);
+  const std::string text = read_text(file, kMaxJsonBytes);
   OrderedJson messages = OrderedJson::array();
   size_t unnamed = 0;
   for (Message& message : parse_messages(text, file)) {

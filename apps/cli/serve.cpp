@@ -16,6 +16,7 @@ void serve_command(const Arguments& arguments, Console& console) {
   // A context that is too large is refused before the download.
   if (settings.chat.context > 0 && !fs::exists(arguments.model))
     value_of(value_of(api::Chat::start(model, settings.chat)).context());
+  settings.defaults = reply_options(model, arguments);
   value_of(model.info(console.listener()));
   server::serve(model, settings, console, [&](const std::string& url) {
     print_result(arguments, console, {{"url", url}, {"model", settings.name}},

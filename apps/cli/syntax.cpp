@@ -40,6 +40,10 @@ CLI::App& Syntax::package_command(const std::string& name, const std::string& he
 
 CLI::App& Syntax::command(const std::string& name, const std::string& help, std::function<void(Console&)> action) {
   CLI::App& app = package_command(name, help, std::move(action));
+  app.add_option("--user-token", a_.load.user_tokens,
+                 "A special token that counts in messages and shows in answers; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("TOKEN");
   if (!takes_checkpoints_) return app;
   app.get_option("--model")->description("A hub id, checkpoint folder, LoRA adapter, package or .mllm file");
   const std::string group = "For adapters and .mllm files";
@@ -101,6 +105,11 @@ void Syntax::prompt(CLI::App& app, const std::string& help) {
   app.add_flag("--parse-special", a_.reply.parse_special, "Let special tokens typed in a message count as such");
 }
 
+void Syntax::model_sampling(CLI::App& app) {
+  app.add_flag("--model-sampling", a_.takes_model_sampling, "Take the defaults from the model's generation_config.json")
+      ->group("Sampling");
+}
+
 void Syntax::run(CLI::App& app) {
   prompt(app, "Without it: standard input, or on a terminal a chat");
   CLI::Option* system = app.add_option_function<std::string>(
@@ -117,14 +126,22 @@ void Syntax::run(CLI::App& app) {
   app.add_flag("!--no-speculation", a_.reply.speculate,
                "Do not guess tokens from the text so far; the answer is the same either way");
   app.add_option("--stop", a_.reply.stop, "Stop before this text; may be repeated")->allow_extra_args(false);
-  app.add_option("--schema", a_.schema, "JSON Schema for the answer: a file, or the text itself")->type_name("FILE");
+  app.add_flag("--keep-special", a_.reply.keep_special, "Show the special tokens that the model writes");
+  app.add_option_function<std::string>(
+         "--schema", [&a = a_](const std::string& given) { a.schema = given; },
+         "JSON Schema for the answer: a file, or the text itself")
+      ->type_name("FILE");
   context(app);
   backend(app);
 
   api::ReplyOptions& sampling = a_.reply;
   const auto setting = [&](const std::string& name, auto& value, const std::string& help) {
-    app.add_option(name, value, help)->capture_default_str()->group("Sampling");
+    app.add_option(name, value, help)
+        ->capture_default_str()
+        ->group("Sampling")
+        ->each([&a = a_, name](const std::string& /*value*/) { a.given_sampling.insert(name); });
   };
+  model_sampling(app);
   setting("--temperature", sampling.temperature, "0 is greedy");
   setting("--top-k", sampling.top_k, "0 keeps all tokens");
   setting("--top-p", sampling.top_p, "1 keeps all tokens");
@@ -162,6 +179,7 @@ void Syntax::serve(CLI::App& app) {
       ->check(CLI::Range(0, 256).description(""))
       ->capture_default_str();
   add_size(app, "--max-body", settings.body_bytes, "Of a request; 32MB by default");
+  model_sampling(app);
   image_tokens(app);
   context(app);
   backend(app);
@@ -176,12 +194,36 @@ void Syntax::verify(CLI::App& app) {
   qnn(app);
 }
 
+namespace {
+
+/// Throws at a flag of llama.cpp's, where hexlm has none or reads the letter otherwise.
+void refuse_foreign_flags(std::span<const char* const> words) {
+  const std::map<std::string_view, std::string_view> own_flags = {{"-c", "--context"},
+                                                                  {"--ctx-size", "--context"},
+                                                                  {"-t", "--threads"},
+                                                                  {"-ngl", "--backend"},
+                                                                  {"--n-gpu-layers", "--backend"}};
+  for (size_t at = 0; at + 1 < words.size(); ++at) {
+    const auto own = own_flags.find(words[at]);
+    const std::string_view value = words[at + 1];
+    if (own == own_flags.end() || value.empty() || value.find_first_not_of("0123456789") != std::string_view::npos ||
+        (own->first.size() == 2 && fs::is_regular_file(value)))
+      continue;
+    throw Error("{} {} does not mean here what it does to llama.cpp", own->first, value)
+        .with_hint("use {}.", own->second)
+        .with_kind(ErrorKind::Usage);
+  }
+}
+
+}  // namespace
+
 std::shared_ptr<Arguments> parse_arguments(int count, const char* const* words, Console& console) {
   CLI::App app("Takes a Hugging Face language or vision-language model to a Snapdragon's NPU, and runs it on any CPU.",
                "hexlm");
   app.set_version_flag("--version", "hexlm " HEXLM_VERSION);
   app.require_subcommand(0, 1);
   std::shared_ptr<Arguments> arguments = declare_commands(app);
+  refuse_foreign_flags({words, words + count});
   try {
     if (count == 2 && std::string_view(words[1]) == "help") throw CLI::CallForHelp();
     app.parse(count, words);

@@ -15,31 +15,55 @@ void read_field(const OrderedJson& object, const char* key, T& variable) {
     refuse(key, "has a value of the wrong type or size");
 }
 
+/// Fields of OpenAI, vLLM and llama.cpp that would change the answer, and the values with which they do not.
+constexpr std::string_view kUnsupported = R"({
+  "best_of": 1, "echo": false, "suffix": "", "functions": [], "function_call": "none", "modalities": ["text"],
+  "audio": null, "web_search_options": null,
+  "grammar": "", "guided_grammar": "", "guided_regex": "", "guided_choice": [], "structural_tag": null,
+  "min_tokens": 0, "n_predict": -1, "stop_token_ids": [], "include_stop_str_in_output": false, "bad_words": [],
+  "allowed_token_ids": null, "use_beam_search": false, "length_penalty": 1, "truncate_prompt_tokens": null,
+  "prompt_logprobs": null, "chat_template": null, "documents": [], "lora": [],
+  "typical_p": 1, "tfs_z": 1, "top_a": 0, "top_n_sigma": -1, "mirostat": 0, "dynatemp_range": 0, "dry_multiplier": 0,
+  "xtc_probability": 0
+})";
+
 void refuse_unsupported(const OrderedJson& body) {
-  static const OrderedJson neutral = {{"n", 1},
-                                      {"best_of", 1},
-                                      {"frequency_penalty", 0},
-                                      {"presence_penalty", 0},
-                                      {"echo", false},
-                                      {"suffix", ""},
-                                      {"logit_bias", OrderedJson::object()},
-                                      {"functions", OrderedJson::array()},
-                                      {"modalities", {"text"}}};
+  static const OrderedJson neutral = OrderedJson::parse(kUnsupported);
   for (const auto& item : neutral.items()) {
     if (const OrderedJson value = body.value(item.key(), OrderedJson()); !value.is_null() && value != item.value())
-      refuse(item.key(), "is supported only as " + item.value().dump());
+      refuse(item.key(), item.value().is_null() ? "is not supported" : "is supported only as " + item.value().dump());
   }
 }
 
-std::string schema_of(OrderedJson format) {
-  if (format.is_null()) return "";
+/// Null for any text.
+OrderedJson schema_of_format(OrderedJson format) {
   const OrderedJson type = format.is_object() ? format.value("type", OrderedJson()) : OrderedJson();
-  if (type == "text") return "";
-  if (type == "json_object") return R"({"type": "object"})";
-  if (type != "json_schema" || !format["json_schema"].contains("schema"))
-    refuse("response_format",
-           R"(must have the type "text" or "json_object", or "json_schema" with a "json_schema" that has a "schema")");
-  return format["json_schema"]["schema"].dump();
+  if (format.is_null() || type == "text") return nullptr;
+  if (type != "json_object" && type != "json_schema")
+    refuse("response_format", R"(must have the type "text", "json_object" or "json_schema")");
+  if (format["json_schema"].contains("schema")) return format["json_schema"]["schema"];
+  if (!format["schema"].is_null()) return format["schema"];
+  if (type == "json_schema") refuse("response_format", R"(needs a "json_schema" that has a "schema")");
+  return {{"type", "object"}};
+}
+
+/// Under OpenAI's name for it, or one of vLLM's and llama.cpp's.
+std::string schema_of(OrderedJson& body) {
+  const OrderedJson structured = body["structured_outputs"];
+  for (const auto& item : structured.items()) {
+    if (item.key() != "json" && !item.value().is_null()) refuse("structured_outputs", R"(may have only "json")");
+  }
+  std::string found;
+  const auto take = [&](const char* field, const OrderedJson& schema) {
+    if (schema.is_null()) return;
+    if (!found.empty() || schema == "") refuse(field, found.empty() ? "is empty" : "is a second schema");
+    found = schema.is_string() ? schema.get<std::string>() : schema.dump();
+  };
+  take("response_format", schema_of_format(body["response_format"]));
+  take("guided_json", body["guided_json"]);
+  take("json_schema", body["json_schema"]);
+  if (structured.contains("json")) take("structured_outputs", structured["json"]);
+  return found;
 }
 
 void read_chat(OrderedJson& body, Request& request) {
@@ -56,6 +80,9 @@ void read_chat(OrderedJson& body, Request& request) {
   read_field(body, "logprobs", request.wants_logprobs);
   read_field(body, "top_logprobs", options.top_logprobs);
   read_field(body, "parallel_tool_calls", options.parallel_tool_calls);
+  read_field(body, "continue_final_message", options.continue_final_message);
+  if (body["add_generation_prompt"] == options.continue_final_message)
+    refuse("add_generation_prompt", R"(must be the opposite of "continue_final_message")");
   if (!body["tools"].is_null()) options.tools = body["tools"].dump();
   if (OrderedJson& choice = body["tool_choice"]; choice.contains("function")) {
     read_field(choice["function"], "name", options.tool_choice);
@@ -76,6 +103,7 @@ void read_completion(OrderedJson& body, Request& request) {
       body["prompt"].is_array() && body["prompt"].size() == 1 ? body["prompt"][0] : body["prompt"];
   if (!prompt.is_string()) refuse("prompt", "must be one string");
   request.prompt = prompt;
+  if (body["continue_final_message"] == true) refuse("continue_final_message", "goes only with a chat");
   request.wants_logprobs = !body["logprobs"].is_null();
   read_field(body, "logprobs", request.options.top_logprobs);
   if (!request.options.max_tokens) request.options.max_tokens = 16;  // as OpenAI has it
@@ -89,19 +117,29 @@ Json Refusal::body() const {
   return {{"error", {{"message", message}, {"type", type}, {"param", or_null(parameter)}, {"code", or_null(code)}}}};
 }
 
-Request Request::parse(std::string_view text, bool is_chat) {
+Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOptions& defaults) {
+  constexpr int kMostChoices = 128;
   OrderedJson body = parse_ordered_json(text, "the request");
   if (!body.is_object()) throw Refusal{400, "the request must be a JSON object"};
   refuse_unsupported(body);
-  Request request{.is_chat = is_chat,
-                  .options = {.schema = schema_of(body["response_format"]), .drop_old_turns = false}};
+  Request request{.is_chat = is_chat, .options = defaults};
   api::ReplyOptions& options = request.options;
+  options.schema = schema_of(body);
+  options.drop_old_turns = false;
+  options.keep_special = body["skip_special_tokens"] == false;
+  read_field(body, "n", request.choices);
+  if (request.choices < 1 || request.choices > kMostChoices)
+    refuse("n", fmt::format("must be from 1 to {}", kMostChoices));
   read_field(body, "max_tokens", options.max_tokens);
   read_field(body, "temperature", options.temperature);
   read_field(body, "top_p", options.top_p);
   read_field(body, "top_k", options.top_k);
   read_field(body, "min_p", options.min_p);
+  read_field(body, "repeat_penalty", options.repetition_penalty);
   read_field(body, "repetition_penalty", options.repetition_penalty);
+  read_field(body, "frequency_penalty", options.frequency_penalty);
+  read_field(body, "presence_penalty", options.presence_penalty);
+  read_field(body, "logit_bias", options.logit_bias);
   read_field(body, "seed", options.seed);
   read_field(body, "stop", options.stop);
   read_field(body, "ignore_eos", options.ignore_eos);

@@ -26,11 +26,13 @@ Json function_call(const api::ToolCall& call) {
   return {{"id", call.id}, {"type", "function"}, {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
 }
 
-Json usage_of(const api::Reply& reply) {
-  return {{"prompt_tokens", reply.prompt_ids.size()},
-          {"completion_tokens", reply.ids.size()},
-          {"total_tokens", reply.prompt_ids.size() + reply.ids.size()},
-          {"prompt_tokens_details", {{"cached_tokens", reply.reused_tokens}}}};
+Json message_of(const api::Reply& reply) {
+  Json message = {{"role", "assistant"}, {"content", reply.text}};
+  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+  for (const api::ToolCall& call : reply.tool_calls) message["tool_calls"].push_back(function_call(call));
+  if (reply.unfinished_call) message["tool_calls"].push_back(function_call(*reply.unfinished_call));
+  if (reply.text.empty() && message.contains("tool_calls")) message["content"] = nullptr;
+  return message;
 }
 
 }  // namespace
@@ -44,7 +46,6 @@ Response::Response(const Request& request, const std::string& model, Send send)
                                        : "chat.completion"},
            {"created", std::time(nullptr)},
            {"model", model}};
-  if (send_ && request.is_chat) send_delta({{"role", "assistant"}, {"content", ""}});
 }
 
 void Response::note_token(const api::ScoredToken& chosen, const std::vector<api::ScoredToken>& likeliest) {
@@ -61,51 +62,72 @@ void Response::note_token(const api::ScoredToken& chosen, const std::vector<api:
   characters_ += std::ranges::count_if(chosen.bytes, utf8::starts_character);
 }
 
-Json Response::with_choice(const char* key, Json value, Json finish_reason) {
+Json Response::choice(const char* key, Json value, Json finish_reason) {
+  return {{"index", replies_.size()},
+          {key, std::move(value)},
+          {"logprobs", std::exchange(logprobs_, {})},
+          {"finish_reason", std::move(finish_reason)}};
+}
+
+Json Response::with(Json choices) const {
   Json json = head_;
-  json["choices"].push_back({{"index", 0},
-                             {key, std::move(value)},
-                             {"logprobs", std::exchange(logprobs_, {})},
-                             {"finish_reason", std::move(finish_reason)}});
+  json["choices"] = std::move(choices);
   return json;
 }
 
 void Response::send_delta(const Json& delta, Json finish_reason) {
-  send_(request_.is_chat ? with_choice("delta", delta, std::move(finish_reason))
-                         : with_choice("text", delta.value("content", ""), std::move(finish_reason)));
+  send_(with(Json::array({request_.is_chat ? choice("delta", delta, std::move(finish_reason))
+                                           : choice("text", delta.value("content", ""), std::move(finish_reason))})));
 }
 
-api::Listener Response::listener() {
+void Response::send_call(const api::ToolCall& call) {
+  Json entry = function_call(call);
+  entry["index"] = calls_++;
+  send_delta({{"tool_calls", Json::array({entry})}});
+}
+
+api::Listener Response::begin_choice() {
+  characters_ = calls_ = 0;
   api::Listener listener;
   if (request_.wants_logprobs) listener.on_token = std::bind_front(&Response::note_token, this);
   if (!send_) return listener;
+  if (request_.is_chat) send_delta({{"role", "assistant"}, {"content", ""}});
   listener.on_text = [this](std::string_view piece) { send_delta({{"content", std::string(piece)}}); };
   listener.on_reasoning = [this](std::string_view piece) { send_delta({{"reasoning_content", std::string(piece)}}); };
-  listener.on_tool_call = [this](const api::ToolCall& call) {
-    Json entry = function_call(call);
-    entry["index"] = calls_++;
-    send_delta({{"tool_calls", Json::array({entry})}});
-  };
+  listener.on_tool_call = std::bind_front(&Response::send_call, this);
   return listener;
 }
 
-Json Response::whole(const api::Reply& reply) {
-  Json message = {{"role", "assistant"},
-                  {"content", reply.text.empty() && !reply.tool_calls.empty() ? Json() : Json(reply.text)}};
-  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
-  for (const api::ToolCall& call : reply.tool_calls) message["tool_calls"].push_back(function_call(call));
-  Json json = request_.is_chat ? with_choice("message", message, reply.finish_reason)
-                               : with_choice("text", reply.text, reply.finish_reason);
-  json["usage"] = usage_of(reply);
+void Response::end_choice(const api::Reply& reply) {
+  if (send_) {
+    if (reply.unfinished_call) send_call(*reply.unfinished_call);
+    send_delta(Json::object(), reply.finish_reason);
+  } else {
+    choices_.push_back(request_.is_chat ? choice("message", message_of(reply), reply.finish_reason)
+                                        : choice("text", reply.text, reply.finish_reason));
+  }
+  replies_.push_back(reply);
+}
+
+/// The prompt counts once.
+Json Response::usage() const {
+  const api::Reply& first = replies_.front();
+  size_t written = 0;
+  for (const api::Reply& reply : replies_) written += reply.ids.size();
+  return {{"prompt_tokens", first.prompt_ids.size()},
+          {"completion_tokens", written},
+          {"total_tokens", first.prompt_ids.size() + written},
+          {"prompt_tokens_details", {{"cached_tokens", first.reused_tokens}}}};
+}
+
+Json Response::whole() const {
+  Json json = with(choices_);
+  json["usage"] = usage();
   return json;
 }
 
-void Response::end_stream(const api::Reply& reply) {
-  send_delta(Json::object(), reply.finish_reason);
-  if (!request_.streams_usage) return;
-  Json json = head_;
-  json.update({{"choices", Json::array()}, {"usage", usage_of(reply)}});
-  send_(json);
+void Response::end_stream() const {
+  if (request_.streams_usage) send_(whole());
 }
 
 }  // namespace hexlm::server

@@ -40,14 +40,24 @@ struct Job {
   api::Listener watcher;  // takes notes, and says when to stop
   std::shared_ptr<api::Chat> chat;
 
-  api::Reply run(Response& response) const {
-    api::Listener listener = response.listener();
-    listener.on_note = watcher.on_note;
-    listener.should_stop = watcher.should_stop;
-    api::Reply reply = value_of(request.is_chat ? chat->reply(request.options, listener)
-                                                : chat->complete(request.prompt, request.options, listener));
-    if (reply.finish_reason == "cancelled") throw Refusal{503, "the server is stopping"};
-    return reply;
+  void set_messages() const {
+    value_of(chat->reset());
+    if (request.is_chat) value_of(chat->add_json(request.prompt, {}, watcher));
+  }
+
+  void run(Response& response) const {
+    api::ReplyOptions options = request.options;
+    for (int index = 0; index < request.choices; ++index) {
+      if (index > 0) set_messages();
+      api::Listener listener = response.begin_choice();
+      listener.on_note = watcher.on_note;
+      listener.should_stop = watcher.should_stop;
+      const api::Reply reply = value_of(request.is_chat ? chat->reply(options, listener)
+                                                        : chat->complete(request.prompt, options, listener));
+      if (reply.finish_reason == "cancelled") throw Refusal{503, "the server is stopping"};
+      response.end_choice(reply);
+      if (request.options.seed) options.seed = *request.options.seed ^ int64_t { index + 1 } << 32;
+    }
   }
 };
 
@@ -168,9 +178,8 @@ class Server {
   void prepare(const Job& job) const {
     const Request& request = job.request;
     size_t tokens = 0;
-    value_of(job.chat->reset());
+    job.set_messages();
     if (request.is_chat) {
-      value_of(job.chat->add_json(request.prompt, {}, job.watcher));
       tokens = value_of(job.chat->count_tokens(request.options, job.watcher));
     } else {
       tokens = value_of(model_.tokenize(request.prompt)).size();
@@ -187,7 +196,8 @@ class Server {
   void complete(const httplib::Request& from, httplib::Response& to, const httplib::ContentReader& body) {
     int failure_status = 400;
     try {
-      const auto job = std::make_shared<Job>(Job{Request::parse(read_body(from, body), from.path == kChatRoute)});
+      const auto job = std::make_shared<Job>(
+          Job{Request::parse(read_body(from, body), from.path == kChatRoute, settings_.defaults)});
       job->watcher.on_note = std::bind_front(&Server::note, this);
       job->watcher.should_stop = [this, client = Client(from.remote_addr, from.remote_port, port_)] {
         return reporter_.cancelled() || client.has_left();
@@ -198,7 +208,8 @@ class Server {
       failure_status = 500;
       if (job->request.streams) return stream(job, to);
       Response response(job->request, settings_.name);
-      answer_with(to, response.whole(job->run(response)));
+      job->run(response);
+      answer_with(to, response.whole());
     } catch (...) {
       const Refusal refusal = noted_refusal(failure_status);
       answer_with(to, refusal.body(), refusal.status);
@@ -216,7 +227,8 @@ class Server {
       job->watcher.should_stop = [&, has_left = job->watcher.should_stop] { return !is_heard || has_left(); };
       try {
         Response response(job->request, settings_.name, [&](const Json& event) { write(format_json(event, -1)); });
-        response.end_stream(job->run(response));
+        job->run(response);
+        response.end_stream();
       } catch (...) {
         write(format_json(noted_refusal(500).body(), -1));
       }

@@ -15,6 +15,7 @@ struct Settings {
   int queue = 16;
   int64_t body_bytes = 32'000'000;
   api::ChatOptions chat;
+  api::ReplyOptions defaults;  // for what a request leaves out
 };
 
 /// Until the reporter is cancelled. `on_ready` gets the base URL.

@@ -25,14 +25,11 @@ std::shared_ptr<api::Chat> Slots::take(std::string prompt, const std::function<b
   changed_.notify_all();
   if (!is_served) return nullptr;
 
-  // A new conversation takes an unused slot if there is one. Else what it would save counts against what the last
-  // conversation would lose, which for the longest unused is nothing.
-  const Slot& oldest = free_.front();
+  // Any but the next turn of a conversation takes the longest unused slot. To share a system prompt with a fresher one
+  // would cost that conversation its turns, and it would then do the same to this one.
   const auto slot = std::ranges::max_element(free_, {}, [&](const Slot& one) {
     const ptrdiff_t shared = std::ranges::mismatch(prompt, one.prompt).in1 - prompt.begin();
-    const ptrdiff_t lost = &one == &oldest ? 0 : std::ssize(one.prompt) - shared;
-    const bool goes_on = lost <= 1;  // the bracket behind the messages
-    return oldest.prompt.empty() && !goes_on ? -1 : shared - lost;
+    return std::ssize(one.prompt) - shared <= 1 ? shared : 0;  // all but the bracket behind the messages
   });
   slot->prompt = std::move(prompt);
   busy_.splice(busy_.end(), free_, slot);

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -61,6 +62,8 @@ struct LoadOptions {
   std::string config;
   std::string tokenizer;
   std::string like;
+
+  std::vector<std::string> user_tokens;  // special tokens that count in messages, and show in answers
 };
 
 struct ChatOptions {
@@ -76,7 +79,7 @@ struct ReplyOptions {
   float min_p = 0;
   float repetition_penalty = 1;
   std::optional<int64_t> seed;
-  std::vector<std::string> stop;
+  std::vector<std::string> stop;     // they end the text, and not reasoning or a call
   std::optional<bool> thinking;      // the template's switch
   std::string schema;                // JSON Schema, which the text then keeps to
   std::string tools;                 // a JSON list, as OpenAI has them
@@ -86,7 +89,12 @@ struct ReplyOptions {
   bool drop_old_turns = true;  // when the context is full; else that is an error
   bool ignore_eos = false;
   bool speculate = true;
-  bool parse_special = false;  // lets special tokens in messages count as such
+  bool parse_special = false;           // lets special tokens in messages count as such
+  bool keep_special = false;            // shows those that the model writes, but for the one that stops it
+  bool continue_final_message = false;  // the answer goes on from the last message, and joins it
+  float frequency_penalty = 0;          // these three as OpenAI has them
+  float presence_penalty = 0;
+  std::map<int32_t, float> logit_bias;
 };
 
 struct Message {
@@ -98,7 +106,7 @@ struct Message {
 struct ToolCall {
   std::string id;
   std::string name;
-  std::string arguments;  // a JSON object that is valid by the tool's schema
+  std::string arguments;  // a JSON object that is valid by the tool's schema, as far as that can be enforced
 };
 
 struct Reply {
@@ -115,6 +123,7 @@ struct Reply {
   int guessed_right = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
+  std::optional<ToolCall> unfinished_call;  // that was cut off; its arguments are as far as they got
 };
 
 struct ScoredToken {
@@ -160,6 +169,8 @@ class Model {
 
   /// A lazy model is loaded for it.
   Result<ModelInfo> info(const Listener& listener = {}) const noexcept;
+  /// The defaults, but with the sampling that the model's generation_config.json asks for.
+  Result<ReplyOptions> suggested_options() const noexcept;
   /// Special tokens in the text count as such.
   Result<std::vector<int32_t>> tokenize(std::string_view text) const noexcept;
 

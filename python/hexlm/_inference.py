@@ -40,6 +40,7 @@ class LoadOptions(TypedDict, total=False):
     config: PathLike
     tokenizer: PathLike
     like: PathLike
+    user_tokens: Sequence[str]
 
 
 class ReplyOptions(TypedDict, total=False):
@@ -60,6 +61,11 @@ class ReplyOptions(TypedDict, total=False):
     ignore_eos: bool
     speculate: bool
     parse_special: bool
+    keep_special: bool
+    continue_final_message: bool
+    frequency_penalty: float
+    presence_penalty: float
+    logit_bias: Mapping[int, float]
     on_text: Callable[[str], object]
     on_reasoning: Callable[[str], object]
 
@@ -84,6 +90,7 @@ class Reply:
     images_encoded: int
     prefill_seconds: float
     decode_seconds: float
+    unfinished_call: dict[str, str] | None = None  # its arguments are text, as far as they got
 
     def __str__(self) -> str:
         return self.text

@@ -14,6 +14,7 @@ class QuantizeOptions(TypedDict, total=False):
     calibration: PathLike | Sequence[PathLike]
     allow_incoherent: bool
     threads: int
+    user_tokens: Sequence[str]
     base: PathLike
     config: PathLike
     tokenizer: PathLike

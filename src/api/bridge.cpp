@@ -19,14 +19,22 @@ LoadOptions load_options_of(const api::LoadOptions& options) {
   LoadOptions own{.backend = kBackends.named(options.backend),
                   .soc = options.soc,
                   .qnn_folder = options.qnn_folder,
-                  .cpu = {.chunk = options.chunk, .kv_bits = options.kv_bits}};
+                  .cpu = {.chunk = options.chunk, .kv_bits = options.kv_bits},
+                  .user_tokens = options.user_tokens};
   if (!options.cache_folder.empty()) own.cache_folder = options.cache_folder;
   return own;
 }
 
 SamplingOptions sampling_of(const api::ReplyOptions& options) {
-  const SamplingOptions sampling = {options.temperature,        options.top_k, options.top_p, options.min_p,
-                                    options.repetition_penalty, options.seed};
+  SamplingOptions sampling = {options.temperature,
+                              options.top_k,
+                              options.top_p,
+                              options.min_p,
+                              options.repetition_penalty,
+                              options.seed,
+                              options.frequency_penalty,
+                              options.presence_penalty,
+                              options.logit_bias};
   check_sampling(sampling);
   return sampling;
 }

@@ -110,15 +110,22 @@ class ChatCall {
     constexpr int kMostRivals = 100;
     if (given.max_tokens.value_or(0) < 0 || given.top_logprobs < 0 || given.top_logprobs > kMostRivals)
       throw Error("max_tokens must be from 0, and top_logprobs from 0 to {}", kMostRivals).with_kind(ErrorKind::Usage);
+    for (const auto& entry : given.logit_bias) {
+      if (entry.first < 0 || entry.first >= state_->engine->codec().tokenizer().size())
+        throw Error("logit_bias names {}, which is no token of this model", entry.first).with_kind(ErrorKind::Usage);
+    }
     AnswerOptions options = {.generate = {.max_tokens = given.max_tokens,
                                           .ignore_eos = given.ignore_eos,
-                                          .stop_strings = given.stop,
                                           .sampling = sampling_of(given),
                                           .speculate = given.speculate,
+                                          .keep_special = given.keep_special,
                                           .rivals = given.top_logprobs},
-                             .chat = {.thinking = given.thinking, .parse_special_in_messages = given.parse_special},
+                             .chat = {.thinking = given.thinking,
+                                      .parse_special_in_messages = given.parse_special,
+                                      .continues_last = given.continue_final_message},
                              .demands = {given.schema, given.tools, given.tool_choice, given.parallel_tool_calls},
-                             .drops_turns = given.drop_old_turns};
+                             .drops_turns = given.drop_old_turns,
+                             .stop_strings = given.stop};
     if (!listener_.on_token) return options;
     options.generate.on_token = [this](ScoredToken chosen, const std::vector<ScoredToken>& likeliest) {
       const auto with_bytes = [&](ScoredToken scored) {
@@ -155,6 +162,8 @@ class ChatCall {
                         run.prefill_seconds,
                         run.decode_seconds};
     for (const auto& [id, name, arguments] : answer.calls) reply.tool_calls.push_back({id, name, arguments});
+    if (const std::optional<ToolCall>& cut = answer.unfinished_call)
+      reply.unfinished_call = {cut->id, cut->name, cut->arguments};
     return reply;
   }
 

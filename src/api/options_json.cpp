@@ -14,6 +14,17 @@ OptionReader& OptionReader::document(const std::string& key, std::string& text) 
   return (*this)(key, text);
 }
 
+bool OptionReader::read(const OrderedJson& value, std::map<int32_t, float>& variable) {
+  if (!value.is_object()) return false;
+  for (const auto& item : value.items()) {
+    int32_t token = 0;
+    if (!read(OrderedJson::parse(item.key(), nullptr, /*allow_exceptions=*/false), token) ||
+        !read(item.value(), variable[token]))
+      return false;
+  }
+  return true;
+}
+
 void OptionReader::finish() const {
   if (left_.empty()) return;
   throw Error("there is no option \"{}\"; the nearest are {}", left_.begin().key(),
@@ -27,7 +38,7 @@ api::LoadOptions parse_load_options(const char* json) {
   api::LoadOptions options;
   OptionReader read(json);
   NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEXLM_READ, backend, threads, parts, qnn_folder, cache_folder, soc, kv_bits,
-                                           chunk, lazy, weights, base, config, tokenizer, like))
+                                           chunk, lazy, weights, base, config, tokenizer, like, user_tokens))
   read.finish();
   return options;
 }
@@ -44,7 +55,8 @@ api::ReplyOptions parse_reply_options(const char* json) {
   OptionReader read(json);
   NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEXLM_READ, max_tokens, temperature, top_k, top_p, min_p, repetition_penalty,
                                            seed, stop, thinking, tool_choice, parallel_tool_calls, drop_old_turns,
-                                           ignore_eos, speculate, parse_special))
+                                           ignore_eos, speculate, parse_special, keep_special, continue_final_message,
+                                           frequency_penalty, presence_penalty, logit_bias))
   read.document("schema", options.schema).document("tools", options.tools).finish();
   return options;
 }
@@ -61,6 +73,7 @@ Json reply_json(const api::Reply& reply) {
   return {{"text", reply.text},
           {"reasoning", reply.reasoning},
           {"tool_calls", calls},
+          {"unfinished_call", reply.unfinished_call ? call_json(*reply.unfinished_call) : Json()},
           {"finish_reason", reply.finish_reason},
           {"prompt_ids", reply.prompt_ids},
           {"ids", reply.ids},

@@ -59,6 +59,9 @@ class OptionReader {
     });
   }
 
+  /// An object whose keys are token ids.
+  static bool read(const OrderedJson& value, std::map<int32_t, float>& variable);
+
  private:
   OrderedJson left_;
   std::vector<std::string> known_;

@@ -1,6 +1,7 @@
 #include "base/json.hpp"
 
 #include <nlohmann/json.hpp>
+#include <unordered_map>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
@@ -32,16 +33,80 @@ void check_json_depth(std::string_view text, std::string_view source) {
   }
 }
 
-template <class Document>
-Document parse_checked(std::string_view text, std::string_view source) {
+/// The library's own builder searches an ordered object for each key that it adds, which takes quadratic time.
+class OrderedBuilder {
+ public:
+  static OrderedJson parse(std::string_view text) {
+    OrderedBuilder builder;
+    builder.start_array(0);
+    OrderedJson::sax_parse(text, &builder);
+    return std::move(builder.open_.back().values.front());
+  }
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) { return add(value); }
+  bool string(std::string& value) { return add(std::move(value)); }
+  static bool binary(OrderedJson::binary_t& /*value*/) { return false; }
+  template <class Exception>
+  static bool parse_error(size_t /*position*/, const std::string& /*token*/, const Exception& error) {
+    throw error;
+  }
+
+  bool start_array(size_t /*size*/) {
+    open_.emplace_back();
+    return true;
+  }
+  bool end_array() { return close(std::move(open_.back().values)); }
+
+  bool start_object(size_t size) { return start_array(size); }
+  bool key(std::string& name) {
+    open_.back().keys.push_back(std::move(name));
+    return true;
+  }
+  bool end_object() {
+    auto& [keys, values] = open_.back();
+    OrderedJson::object_t members;
+    members.reserve(keys.size());
+    std::unordered_map<std::string_view, OrderedJson*> places;
+    for (size_t at = 0; at < keys.size(); ++at) {
+      OrderedJson*& place = places[keys[at]];
+      if (place == nullptr) place = &members.emplace_back(keys[at], nullptr).second;
+      *place = std::move(values[at]);
+    }
+    return close(std::move(members));
+  }
+
+ private:
+  struct Open {
+    std::vector<std::string> keys;
+    OrderedJson::array_t values;
+  };
+
+  bool add(OrderedJson value) {
+    open_.back().values.push_back(std::move(value));
+    return true;
+  }
+  bool close(OrderedJson whole) {
+    open_.pop_back();
+    return add(std::move(whole));
+  }
+
+  std::vector<Open> open_;
+};
+
+template <class Parser>
+auto parse_checked(std::string_view text, std::string_view source) {
   if (text.starts_with("version https://git-lfs")) {
     throw Error("{} is a Git LFS pointer, not the file itself", source).with_hint("run `git lfs pull` in its folder.");
   }
   check_json_size(text.size(), source);
   check_json_depth(text, source);
   try {
-    return Document::parse(text);
-  } catch (const typename Document::exception& error) {
+    return Parser::parse(text);
+  } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.<id>] <message>"
     throw Error("{} is not valid JSON: {}", source, message.substr(message.find("] ") + 2, 200));
   }
@@ -57,7 +122,7 @@ std::string read_json_text(const fs::path& path) {
 Json parse_json(std::string_view text, std::string_view source) { return parse_checked<Json>(text, source); }
 
 OrderedJson parse_ordered_json(std::string_view text, std::string_view source) {
-  return parse_checked<OrderedJson>(text, source);
+  return parse_checked<OrderedBuilder>(text, source);
 }
 
 Json read_json(const fs::path& path) { return parse_json(read_json_text(path), path.string()); }

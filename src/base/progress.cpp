@@ -9,6 +9,13 @@ Reporter& Reporter::silent() {
   return reporter;
 }
 
+bool NoteMemory::is_new(std::string_view message) {
+  constexpr size_t kMostKept = 1000;
+  const std::lock_guard lock(mutex_);
+  if (hashes_.size() == kMostKept) hashes_.clear();
+  return hashes_.insert(std::hash<std::string_view>()(message)).second;
+}
+
 void Reporter::check_cancelled() const {
   if (cancelled()) throw Error("interrupted").with_kind(ErrorKind::Cancelled);
 }

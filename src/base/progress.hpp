@@ -2,6 +2,8 @@
 
 #include <chrono>
 #include <cstdint>
+#include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 
@@ -41,6 +43,29 @@ class Reporter {
 
   /// Throws an Error of kind Cancelled if `cancelled()`.
   void check_cancelled() const;
+};
+
+/// The notes that some work, which is often repeated, has given. Threads may share it.
+class NoteMemory {
+ public:
+  bool is_new(std::string_view message);
+
+ private:
+  std::mutex mutex_;
+  std::set<size_t> hashes_;
+};
+
+/// Passes on only the notes that are new.
+class FirstNotes final : public Reporter {
+ public:
+  FirstNotes(Reporter& reporter, NoteMemory& memory) : reporter_(reporter), memory_(memory) {}
+  void note(std::string_view message) override {
+    if (&reporter_ != &silent() && memory_.is_new(message)) reporter_.note(message);
+  }
+
+ private:
+  Reporter& reporter_;
+  NoteMemory& memory_;
 };
 
 /// One progress bar, which ends with its scope.

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "text/roles.hpp"
 
 namespace hexlm {
 namespace {
@@ -58,45 +59,63 @@ Prompt Conversation::encode(const std::vector<Turn>& turns, const AnswerOptions&
   }
   ChatOptions chat = options.chat;
   if (offers_tools(options.demands)) chat.tools_json = options.demands.tools;
-  if ((!chat.tools_json.empty() || std::ranges::any_of(messages, is_about_tools)) &&
-      !engine_.tool_syntax(reporter).is_native)
+  if (!chat.tools_json.empty() || std::ranges::any_of(messages, is_about_tools))
     spell_out_tools(engine_.tool_syntax(reporter), messages, chat);
-  return {engine_.codec().encode_chat(messages, chat), pictures, engine_.codec().tokenizer()};
+  const TextCodec& codec = engine_.codec();
+  FirstNotes notes = codec.first_notes(reporter);
+  fit_roles(messages, codec, notes);
+  return {codec.encode_chat(messages, chat, reporter), pictures, codec.tokenizer()};
 }
 
-AnswerForm Conversation::form_after(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter) const {
-  AnswerForm form{.reasoning = AnswerForm::reasoning_after(prompt.tokens, engine_.codec().tokenizer()),
+AnswerForm Conversation::form_after(const Prompt& prompt, const Message& last, const AnswerOptions& options,
+                                    Reporter& reporter) const {
+  using Reasoning = AnswerForm::Reasoning;
+  const TextCodec& codec = engine_.codec();
+  AnswerForm form{.reasoning = AnswerForm::reasoning_after(prompt.tokens, codec.tokenizer()),
                   .text_is_json = !options.demands.schema.empty()};
-  if (!offers_tools(options.demands)) return form;
-  form.tools = engine_.tool_syntax(reporter);
-  form.must_call = options.demands.tool_choice != "auto";
-  form.openings = call_openings(*form.tools, options.demands);
+  if (offers_tools(options.demands)) {
+    form.tools = engine_.tool_syntax(reporter);
+    form.must_call = options.demands.tool_choice != "auto";
+    form.openings = call_openings(*form.tools, options.demands);
+  }
+  const bool is_forced = form.text_is_json || form.must_call;
+  if (options.chat.continues_last) {
+    if (is_forced)
+      throw Error("a message that is continued cannot go with a schema or a forced call").with_kind(ErrorKind::Usage);
+    if (form.reasoning == Reasoning::Possible) form.reasoning = AnswerForm::reasoning_within(last.content);
+  }
+  // A grammar would lead a model that knows no reasoning into one, which it would never end.
+  const bool reasons = codec.tokenizer().find(kReasoningEnd) || codec.template_has(kReasoningEnd);
+  if (is_forced && !reasons && form.reasoning == Reasoning::Possible) form.reasoning = Reasoning::None;
   return form;
 }
 
-std::unique_ptr<TokenFilter> Conversation::filter_for(const AnswerForm& form, const AnswerOptions& options) const {
+std::unique_ptr<TokenFilter> Conversation::filter_for(const AnswerForm& form, const AnswerOptions& options,
+                                                      Reporter& reporter) const {
   if (!form.tools && !form.text_is_json) return nullptr;
-  if (options.generate.ignore_eos || (form.text_is_json && !options.generate.stop_strings.empty())) {
+  if (options.generate.ignore_eos || (form.text_is_json && !options.stop_strings.empty())) {
     throw Error("{} would break the JSON of a schema or a tool call",
                 options.generate.ignore_eos ? "ignoring stop tokens" : "a stop string")
         .with_kind(ErrorKind::Usage);
   }
   Grammar grammar;
-  const RuleId root = answer_rule(grammar, form, options.demands);
   const TextCodec& codec = engine_.codec();
+  FirstNotes notes = codec.first_notes(reporter);
+  const RuleId root = answer_rule(grammar, form, options.demands, notes);
   return std::make_unique<TokenFilter>(std::move(grammar), root, engine_.token_trie(), codec.tokenizer(),
                                        codec.stop_tokens());
 }
 
 Prompt Conversation::prompt(const AnswerOptions& options, Reporter& reporter) const {
   Prompt whole = encode(turns_, options, reporter);
-  filter_for(form_after(whole, options, reporter), options);
+  filter_for(form_after(whole, turns_.back().message, options, reporter), options, reporter);
   return whole;
 }
 
 Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const AnswerOptions& options,
                             const AnswerSinks& sinks, Reporter& reporter) {
-  const std::unique_ptr<TokenFilter> filter = filter_for(form, options);
+  const std::unique_ptr<TokenFilter> filter = filter_for(form, options, reporter);
+  StopCutter cutter(options.stop_strings);
   if (sequence_ == nullptr) {
     if (const std::optional<int> compiled = engine_.compiled_context()) check_prompt(prompt, *compiled);
     if (const std::optional<int> declared = engine_.declared_context(reporter))
@@ -108,24 +127,34 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
   const auto gather = [](std::string& all, const TextSink& sink) {
     return [&](std::string_view piece) {
       all += piece;
-      if (sink) sink(piece);
+      if (sink && !piece.empty()) sink(piece);
     };
   };
-  const auto take_call = [&](ToolCall call) {
+  const auto pass_text = gather(result.text, sinks.text);
+  const auto with_id = [&](ToolCall call) {
     constexpr size_t kIdDigits = 16;
     const std::string place = hash_bytes(std::as_bytes(std::span(prompt.tokens))) + std::to_string(result.calls.size());
     call.id = "call_" + hash_text(place + call.name + call.arguments).substr(0, kIdDigits);
-    result.calls.push_back(call);
-    if (sinks.call) sinks.call(std::move(call));
+    return call;
   };
-  AnswerSplitter splitter(form,
-                          {gather(result.reasoning, sinks.reasoning), gather(result.text, sinks.text), take_call});
+  const auto take_call = [&](ToolCall call) {
+    if (cutter.stopped()) return;
+    pass_text(cutter.flush());
+    result.calls.push_back(with_id(std::move(call)));
+    if (sinks.call) sinks.call(result.calls.back());
+  };
+  AnswerSplitter splitter(form, {gather(result.reasoning, sinks.reasoning),
+                                 [&](std::string_view piece) { pass_text(cutter.push(piece)); }, take_call});
   GenerateOptions generating = options.generate;
   generating.filter = filter.get();
-  generating.ignores_stop_strings = [&] { return form.must_call || splitter.is_in_call(); };
+  generating.has_stopped = [&] { return cutter.stopped(); };
   result.generation = generate(
       *sequence_, engine_.codec(), prompt, generating, [&](std::string_view piece) { splitter.push(piece); }, reporter);
-  splitter.finish();
+  const std::optional<ToolCall> unfinished = splitter.finish();
+  pass_text(cutter.flush());
+  FinishReason& reason = result.generation.finish_reason;
+  if (cutter.stopped() && reason == FinishReason::Length) reason = FinishReason::Stop;
+  if (unfinished && !cutter.stopped()) result.unfinished_call = with_id(*unfinished);
   return result;
 }
 
@@ -145,8 +174,16 @@ Answer Conversation::reply(std::optional<Turn> turn, const AnswerOptions& option
                                 dropped == 1 ? "turn" : fmt::format("{} turns", dropped)));
     }
   }
-  Answer result = answer(whole, form_after(whole, options, reporter), options, sinks, reporter);
-  turns.push_back({assistant_message(result.text, result.reasoning, result.calls)});
+  AnswerOptions answering = options;
+  if (options.chat.continues_last) answering.generate.text_start = TextStart::Continuation;
+  Answer result = answer(whole, form_after(whole, turns.back().message, options, reporter), answering, sinks, reporter);
+  Message message = assistant_message(result.text, result.reasoning, result.calls);
+  if (options.chat.continues_last) {
+    message.role = turns.back().message.role;
+    message.content.insert(0, turns.back().message.content);
+    turns.pop_back();
+  }
+  turns.push_back({std::move(message)});
   turns_ = std::move(turns);
   return result;
 }

@@ -16,6 +16,7 @@ struct AnswerOptions {
   ChatOptions chat;  // its tools are those of the demands
   Demands demands;
   bool drops_turns = true;
+  std::vector<std::string> stop_strings;  // of its text, and not of reasoning or calls
 };
 
 struct Answer {
@@ -23,6 +24,7 @@ struct Answer {
   std::string reasoning;
   std::string text;
   std::vector<ToolCall> calls;
+  std::optional<ToolCall> unfinished_call;
 };
 
 /// A chat of many turns over one KV cache. The engine must outlive it.
@@ -53,9 +55,11 @@ class Conversation {
 
  private:
   Prompt encode(const std::vector<Turn>& turns, const AnswerOptions& options, Reporter& reporter) const;
-  AnswerForm form_after(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter) const;
+  AnswerForm form_after(const Prompt& prompt, const Message& last, const AnswerOptions& options,
+                        Reporter& reporter) const;
   /// Null if any answer will do.
-  std::unique_ptr<TokenFilter> filter_for(const AnswerForm& form, const AnswerOptions& options) const;
+  std::unique_ptr<TokenFilter> filter_for(const AnswerForm& form, const AnswerOptions& options,
+                                          Reporter& reporter) const;
   Answer answer(const Prompt& prompt, const AnswerForm& form, const AnswerOptions& options, const AnswerSinks& sinks,
                 Reporter& reporter);
 

@@ -37,10 +37,9 @@ void refuse_images(std::string_view model) {
 }
 
 Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter)
-    : supplier_(std::move(supplier)),
-      options_(std::move(options)),
-      pool_(threads),
-      codec_(supplier_->codec(reporter)) {}
+    : supplier_(std::move(supplier)), options_(std::move(options)), pool_(threads), codec_(supplier_->codec(reporter)) {
+  codec_.add_user_tokens(options_.user_tokens);
+}
 
 const Model& Engine::model(Reporter& reporter) {
   const std::lock_guard lock(loading_);
@@ -89,9 +88,10 @@ const ToolSyntax& Engine::tool_syntax(Reporter& reporter) {
   std::unique_lock lock(loading_);
   if (tool_syntax_) return *tool_syntax_;
   tool_syntax_ = ToolSyntax::of(codec_);
-  if (tool_syntax_->is_native || tool_syntax_->is_requested) return *tool_syntax_;
+  if (tool_syntax_->lists_tools) return *tool_syntax_;
   lock.unlock();  // the listener may call the model
-  reporter.note("the chat template writes no tool calls as JSON, so hexlm describes the tools in the system prompt");
+  reporter.note(fmt::format("the chat template {}, so hexlm describes the tools in the system prompt",
+                            tool_syntax_->is_native ? "lists no tools" : "writes no tool calls as JSON"));
   return *tool_syntax_;
 }
 

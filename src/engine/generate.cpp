@@ -136,7 +136,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
                     const TextSink& sink, Reporter& reporter) {
   check_prompt(prompt, sequence.context());
   Sampler sampler(options.sampling);
-  TextStream stream(codec.tokenizer(), options.stop_strings, options.text_start);
+  TextStream stream(codec.tokenizer(), options.text_start, options.keep_special);
   Generation result{.prompt = prompt.tokens, .reused = keep_common_prefix(sequence, prompt)};
   const int unencoded = count_unencoded(prompt);
   const auto emit = [&](const std::string& piece) {
@@ -165,8 +165,9 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
       if (options.on_token) options.on_token({token, result.logprobs.back()}, likeliest(logits, shift, options.rivals));
       if (options.filter != nullptr) options.filter->accept(token);
       const bool is_eos = !options.ignore_eos && std::ranges::count(codec.stop_tokens(), token) > 0;
-      if (!is_eos) emit(stream.push(token, !options.ignores_stop_strings || !options.ignores_stop_strings()));
-      if (is_eos || stream.stopped() || (options.filter != nullptr && options.filter->is_finished())) {
+      if (!is_eos) emit(stream.push(token));
+      if (is_eos || (options.has_stopped && options.has_stopped()) ||
+          (options.filter != nullptr && options.filter->is_finished())) {
         result.finish_reason = FinishReason::Stop;
         break;
       }

@@ -20,13 +20,13 @@ struct ScoredToken {
 struct GenerateOptions {
   std::optional<int> max_tokens;  // by default, until the model stops or the context is full
   bool ignore_eos = false;
-  std::vector<std::string> stop_strings;
   SamplingOptions sampling;
   bool speculate = true;  // checks guessed tokens beside each real one, which changes only the speed
   TextStart text_start = TextStart::Fresh;
+  bool keep_special = false;
   TokenFilter* filter = nullptr;  // optional; the text ends when it is finished
   int rivals = 0;
-  std::function<bool()> ignores_stop_strings;  // optional; asked for each token
+  std::function<bool()> has_stopped;  // optional; asked after each token's text has gone out
   /// Optional. It gets each token before its text goes out, and the `rivals` likeliest ones in its place.
   std::function<void(ScoredToken chosen, const std::vector<ScoredToken>& likeliest)> on_token;
 };

@@ -23,7 +23,8 @@ struct LoadOptions {
   fs::path cache_folder =
       Cache::default_folder();  // for which files were hashed, and what came of loading onto the NPU
   CpuOptions cpu;
-  NpuProfile* npu_profile = nullptr;  // optional; must outlive the model
+  NpuProfile* npu_profile = nullptr;     // optional; must outlive the model
+  std::vector<std::string> user_tokens;  // beside those that the model lists
 
   bool needs_qnn() const { return backend == BackendChoice::Npu || backend == BackendChoice::Hybrid; }
 };

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 #include "grammar/json_schema.hpp"
 
 namespace hexlm {
@@ -18,90 +19,95 @@ std::string name_of_tool(const OrderedJson& tool) {
   return name;
 }
 
-RuleId arguments_rule(Grammar& g, const OrderedJson& function) {
+RuleId arguments_rule(Grammar& g, const OrderedJson& tool, Reporter& reporter) {
+  const OrderedJson& function = function_of(tool);
   OrderedJson schema = function.value("parameters", OrderedJson());
   if (schema.empty()) schema = {{"properties", OrderedJson::object()}};
-  if (schema.contains("$ref") && schema["$ref"].is_string()) {  // as Pydantic writes a recursive model
-    const std::string name = schema["$ref"];
-    for (const std::string group : {"$defs", "definitions"}) {
-      const std::string key = name.substr(name.rfind('/') + 1);
-      if (name != fmt::format("#/{}/{}", group, key) || !schema.contains(group) || !schema[group][key].is_object())
-        continue;
-      schema.erase("$ref");
-      schema.update(OrderedJson(schema[group][key]));
-    }
-  }
-  if (!schema.is_object() || schema.value("type", OrderedJson("object")) != "object" || schema.contains("anyOf") ||
-      schema.contains("$ref"))
+  if (!schema.is_object() || schema.value("type", OrderedJson("object")) != "object")
     throw Error("its parameters must be of the type object");
   schema["type"] = "object";
-  return schema_rule(g, schema);
+  std::vector<std::string> left_out;
+  const RuleId rule = schema_rule(g, schema, function.value("strict", OrderedJson()) == true ? nullptr : &left_out);
+  if (!left_out.empty()) {
+    reporter.note(fmt::format("check the arguments of {} yourself, since not all of its schema is enforced: {}",
+                              name_of_tool(tool), format_list(left_out, 3)));
+  }
+  return rule;
 }
 
-/// From behind the first marker on.
-RuleId calls_rule(Grammar& g, const ToolSyntax& syntax, const Demands& demands) {
+/// The calls of an answer.
+struct CallRules {
+  RuleId behind_marker;  // as the template writes them
+  RuleId opened_freely;  // whole, with the first in any of the form's openings
+};
+
+CallRules call_rules(Grammar& g, const AnswerForm& form, const Demands& demands, Reporter& reporter) {
+  const ToolSyntax& syntax = *form.tools;
   const bool is_free = demands.tool_choice == "auto" || demands.tool_choice == "required";
-  const OrderedJson tools = parse_ordered_json(demands.tools, "the list of tools");
-  std::vector<RuleId> ways;
-  for (const OrderedJson& tool : tools) {
-    const OrderedJson& function = function_of(tool);
+  std::map<std::string, RuleId> arguments;
+  std::vector<RuleId> exact;
+  for (const OrderedJson& tool : parse_ordered_json(demands.tools, "the list of tools")) {
     const std::string name = name_of_tool(tool);
     if (!is_free && name != demands.tool_choice) continue;
     try {
-      ways.push_back(g.sequence({g.literal(name + syntax.before_arguments), arguments_rule(g, function)}));
+      arguments[name] = g.sequence({arguments_rule(g, tool, reporter), g.literal(syntax.after_arguments)});
     } catch (const Error& error) {
       throw error.within("the tool " + name);
     }
+    exact.push_back(g.sequence({g.literal(syntax.before_name + name + syntax.before_arguments), arguments[name]}));
   }
-  if (ways.empty()) throw Error("the tool choice is \"{}\", but there is no such tool", demands.tool_choice);
-  const RuleId call = g.sequence({g.literal(syntax.before_name), g.choice(ways), g.literal(syntax.after_arguments)});
-  if (!syntax.separator || !is_free || !demands.allows_several_calls) return call;
-  return g.sequence(
-      {call, g.repeat(g.sequence({g.literal(*syntax.separator + syntax.marker), call}), 0, Rule::kUnbounded)});
+  if (exact.empty()) throw Error("the tool choice is \"{}\", but there is no such tool", demands.tool_choice);
+  std::vector<RuleId> free;
+  for (const auto& [name, text] : form.openings) {
+    if (arguments.contains(name)) free.push_back(g.sequence({g.spaced(text + kGap), arguments[name]}));
+  }
+  const bool has_more = syntax.separator && is_free && demands.allows_several_calls;
+  const RuleId more = g.repeat(g.sequence({g.literal(syntax.separator.value_or("") + syntax.marker), g.choice(exact)}),
+                               0, has_more ? Rule::kUnbounded : 0);
+  return {g.sequence({g.choice(exact), more}), g.sequence({g.choice(free), more})};
 }
 
-RuleId body_rule(Grammar& g, const AnswerForm& form, const Demands& demands) {
+RuleId text_or_bare_calls(Grammar& g, const AnswerForm& form, RuleId calls) {
+  std::vector<std::string> no_text;
+  if (form.reasoning == AnswerForm::Reasoning::Possible) no_text.push_back(kGap + std::string(kReasoningStart));
+  for (const CallOpening& opening : form.openings) no_text.push_back(kGap + opening.text);
+  return g.choice({g.sequence({g.spaced({&kGap, 1}), calls}), g.not_beginning_with(no_text)});
+}
+
+RuleId body_rule(Grammar& g, const AnswerForm& form, const Demands& demands, Reporter& reporter) {
   std::vector<RuleId> ways;
-  if (!demands.schema.empty()) ways.push_back(schema_rule(g, parse_ordered_json(demands.schema, "the schema")));
+  if (!demands.schema.empty()) ways.push_back(schema_rule(g, parse_schema(demands.schema)));
   if (form.tools) {
-    const RuleId calls = calls_rule(g, *form.tools, demands);
+    const CallRules calls = call_rules(g, form, demands, reporter);
     if (demands.tool_choice != "auto") {
       ways.clear();
-    } else if (ways.empty() && !form.tools->is_bare()) {
-      return g.up_to(form.tools->marker, calls, /*may_end=*/true);
     } else if (ways.empty()) {
-      std::vector<std::string> no_text = form.openings;
-      no_text.insert(no_text.end(), {" ", "\t", "\n"});
-      return g.sequence(
-          {g.repeat(g.byte_in("  \t\n"), 0, Rule::kUnbounded),
-           g.choice({g.sequence({g.literal(form.tools->marker), calls}), g.not_beginning_with(no_text)})});
+      return form.tools->is_bare() ? text_or_bare_calls(g, form, calls.opened_freely)
+                                   : g.up_to(form.tools->marker, calls.behind_marker, /*may_end=*/true);
     } else if (form.tools->is_bare()) {
       throw Error("this model writes calls as bare JSON, so they could not be told from an answer by the schema")
           .with_hint("give either tools or a schema.");
     }
-    ways.push_back(g.sequence({g.literal(form.tools->marker), calls}));
+    ways.push_back(g.sequence({g.literal(form.tools->marker), calls.behind_marker}));
   }
   return g.sequence({space_rule(g), g.choice(ways)});
 }
 
 }  // namespace
 
-std::vector<std::string> call_openings(const ToolSyntax& syntax, const Demands& demands) {
-  std::vector<std::string> openings;
+std::vector<CallOpening> call_openings(const ToolSyntax& syntax, const Demands& demands) {
+  std::vector<CallOpening> openings;
   for (const OrderedJson& tool : parse_ordered_json(demands.tools, "the list of tools"))
-    openings.emplace_back(syntax.marker)
-        .append(syntax.before_name)
-        .append(name_of_tool(tool))
-        .append(syntax.before_arguments);
+    std::ranges::move(syntax.openings(name_of_tool(tool)), std::back_inserter(openings));
   return openings;
 }
 
-RuleId answer_rule(Grammar& g, const AnswerForm& form, const Demands& demands) {
-  const RuleId body = body_rule(g, form, demands);
+RuleId answer_rule(Grammar& g, const AnswerForm& form, const Demands& demands, Reporter& reporter) {
+  const RuleId body = body_rule(g, form, demands, reporter);
   if (form.reasoning == AnswerForm::Reasoning::None) return body;
   const RuleId reasoned = g.up_to(kReasoningEnd, body, /*may_end=*/false);
   if (form.reasoning == AnswerForm::Reasoning::Begun) return reasoned;
-  return g.choice({g.sequence({g.literal(kReasoningStart), reasoned}), body});
+  return g.choice({g.sequence({g.spaced(kGap + std::string(kReasoningStart)), reasoned}), body});
 }
 
 }  // namespace hexlm

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/progress.hpp"
 #include "grammar/grammar.hpp"
 #include "text/answer.hpp"
 
@@ -13,10 +14,12 @@ struct Demands {
   bool allows_several_calls = true;
 };
 
-/// All that an AnswerSplitter with this form takes apart into what was demanded.
-RuleId answer_rule(Grammar& grammar, const AnswerForm& form, const Demands& demands);
+/// All that an AnswerSplitter with this form takes apart into what was demanded. What cannot be enforced in a tool that
+/// is not strict gets a note.
+RuleId answer_rule(Grammar& grammar, const AnswerForm& form, const Demands& demands,
+                   Reporter& reporter = Reporter::silent());
 
-/// How a call of each tool begins, up to its arguments.
-std::vector<std::string> call_openings(const ToolSyntax& syntax, const Demands& demands);
+/// The ways in which a call of each tool may begin, up to its arguments.
+std::vector<CallOpening> call_openings(const ToolSyntax& syntax, const Demands& demands);
 
 }  // namespace hexlm

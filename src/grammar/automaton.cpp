@@ -8,60 +8,80 @@
 namespace hexlm {
 
 Automaton::Automaton(const Grammar& grammar, RuleId root) : grammar_(grammar) {
-  state_of({});
-  start_ = state_of({push({root})});
+  state_of(stacks_of({}));
+  start_ = state_of(stacks_of({{root, 0, stacks_of({{kBottom}})}}));
 }
 
-Automaton::StackId Automaton::push(const Frame& frame) {
-  constexpr size_t kMostStacks = 2'000'000;
-  const auto [known, is_new] = stack_ids_.try_emplace(frame, frames_.size());
-  if (is_new) frames_.push_back(frame);
-  if (frames_.size() <= kMostStacks) return known->second;
+Automaton::Stacks Automaton::stacks_of(std::vector<Top> tops) {
+  constexpr size_t kMostSets = 2'000'000;
+  std::sort(tops.begin(), tops.end());
+  std::vector<Top> distinct;
+  for (const Top& top : tops) {
+    if (distinct.empty() || distinct.back().rule != top.rule || distinct.back().step != top.step) {
+      distinct.push_back(top);
+    } else {
+      distinct.back().below = unite(distinct.back().below, top.below);
+    }
+  }
+  const auto [known, is_new] = stack_ids_.try_emplace(std::move(distinct), tops_.size());
+  if (is_new) tops_.push_back(&known->first);
+  if (tops_.size() <= kMostSets) return known->second;
   throw Error("the schema can be read in too many ways at once")
       .with_hint("let the branches of its anyOf begin differently.");
 }
 
-Automaton::State Automaton::state_of(const Stacks& folded) {
-  if (const auto known = state_ids_.find(folded); known != state_ids_.end()) return known->second;
-  Stacks unfolded;
-  std::set<StackId> seen;
-  for (Stacks waiting = folded; !waiting.empty();) {
-    const StackId stack = waiting.back();
+Automaton::Stacks Automaton::unite(Stacks first, Stacks second) {
+  if (first == second) return first;
+  if (const auto known = unions_.find({first, second}); known != unions_.end()) return known->second;
+  std::vector<Top> tops = *tops_[first];
+  add_tops(second, tops);
+  const Stacks both = stacks_of(std::move(tops));
+  return unions_[{first, second}] = both;
+}
+
+Automaton::Stacks Automaton::unfold(Stacks folded) {
+  std::vector<Top> unfolded;
+  std::set<Top> seen;
+  for (std::vector<Top> waiting = *tops_[folded]; !waiting.empty();) {
+    const Top top = waiting.back();
     waiting.pop_back();
-    if (!seen.insert(stack).second) continue;
-    const auto [id, step, below] = frames_[stack];
-    const Rule& rule = grammar_[id];
-    if (stack == kEmpty || rule.kind == Rule::Kind::Byte) {
-      unfolded.push_back(stack);
-    } else if (rule.kind == Rule::Kind::Choice) {
-      for (const RuleId part : rule.parts) waiting.push_back(push({part, 0, below}));
+    if (!seen.insert(top).second) continue;
+    const auto [id, step, below] = top;
+    if (id == kBottom || grammar_[id].kind == Rule::Kind::Byte) {
+      unfolded.push_back(top);
+    } else if (const Rule& rule = grammar_[id]; rule.kind == Rule::Kind::Choice) {
+      for (const RuleId part : rule.parts) waiting.push_back({part, 0, below});
     } else if (rule.kind == Rule::Kind::Repeat) {
       const int count = rule.most == Rule::kUnbounded ? std::min(step + 1, rule.least) : step + 1;
-      if (step >= rule.least) waiting.push_back(below);
-      if (step < rule.most) waiting.push_back(push({rule.parts[0], 0, push({id, count, below})}));
+      if (step >= rule.least) add_tops(below, waiting);
+      if (step < rule.most) waiting.push_back({rule.parts[0], 0, stacks_of({{id, count, below}})});
     } else if (rule.parts.empty()) {
-      waiting.push_back(below);
+      add_tops(below, waiting);
     } else {
       // The last part takes the sequence's place, so that recursion at the end does not grow the stack.
       const bool is_last = step + 1 == std::ssize(rule.parts);
-      waiting.push_back(push({rule.parts[step], 0, is_last ? below : push({id, step + 1, below})}));
+      waiting.push_back({rule.parts[step], 0, is_last ? below : stacks_of({{id, step + 1, below}})});
     }
   }
-  std::ranges::sort(unfolded);
-  const auto [known, is_new] = state_ids_.try_emplace(unfolded, states_.size());
+  return stacks_of(std::move(unfolded));
+}
+
+Automaton::State Automaton::state_of(Stacks folded) {
+  if (const auto known = state_ids_.find(folded); known != state_ids_.end()) return known->second;
+  const auto [known, is_new] = state_ids_.try_emplace(unfold(folded), states_.size());
   if (is_new) {
-    states_.push_back(std::move(unfolded));
+    states_.push_back(tops_[known->first]);
     transitions_.emplace_back().fill(-1);
   }
   return state_ids_[folded] = known->second;
 }
 
 Automaton::State Automaton::work_out(State state, uint8_t byte) {
-  Stacks rest;
-  for (const StackId stack : states_[state]) {
-    if (stack != kEmpty && grammar_[frames_[stack].rule].bytes[byte]) rest.push_back(frames_[stack].below);
+  std::vector<Top> rest;
+  for (const Top& top : *states_[state]) {
+    if (top.rule != kBottom && grammar_[top.rule].bytes[byte]) add_tops(top.below, rest);
   }
-  const State next = state_of(rest);
+  const State next = state_of(stacks_of(std::move(rest)));
   return transitions_[state][byte] = next;
 }
 

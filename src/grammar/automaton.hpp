@@ -18,6 +18,8 @@ class Automaton {
 
   /// The grammar must outlive it.
   Automaton(const Grammar& grammar, RuleId root);
+  Automaton(const Automaton&) = delete;
+  Automaton& operator=(const Automaton&) = delete;
 
   State start() const { return start_; }
   State next(State state, uint8_t byte) {
@@ -25,34 +27,41 @@ class Automaton {
     return known >= 0 ? known : work_out(state, byte);
   }
   State next(State state, std::string_view bytes);
-  bool may_end(State state) const { return state != kDead && states_[state].front() == kEmpty; }
-  bool must_end(State state) const { return may_end(state) && states_[state].size() == 1; }
+  bool may_end(State state) const { return state != kDead && states_[state]->front().rule == kBottom; }
+  bool must_end(State state) const { return may_end(state) && states_[state]->size() == 1; }
 
  private:
-  using StackId = int;
-  using Stacks = std::vector<StackId>;
-  static constexpr StackId kEmpty = 0;
+  /// A set of stacks. Those with the same top share it, so branches that begin alike do not double the work at each
+  /// level of a recursion.
+  using Stacks = int;
+  static constexpr RuleId kBottom = -1;
 
-  /// What is left to read: this rule from its part or repetition `step` on, and then the stack below.
-  struct Frame {
-    RuleId rule = 0;
+  /// What is left to read: this rule from its part or repetition `step` on, and then any of the stacks below.
+  struct Top {
+    RuleId rule = kBottom;
     int step = 0;
-    StackId below = kEmpty;
-    bool operator<(const Frame& other) const {
+    Stacks below = 0;
+    bool operator<(const Top& other) const {
       return std::tie(rule, step, below) < std::tie(other.rule, other.step, other.below);
     }
   };
 
-  StackId push(const Frame& frame);
-  /// Unfolds the stacks until each is empty or has a byte on top.
-  State state_of(const Stacks& folded);
+  Stacks stacks_of(std::vector<Top> tops);
+  Stacks unite(Stacks first, Stacks second);
+  void add_tops(Stacks stacks, std::vector<Top>& to) const {
+    to.insert(to.end(), tops_[stacks]->begin(), tops_[stacks]->end());
+  }
+  /// Until each stack is empty or has a byte on top.
+  Stacks unfold(Stacks folded);
+  State state_of(Stacks folded);
   State work_out(State state, uint8_t byte);
 
   const Grammar& grammar_;
-  std::vector<Frame> frames_ = {{}};
-  std::map<Frame, StackId> stack_ids_;
-  std::vector<Stacks> states_;
+  std::map<std::vector<Top>, Stacks> stack_ids_;
+  std::vector<const std::vector<Top>*> tops_;  // the keys above, by their values
+  std::map<std::pair<Stacks, Stacks>, Stacks> unions_;
   std::map<Stacks, State> state_ids_;  // by their stacks, folded or not
+  std::vector<const std::vector<Top>*> states_;
   std::vector<std::array<State, 256>> transitions_;
   State start_ = kDead;
 };

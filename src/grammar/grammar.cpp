@@ -3,10 +3,22 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "text/tools.hpp"
 
 namespace hexlm {
 
+size_t Grammar::RuleHash::operator()(const Rule& rule) const {
+  const std::string_view parts(reinterpret_cast<const char*>(rule.parts.data()), rule.parts.size() * sizeof(RuleId));
+  return std::hash<std::string_view>()(parts) + std::hash<std::bitset<256>>()(rule.bytes) + rule.most;
+}
+
 RuleId Grammar::add(Rule rule) {
+  if (const auto known = ids_.find(rule); known != ids_.end()) return known->second;
+  const RuleId id = append(rule);
+  return ids_[std::move(rule)] = id;
+}
+
+RuleId Grammar::append(Rule rule) {
   constexpr size_t kMostRules = 1'000'000;
   if (rules_.size() == kMostRules) throw Error("the schema is too large: it takes over {} rules", kMostRules);
   rules_.push_back(std::move(rule));
@@ -47,18 +59,43 @@ RuleId Grammar::up_to(std::string_view marker, RuleId rest, bool may_end) {
   return states.front();
 }
 
+RuleId Grammar::spaced(std::string_view text) {
+  constexpr int kLongestGap = 24;
+  const RuleId gap = repeat(byte_in("  \t\n"), 0, kLongestGap);
+  std::vector<RuleId> parts;
+  parts.reserve(text.size());
+  for (const char byte : text) parts.push_back(byte == kGap ? gap : byte_in(std::string(2, byte)));
+  return sequence(std::move(parts));
+}
+
 RuleId Grammar::not_beginning_with(const std::vector<std::string>& texts) {
-  const RuleId anything = repeat(add({Rule::Kind::Byte, {}, ~std::bitset<256>()}), 0, Rule::kUnbounded);
-  std::map<std::string, std::bitset<256>> next_bytes;  // for each proper beginning of a text
+  struct Beginning {
+    RuleId rule = 0;
+    std::bitset<256> next_bytes;
+    bool has_gap = false;
+  };
+  std::map<std::string, Beginning> beginnings;  // the proper ones of each text, without their gaps
   for (const std::string& text : texts) {
-    for (size_t size = 0; size < text.size(); ++size)
-      next_bytes[text.substr(0, size)].set(static_cast<uint8_t>(text[size]));
+    std::string read;
+    for (const char byte : text) {
+      const auto [entry, is_new] = beginnings.try_emplace(read);
+      if (is_new) entry->second.rule = declare();
+      entry->second.has_gap = entry->second.has_gap || byte == kGap;
+      if (byte != kGap) entry->second.next_bytes.set(static_cast<uint8_t>(read.append(1, byte).back()));
+    }
   }
-  std::vector<RuleId> ways;
-  ways.reserve(next_bytes.size());
-  for (const auto& [beginning, bytes] : next_bytes)
-    ways.push_back(sequence({literal(beginning), optional(sequence({add({Rule::Kind::Byte, {}, ~bytes}), anything}))}));
-  return choice(ways);
+  const RuleId anything = repeat(add({Rule::Kind::Byte, {}, ~std::bitset<256>()}), 0, Rule::kUnbounded);
+  const RuleId space = byte_in("  \t\n");
+  for (const auto& [read, beginning] : beginnings) {
+    const auto& [rule, next_bytes, has_gap] = beginning;
+    const RuleId stray = add({Rule::Kind::Byte, {}, ~(has_gap ? next_bytes | rules_[space].bytes : next_bytes)});
+    extend(rule, optional(sequence({stray, anything})));
+    if (has_gap) extend(rule, sequence({space, rule}));
+    if (!read.empty())
+      extend(beginnings.at(read.substr(0, read.size() - 1)).rule,
+             sequence({literal(read.substr(read.size() - 1)), rule}));
+  }
+  return beginnings.at("").rule;
 }
 
 }  // namespace hexlm

@@ -4,6 +4,7 @@
 #include <climits>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 namespace hexlm {
@@ -19,9 +20,11 @@ struct Rule {
   std::bitset<256> bytes;  // of which it takes one
   int least = 0;           // these two of a repetition
   int most = 0;
+
+  bool operator==(const Rule&) const = default;
 };
 
-/// A context-free grammar over bytes. No rule may reach itself without taking a byte.
+/// A context-free grammar over bytes. No rule may reach itself without taking a byte. Equal rules are one.
 class Grammar {
  public:
   const Rule& operator[](RuleId id) const { return rules_[id]; }
@@ -35,17 +38,24 @@ class Grammar {
   RuleId optional(RuleId part) { return repeat(part, 0, 1); }
   /// Any bytes up to and with the first `marker`, and then `rest`. With `may_end`, also any that lack the marker.
   RuleId up_to(std::string_view marker, RuleId rest, bool may_end);
-  /// Any bytes that begin with none of the texts.
+  /// In these two, each kGap of a text stands for any white space.
+  RuleId spaced(std::string_view text);
   RuleId not_beginning_with(const std::vector<std::string>& texts);
 
   /// For recursion: a choice whose parts come later.
-  RuleId declare() { return choice({}); }
+  RuleId declare() { return append({Rule::Kind::Choice}); }
   void extend(RuleId declared, RuleId part) { rules_[declared].parts.push_back(part); }
 
  private:
+  struct RuleHash {
+    size_t operator()(const Rule& rule) const;
+  };
+
   RuleId add(Rule rule);
+  RuleId append(Rule rule);
 
   std::vector<Rule> rules_;
+  std::unordered_map<Rule, RuleId, RuleHash> ids_;  // of all but the declared ones
 };
 
 }  // namespace hexlm

@@ -1,58 +1,19 @@
 #include "grammar/json_schema.hpp"
 
-#include <cmath>
+#include <charconv>
+#include <deque>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.hpp"
 #include "grammar/automaton.hpp"
+#include "grammar/formats.hpp"
+#include "grammar/keywords.hpp"
 #include "grammar/numbers.hpp"
+#include "grammar/regex.hpp"
 
 namespace hexlm {
 namespace {
-
-using Keywords = std::set<std::string_view>;
-
-const Keywords kSupported = {"$ref",
-                             "additionalProperties",
-                             "allOf",
-                             "anyOf",
-                             "const",
-                             "enum",
-                             "exclusiveMaximum",
-                             "exclusiveMinimum",
-                             "items",
-                             "maxItems",
-                             "maxLength",
-                             "maximum",
-                             "minItems",
-                             "minLength",
-                             "minimum",
-                             "prefixItems",
-                             "properties",
-                             "required",
-                             "type"};
-
-/// JSON Schema takes any word that is in neither list for an annotation.
-const Keywords kUnsupported = {"$dynamicRef",
-                               "$recursiveRef",
-                               "additionalItems",
-                               "contains",
-                               "dependencies",
-                               "dependentRequired",
-                               "dependentSchemas",
-                               "if",
-                               "maxProperties",
-                               "minProperties",
-                               "multipleOf",
-                               "not",
-                               "oneOf",
-                               "pattern",
-                               "patternProperties",
-                               "propertyNames",
-                               "unevaluatedItems",
-                               "unevaluatedProperties",
-                               "uniqueItems"};
 
 /// One code point of a string.
 RuleId character_rule(Grammar& g) {
@@ -71,9 +32,21 @@ RuleId character_rule(Grammar& g) {
                    wide("\xF4\xF4", "\x80\x8F", 2)});
 }
 
-bool is_of_type(const OrderedJson& value, const OrderedJson& type) {
-  if (type == "integer") return value.is_number() && std::trunc(value.get<double>()) == value.get<double>();
-  return type == value.type_name();
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t at = 0; at < text.size(); ++at) {
+    uint8_t byte = text[at];
+    const char* digits = text.data() + at + 1;
+    if (byte == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) at += 2;
+    decoded += static_cast<char>(byte);
+  }
+  return decoded;
+}
+
+int count_enforced(const OrderedJson& schema) {
+  int count = 0;
+  for (const auto& item : schema.items()) count += is_enforced(item.key(), item.value()) ? 1 : 0;
+  return count;
 }
 
 /// A part of the schema, and where it stands.
@@ -111,9 +84,10 @@ struct Subschema {
 
 class SchemaReader {
  public:
-  SchemaReader(Grammar& grammar, const OrderedJson& root)
+  SchemaReader(Grammar& grammar, const OrderedJson& root, std::vector<std::string>* left_out)
       : g_(grammar),
         root_(root),
+        left_out_(left_out),
         space_(space_rule(g_)),
         character_(character_rule(g_)),
         comma_(g_.sequence({g_.literal(","), space_})),
@@ -125,9 +99,9 @@ class SchemaReader {
   RuleId read_all() {
     const RuleId root = read({root_, "#"});
     while (!waiting_.empty()) {
-      const std::string name = waiting_.back();
+      const auto [rule, schema] = waiting_.back();
       waiting_.pop_back();
-      g_.extend(references_.at(name), read(resolve(name)));
+      g_.extend(rule, read(schema));
     }
     std::map<RuleId, bool> is_done;
     for (const auto& [name, rule] : references_) refuse_circle(rule, name, is_done);
@@ -135,46 +109,79 @@ class SchemaReader {
   }
 
  private:
+  void give_up(const Subschema& schema, std::string_view why,
+               std::string_view hint = "leave it out, and check that part of the answer yourself.") const {
+    if (left_out_ == nullptr) throw Error("{} of the schema {}", schema.place, why).with_hint("{}", hint);
+    left_out_->push_back(fmt::format("{} {}", schema.place, why));
+  }
+
   RuleId read(const Subschema& schema) {
     if (schema.json == true) return anything_;
     if (!schema.json.is_object()) schema.refuse(schema.json == false ? "allows no value" : "must be an object");
-    int keywords = 0;
     for (const auto& item : schema.json.items()) {
-      keywords += kSupported.contains(item.key()) ? 1 : 0;
-      if (!kUnsupported.contains(item.key()) || (item.key() == "uniqueItems" && item.value() == false)) continue;
-      throw Error("{} of the schema has \"{}\", which is not supported", schema.place, item.key())
-          .with_hint(
-              "{}", item.key() == "oneOf" ? "use anyOf." : "leave it out, and check that part of the answer yourself.");
+      if (is_beyond_us(item.key(), item.value()))
+        give_up(schema, fmt::format("has \"{}\", which is not supported", item.key()));
     }
-    for (const char* key : {"$ref", "anyOf", "allOf"}) {
-      if (schema.has(key) && keywords > 1)
-        schema.refuse(fmt::format("has \"{}\" beside other keywords, which is not supported", key));
-    }
-    if (schema.has("$ref")) return reference(schema / "$ref");
-    if (schema.has("anyOf")) return any_of(schema / "anyOf");
-    if (schema.has("allOf")) {
-      if ((schema / "allOf").list().size() != 1) (schema / "allOf").refuse("is supported only with one entry");
-      return read(schema / "allOf" / 0);
-    }
+    const int keywords = count_enforced(schema.json);
+    if (schema.has("$ref") && keywords == 1) return reference(resolve(schema / "$ref"));
+    if (schema.has("$ref") || schema.has("allOf")) return reference(kept(flattened(schema), schema.place));
+    if (schema.has("anyOf")) return branches(schema, "anyOf");
+    if (schema.has("oneOf")) return branches(schema, "oneOf");
     if (schema.has("const") || schema.has("enum")) return listed(schema, keywords > (schema.has("type") ? 2 : 1));
     return keywords == 0 ? anything_ : typed(schema);
   }
 
-  /// Its target is read later, so that a chain of any length takes no stack.
-  RuleId reference(const Subschema& name) {
-    if (!name.json.is_string()) name.refuse("must be a string");
-    const auto [known, is_new] = references_.try_emplace(name.json.get<std::string>());
-    if (is_new) waiting_.push_back(known->first);
-    return is_new ? known->second = g_.declare() : known->second;
+  /// It is read later and once, so that a chain of any length takes no stack, and a recursion ends.
+  RuleId reference(const Subschema& target) {
+    const auto [known, is_new] = rules_.try_emplace(&target.json);
+    if (!is_new) return known->second;
+    known->second = g_.declare();
+    references_.emplace_back(target.place, known->second);
+    waiting_.emplace_back(known->second, target);
+    return known->second;
   }
 
-  Subschema resolve(const std::string& name) const {
+  /// A schema that was made of others lasts as long as the reader. Equal ones are one.
+  Subschema kept(OrderedJson schema, const std::string& place) {
+    std::string text = schema.dump();
+    return {made_.try_emplace(std::move(text), std::move(schema)).first->second, place};
+  }
+
+  Subschema resolve(const Subschema& reference) {
+    if (!reference.json.is_string()) reference.refuse("must be a string");
+    const std::string name = reference.json;
     try {
-      if (name.starts_with('#')) return {root_.at(OrderedJson::json_pointer(name.substr(1))), name};
+      if (name.starts_with('#')) return {root_.at(OrderedJson::json_pointer(percent_decoded(name.substr(1)))), name};
     } catch (const OrderedJson::exception&) {
       throw Error("the schema refers to {}, which it does not have", name);
     }
-    throw Error("the schema refers to {}, but only its own parts can be named, as in #/$defs/name", name);
+    give_up(reference, fmt::format("refers to {}, but only its own parts can be named, as in #/$defs/name", name));
+    return kept(true, name);
+  }
+
+  OrderedJson both(const OrderedJson& first, const Subschema& second) {
+    constexpr size_t kMostCombined = 20'000'000;  // bytes of JSON
+    if (!second.json.is_object() && !second.json.is_boolean()) second.refuse("must be an object");
+    OrderedJson combined = both_schemas(first, second.json, [&](const std::string& keyword) {
+      give_up(second, fmt::format("has \"{}\", which cannot be combined with that of a schema beside it", keyword));
+    });
+    if ((combined_bytes_ += combined.dump().size()) > kMostCombined)
+      throw Error("the schema is too large once its allOf and $ref are written out");
+    return combined;
+  }
+
+  /// With what its $ref and allOf say as keywords of its own.
+  OrderedJson flattened(const Subschema& schema, int depth = 0) {
+    constexpr int kMostDepth = 64;
+    if (!schema.has("$ref") && !schema.has("allOf")) return schema.json;
+    if (depth > kMostDepth) schema.refuse("is defined by nothing but further references");
+    OrderedJson flat = schema.json;
+    flat.erase("$ref");
+    flat.erase("allOf");
+    const auto add = [&](const Subschema& part) { flat = both(flat, {flattened(part, depth + 1), part.place}); };
+    if (schema.has("$ref")) add(resolve(schema / "$ref"));
+    for (size_t at = 0; schema.has("allOf") && at < (schema / "allOf").list().size(); ++at) add(schema / "allOf" / at);
+    return flat;
   }
 
   /// Every value begins with a byte of its own, so only a way through choices alone can be a circle.
@@ -189,19 +196,53 @@ class SchemaReader {
     entry->second = true;
   }
 
-  RuleId any_of(const Subschema& list) {
-    std::vector<RuleId> ways;
-    while (ways.size() < list.list().size()) ways.push_back(read(list / ways.size()));
-    if (ways.empty()) list.refuse("allows no value");
+  /// The keywords beside the list hold for each branch.
+  RuleId branches(const Subschema& schema, const std::string& keyword) {
+    const Subschema list = schema / keyword;
+    OrderedJson shared = schema.json;
+    for (const char* key : {keyword.c_str(), "$defs", "definitions", "discriminator"}) shared.erase(key);
+    // OpenAPI's tag has to be written, even where a branch has a default for it.
+    if (const OrderedJson::json_pointer tag("/discriminator/propertyName"); schema.json.contains(tag))
+      shared = both(shared, {{{"required", OrderedJson::array({schema.json[tag]})}}, schema.place});
+
+    std::vector<Subschema> found;
+    for (size_t at = 0; at < list.list().size(); ++at) {
+      const Subschema branch = list / at;
+      const Subschema whole =
+          count_enforced(shared) == 0 ? branch : kept(both(shared, {flattened(branch), branch.place}), branch.place);
+      if (whole.json != false) found.push_back(whole);
+    }
+    if (found.empty()) list.refuse("allows no value");
+    if (keyword == "oneOf" && !are_exclusive(found))
+      give_up(list, "has branches that may allow the same value", "use anyOf, or give each branch a tag of its own.");
+    std::vector<RuleId> ways(found.size());
+    std::ranges::transform(found, ways.begin(), std::bind_front(&SchemaReader::reference, this));
     return g_.choice(ways);
+  }
+
+  bool are_exclusive(const std::vector<Subschema>& branches) {
+    constexpr size_t kMostCompared = 300;
+    if (branches.size() > kMostCompared) return false;
+    const Flattener flatten = [&](const OrderedJson& schema) { return flattened({schema, branches[0].place}); };
+    std::vector<OrderedJson> flat(branches.size());
+    std::ranges::transform(branches, flat.begin(), [&](const Subschema& branch) { return flattened(branch); });
+    return std::ranges::all_of(flat, [&](const OrderedJson& written) {
+      return std::ranges::all_of(
+          flat, [&](const OrderedJson& other) { return &written == &other || excludes(written, other, flatten); });
+    });
   }
 
   RuleId listed(const Subschema& schema, bool has_more_keywords) {
     const OrderedJson values =
         schema.has("enum") ? (schema / "enum").list() : OrderedJson::array({schema.json["const"]});
+    OrderedJson rest = schema.json;
+    rest.erase("format");  // of which we know only the usual spellings
     const size_t references = references_.size();
-    Automaton others(g_, has_more_keywords ? typed(schema) : anything_);
-    if (references != references_.size()) schema.refuse("lists its values and has a $ref, which is not supported");
+    Automaton others(g_, has_more_keywords ? typed(kept(rest, schema.place)) : anything_);
+    if (references != references_.size()) {
+      give_up(schema, "lists its values and has a $ref or branches within, which is not supported");
+      has_more_keywords = false;
+    }
     std::vector<RuleId> ways;
     for (const OrderedJson& value : values) {
       if (schema.has("const") && value != schema.json["const"]) continue;
@@ -216,12 +257,8 @@ class SchemaReader {
   }
 
   RuleId typed(const Subschema& schema) {
-    OrderedJson types = {"object", "array", "string", "number", "boolean", "null"};
-    if (schema.has("items") || schema.has("prefixItems")) types = "array";
-    if (schema.has("properties")) types = "object";
-    types = schema.json.value("type", types);
     std::vector<RuleId> ways;
-    for (const OrderedJson& type : types) ways.push_back(of_type(schema, type));
+    for (const OrderedJson& type : written_types(schema.json)) ways.push_back(of_type(schema, type));
     if (ways.empty()) schema.refuse("allows no value");
     return g_.choice(ways);
   }
@@ -232,7 +269,10 @@ class SchemaReader {
     if (type == "string") return string(schema);
     if (type == "boolean") return g_.choice({g_.literal("true"), g_.literal("false")});
     if (type == "null") return g_.literal("null");
-    if (type != "number" && type != "integer") schema.refuse(fmt::format("has the unknown type {}", type.dump()));
+    if (type != "number" && type != "integer") {
+      give_up(schema, fmt::format("has the unknown type {}", type.dump()), "");
+      return anything_;
+    }
     const std::optional<RuleId> rule = number_rule(g_, type == "integer", schema.bounds("minimum", "exclusiveMinimum"),
                                                    schema.bounds("maximum", "exclusiveMaximum"));
     if (!rule) schema.refuse("has no number of up to 18 digits and six decimals within its bounds");
@@ -243,7 +283,29 @@ class SchemaReader {
     const int least = schema.count("minLength", 0);
     const int most = schema.count("maxLength", Rule::kUnbounded);
     if (least > most) schema.refuse("has a minLength above its maxLength");
-    return g_.sequence({g_.literal("\""), g_.repeat(character_, least, most), g_.literal("\"")});
+    const std::optional<TextSet> texts = patterned(schema, least, most);
+    const RuleId inside = texts ? texts->json_rule(g_) : g_.repeat(character_, least, most);
+    return g_.sequence({g_.literal("\""), inside, g_.literal("\"")});
+  }
+
+  /// Nothing if only its length is bound.
+  std::optional<TextSet> patterned(const Subschema& schema, int least, int most) const {
+    constexpr int kLongestCounted = 2100;  // each length is a copy of the pattern's states
+    if (most != Rule::kUnbounded) most = std::max(least, std::min(most, kLongestCounted));
+    std::optional<TextSet> texts;
+    for (const std::string keyword : {"format", "pattern"}) {
+      if (!schema.json.contains(keyword) || !is_enforced(keyword, schema.json[keyword])) continue;
+      if (!schema.json[keyword].is_string()) (schema / keyword).refuse("must be a string");
+      const std::string value = schema.json[keyword];
+      try {
+        texts = texts_matching(keyword == "format" ? pattern_of_format(value).value_or("") : value) &
+                (texts ? *texts : TextSet::of_lengths(least, most));
+      } catch (const Error& error) {
+        give_up(schema / keyword, error.what());
+      }
+    }
+    if (texts && texts->empty()) schema.refuse("has no string of its pattern, format and length");
+    return texts;
   }
 
   RuleId enclosed(std::string_view open, RuleId entries, bool may_be_empty, std::string_view close) {
@@ -252,15 +314,19 @@ class SchemaReader {
   }
 
   RuleId array(const Subschema& schema) {
-    const int fixed = schema.has("prefixItems") ? static_cast<int>((schema / "prefixItems").list().size()) : 0;
-    const bool is_closed = schema.json.value("items", OrderedJson()) == false;
+    // Before 2020, a tuple was a list as `items`.
+    const bool is_old_tuple = schema.has("items") && schema.json["items"].is_array();
+    const char* tuple = is_old_tuple ? "items" : "prefixItems";
+    const char* others = is_old_tuple ? "additionalItems" : "items";
+    const int fixed = schema.has(tuple) ? static_cast<int>((schema / tuple).list().size()) : 0;
+    const bool is_closed = schema.has(others) && schema.json[others] == false;
     const int least = schema.count("minItems", 0);
     const int most = std::min(schema.count("maxItems", Rule::kUnbounded), is_closed ? fixed : Rule::kUnbounded);
     if (least > most) schema.refuse("needs more items than it allows");
     if (most == 0) return g_.literal("[]");
 
-    const RuleId usual = schema.has("items") && !is_closed ? read(schema / "items") : anything_;
-    const auto item = [&](int index) { return index < fixed ? read(schema / "prefixItems" / index) : usual; };
+    const RuleId usual = schema.has(others) && !is_closed ? read(schema / others) : anything_;
+    const auto item = [&](int index) { return index < fixed ? read(schema / tuple / index) : usual; };
     const int apart = std::clamp(fixed, 1, most);
     RuleId rest = g_.repeat(g_.sequence({comma_, usual}), std::max(0, least - apart),
                             most == Rule::kUnbounded ? most : most - apart);
@@ -271,24 +337,31 @@ class SchemaReader {
 
   /// Properties come in the schema's order. Others are written only if it names none.
   RuleId object(const Subschema& schema) {
-    const OrderedJson properties = schema.json.value("properties", OrderedJson::object());
+    const OrderedJson& properties =
+        schema.has("properties") ? schema.json["properties"] : kept(OrderedJson::object(), "").json;
     const OrderedJson required = schema.has("required") ? (schema / "required").list() : OrderedJson::array();
     if (!properties.is_object()) (schema / "properties").refuse("must be an object");
     const auto other = [&] {
       return schema.has("additionalProperties") ? read(schema / "additionalProperties") : anything_;
     };
 
-    std::vector<std::pair<std::string, RuleId>> members;
-    for (const auto& item : properties.items())
-      members.emplace_back(item.key(), read({item.value(), schema.place + "/properties/" + item.key()}));
     std::set<std::string> needed;
     for (const OrderedJson& name : required) {
       if (!name.is_string()) (schema / "required").refuse("must list names");
-      if (needed.insert(name.get<std::string>()).second && !properties.contains(name.get<std::string>()))
-        members.emplace_back(name, other());
+      needed.insert(name.get<std::string>());
+    }
+    std::vector<std::pair<std::string, RuleId>> members;
+    std::set<std::string> named;
+    for (const auto& item : properties.items()) {
+      named.insert(item.key());
+      if (item.value() != false || needed.contains(item.key()))
+        members.emplace_back(item.key(), read({item.value(), schema.place + "/properties/" + item.key()}));
+    }
+    for (const OrderedJson& name : required) {
+      if (named.insert(name.get<std::string>()).second) members.emplace_back(name, other());
     }
     if (members.empty()) {
-      if (schema.json.value("additionalProperties", OrderedJson(!schema.has("properties"))) == false)
+      if (!named.empty() || schema.json.value("additionalProperties", OrderedJson(!schema.has("properties"))) == false)
         return g_.literal("{}");
       const RuleId member = g_.sequence({string({OrderedJson::object(), schema.place}), colon_, other()});
       return enclosed("{", g_.sequence({member, g_.repeat(g_.sequence({comma_, member}), 0, Rule::kUnbounded)}), true,
@@ -308,13 +381,17 @@ class SchemaReader {
 
   Grammar& g_;
   const OrderedJson& root_;
+  std::vector<std::string>* left_out_;
   RuleId space_;
   RuleId character_;
   RuleId comma_;
   RuleId colon_;
   RuleId anything_;
-  std::map<std::string, RuleId> references_;
-  std::vector<std::string> waiting_;
+  std::map<std::string, OrderedJson> made_;
+  size_t combined_bytes_ = 0;
+  std::map<const OrderedJson*, RuleId> rules_;
+  std::vector<std::pair<std::string, RuleId>> references_;  // the same, by their places
+  std::deque<std::pair<RuleId, Subschema>> waiting_;
 };
 
 }  // namespace
@@ -325,6 +402,24 @@ RuleId space_rule(Grammar& g) {
       {g.literal(" "), g.sequence({g.repeat(g.literal("\n"), 1, 2), g.repeat(g.byte_in("  \t\t"), 0, kMostIndent)})}));
 }
 
-RuleId schema_rule(Grammar& grammar, const OrderedJson& schema) { return SchemaReader(grammar, schema).read_all(); }
+RuleId schema_rule(Grammar& grammar, const OrderedJson& schema, std::vector<std::string>* left_out) {
+  return SchemaReader(grammar, schema, left_out).read_all();
+}
+
+OrderedJson parse_schema(std::string_view text) {
+  OrderedJson schema = parse_ordered_json(text, "the schema");
+  if (schema.contains("json_schema")) schema = OrderedJson(schema["json_schema"]);
+  if (schema.contains("schema") && count_enforced(schema) == 0) schema = OrderedJson(schema["schema"]);
+  if (!schema.is_object() || count_enforced(schema) > 0) return schema;
+  const std::set<std::string_view> annotations = {"title",    "description", "default",
+                                                  "examples", "format",      "definitions"};
+  for (const auto& item : schema.items()) {
+    if (annotations.contains(item.key()) || item.key().starts_with('$') || is_beyond_us(item.key(), item.value()))
+      continue;
+    throw Error("the schema would allow any JSON: it has \"{}\", but no keyword such as type or properties", item.key())
+        .with_hint("give a JSON Schema, and not an example of the answer.");
+  }
+  return schema;
+}
 
 }  // namespace hexlm

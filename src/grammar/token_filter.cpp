@@ -10,7 +10,7 @@ namespace hexlm {
 namespace {
 
 bool gives_text(const Tokenizer& tokenizer, Token token) {
-  if (token >= tokenizer.size() || tokenizer.is_special(token)) return false;
+  if (token >= tokenizer.size() || tokenizer.is_hidden(token)) return false;
   const size_t size = tokenizer.bytes_of(token).size();
   return size > 0 && size <= UINT16_MAX;
 }

@@ -17,7 +17,7 @@ struct ToolJob {
     std::vector<std::string> calibration;
     read("base", source.base)("config", source.config)("tokenizer", source.tokenizer)("like", source.like);
     read("output", output)("threads", threads)("method", method)("calibration", calibration).document("recipe", recipe);
-    read("allow_incoherent", options.quantize.allow_incoherent);
+    read("allow_incoherent", options.quantize.allow_incoherent)("user_tokens", source.user_tokens);
     load_options_of({.threads = threads});
     options.output = output;
     if (!recipe.empty()) options.quantize.recipe = recipe;
@@ -47,7 +47,7 @@ void read_compile_options(OptionReader& read, CompileOptions& options) {
 }  // namespace
 
 SourceOptions source_options_of(const std::string& model, const api::LoadOptions& options) {
-  return {model, options.base, options.config, options.tokenizer, options.like};
+  return {model, options.base, options.config, options.tokenizer, options.like, options.user_tokens};
 }
 
 OpenOptions open_options_of(const api::LoadOptions& options) {

@@ -44,20 +44,20 @@ std::vector<Window> windows_of_text(std::string_view text, const TextCodec& code
   return windows;
 }
 
-Tokens encode_record(const std::string& record, const std::string& place, const TextCodec& codec) {
+Tokens encode_record(const std::string& record, const std::string& place, const TextCodec& codec, Reporter& reporter) {
   const Json json = parse_json(record, place);
   if (json.contains("text") && json["text"].is_string() && !json.contains("messages")) {
     return codec.tokenizer().encode(json["text"].get<std::string>());
   }
   return codec.encode_chat(
       parse_messages(record, place),
-      {.add_generation_prompt = false, .tools_json = parse_tools(record, place), .now = kFixedDate});
+      {.add_generation_prompt = false, .tools_json = parse_tools(record, place), .now = kFixedDate}, reporter);
 }
 
 /// Short records share a window, as they did in training, and long ones fill several. They are read in long strides, so
 /// that all parts of a large file count.
 std::vector<Window> windows_of_records(const std::vector<std::string>& records, const TextCodec& codec,
-                                       CalibrationSize size) {
+                                       CalibrationSize size, Reporter& reporter) {
   constexpr int kChoice = 4;  // times the windows that are wanted, so that one long record does not take them all
   size_t stride = records.size() * 5 / 8;
   while (std::gcd(stride, records.size()) != 1) ++stride;
@@ -65,7 +65,7 @@ std::vector<Window> windows_of_records(const std::vector<std::string>& records, 
   Tokens tokens;
   for (size_t i = 0; i < records.size() && std::ssize(windows) < kChoice * size.windows; ++i) {
     const size_t index = i * stride % records.size();
-    const Tokens more = encode_record(records[index], fmt::format("record {}", index + 1), codec);
+    const Tokens more = encode_record(records[index], fmt::format("record {}", index + 1), codec, reporter);
     tokens.insert(tokens.end(), more.begin(), more.end());
     if (std::ssize(tokens) < size.rows && i + 1 < records.size()) continue;
     for (size_t first = 0; first == 0 || first + size.rows / 2 <= tokens.size(); first += size.rows)
@@ -166,7 +166,7 @@ std::vector<Window> parse_calibration(const std::string& text, const fs::path& p
   std::vector<Window> windows;
   const std::vector<std::string> records = split_records(text, path);
   try {
-    windows = records.empty() ? windows_of_text(text, codec, size) : windows_of_records(records, codec, size);
+    windows = records.empty() ? windows_of_text(text, codec, size) : windows_of_records(records, codec, size, reporter);
   } catch (const Error& error) {
     throw error.within(path.string());
   }

@@ -6,9 +6,6 @@
 
 namespace hexlm {
 
-inline constexpr std::string_view kReasoningStart = "<think>";
-inline constexpr std::string_view kReasoningEnd = "</think>";
-
 /// What an answer may consist of.
 struct AnswerForm {
   enum class Reasoning { None, Possible, Begun };
@@ -17,10 +14,12 @@ struct AnswerForm {
   std::optional<ToolSyntax> tools;
   bool text_is_json = false;  // a call can then come only in its place
   bool must_call = false;
-  std::vector<std::string> openings;  // of the calls, where they can come only first: with the two above, or if bare
+  std::vector<CallOpening> openings;  // of the calls, where they can come only first: with the two above, or if bare
 
-  /// By the model's tokens, and by how the prompt ends.
+  /// By how the prompt ends.
   static Reasoning reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer);
+  /// For an answer that goes on from this text.
+  static Reasoning reasoning_within(std::string_view text);
 };
 
 struct AnswerSinks {
@@ -35,9 +34,8 @@ class AnswerSplitter {
   AnswerSplitter(AnswerForm form, AnswerSinks sinks);
 
   void push(std::string_view piece);
-  /// A call that is not whole by now is dropped.
-  void finish();
-  bool is_in_call() const { return phase_ == Phase::Call; }
+  /// Returns what there is of a call that was cut off behind its name.
+  std::optional<ToolCall> finish();
 
  private:
   enum class Phase { Start, Reasoning, Text, Call };
@@ -45,6 +43,7 @@ class AnswerSplitter {
   /// Each returns whether its phase has ended.
   bool read_start();
   bool read_text();
+  bool read_opening();
   bool read_call();
   bool pass_up_to(std::string_view marker, const std::function<void(std::string_view)>& sink, Phase next);
 

@@ -39,8 +39,26 @@ OrderedJson message_json(const Message& message, std::string_view name) {
   if (message.extra_json.empty()) return fields;
   const OrderedJson extra = parse_ordered_json(message.extra_json, name);
   if (!extra.is_object()) throw Error("the further fields of {} should be a JSON object", name);
-  for (auto field = extra.begin(); field != extra.end(); ++field) fields[field.key()] = *field;
+  auto& members = fields.get_ref<OrderedJson::object_t&>();
+  for (auto field = extra.begin(); field != extra.end(); ++field) {
+    // The other keys are new, and need no search.
+    if (field.key() == "role" || field.key() == "content") {
+      fields[field.key()] = *field;
+    } else {
+      members.emplace_back(field.key(), *field);
+    }
+  }
   return fields;
+}
+
+void put_before(Message& message, const std::string& paragraph) {
+  OrderedJson extra = message.extra_json.empty() ? OrderedJson() : parse_ordered_json(message.extra_json, "a message");
+  if (extra.contains("content") && extra["content"].is_array()) {
+    extra["content"].insert(extra["content"].begin(), OrderedJson{{"type", "text"}, {"text", paragraph + "\n\n"}});
+    message.extra_json = extra.dump();
+  } else {
+    message.content = paragraph + "\n\n" + message.content;
+  }
 }
 
 Message message_with_images(const std::string& text, int images) {

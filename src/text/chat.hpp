@@ -27,6 +27,7 @@ struct ChatOptions {
   std::optional<bool> thinking;            // the template's enable_thinking; unset leaves its default
   bool parse_special_in_messages = false;  // whether a typed "<|im_end|>" becomes the control token
   std::optional<std::tm> now;              // for a template that writes the date; unset is the local time
+  bool continues_last = false;             // the prompt ends within the last message, in place of a generation prompt
 };
 
 /// For hexlm's own texts, so that a build is the same on any day.
@@ -34,6 +35,9 @@ inline constexpr std::tm kFixedDate = {.tm_mday = 1, .tm_mon = 6, .tm_year = 125
 
 /// All its fields. `name` is for errors.
 OrderedJson message_json(const Message& message, std::string_view name);
+
+/// Puts a paragraph before the message's content, be that a text or a list of parts.
+void put_before(Message& message, const std::string& paragraph);
 
 /// A user's message that shows some images, and then has the text.
 Message message_with_images(const std::string& text, int images);

@@ -1,6 +1,7 @@
 #include "text/codec.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "text/settings.hpp"
 
@@ -40,6 +41,65 @@ TextCodec::TextCodec(Tokenizer tokenizer, TextSettings settings)
   if (const auto eos = named_token(*settings_, "eos_token", tokenizer_)) add_stop_tokens({&*eos, 1});
   bos_ = named_token(*settings_, "bos_token", tokenizer_);
   if (!bos_) bos_ = settings_->bos_id;
+  read_user_tokens();
+}
+
+bool TextCodec::frames_the_chat(Token token) const {
+  const std::string_view text = tokenizer_.bytes_of(token);
+  const auto names_it = [&](const auto& named) { return tokenizer_.find(named.second) == token; };
+  if (std::ranges::count(stop_tokens_, token) > 0 || std::ranges::any_of(settings_->named_tokens, names_it) ||
+      template_has(text))
+    return true;
+  // A template may put a token together, as in '<|' + role + '|>'.
+  return std::ranges::any_of(std::array{"system", "user", "assistant", "tool"}, [&](const char* role) {
+    try {
+      return render_chat(std::vector<Message>{{role, "a"}, {"user", "b"}}).find(text) != std::string::npos;
+    } catch (const Error&) {
+      return false;
+    }
+  });
+}
+
+void TextCodec::read_user_tokens() {
+  user_tokens_.clear();
+  for (const std::string& name : settings_->user_tokens) {
+    const std::optional<Token> token = tokenizer_.find(name);
+    if (!token) throw Error("the user token {} is no token of this model", name);
+    if (tokenizer_.is_special(*token) && frames_the_chat(*token)) {
+      throw Error("{} frames the chat, so it cannot be a user token", name)
+          .with_hint("for messages that you trust, --parse-special lets all special tokens count.");
+    }
+    user_tokens_.push_back(*token);
+  }
+  Tokens shown = user_tokens_;
+  for (const std::string_view marker : {kReasoningStart, kReasoningEnd}) {
+    if (const std::optional<Token> token = tokenizer_.find(marker)) shown.push_back(*token);
+  }
+  tokenizer_ = tokenizer_.showing(std::move(shown));
+}
+
+void TextCodec::add_user_tokens(const std::vector<std::string>& names) {
+  if (names.empty()) return;
+  auto settings = std::make_shared<TextSettings>(*settings_);
+  for (const std::string& name : names) {
+    if (std::ranges::count(settings->user_tokens, name) == 0) settings->user_tokens.push_back(name);
+  }
+  settings_ = std::move(settings);
+  read_user_tokens();
+}
+
+void TextCodec::take_templates_of(const fs::path& folder) {
+  auto settings = std::make_shared<TextSettings>(*settings_);
+  settings->take_templates_of(folder);
+  settings_ = std::move(settings);
+  read_user_tokens();
+}
+
+const Json& TextCodec::generation_config() const { return *settings_->generation_config; }
+
+bool TextCodec::template_has(std::string_view text) const {
+  return std::ranges::any_of(settings_->templates,
+                             [&](const auto& named) { return named.second.source().find(text) != std::string::npos; });
 }
 
 bool TextCodec::has_template() const { return settings_->templates.contains("default"); }
@@ -48,8 +108,16 @@ std::string TextCodec::render_chat(std::span<const Message> messages, const Chat
   return std::string(render(messages, options).view());
 }
 
-Tokens TextCodec::encode_chat(std::span<const Message> messages, const ChatOptions& options) const {
-  return tokenizer_.encode(render(messages, options), {.add_special = false});
+Tokens TextCodec::encode_chat(std::span<const Message> messages, const ChatOptions& options, Reporter& reporter) const {
+  std::set<Token> left_as_text;
+  Tokens tokens = tokenizer_.encode(render(messages, options),
+                                    {.add_special = false, .user_tokens = user_tokens_, .left_as_text = &left_as_text});
+  for (const Token token : left_as_text) {
+    first_notes(reporter).note(fmt::format(
+        "a message holds {}, which is read as plain text and not as that token{}", tokenizer_.bytes_of(token),
+        frames_the_chat(token) ? "" : "; --user-token, or the option user_tokens, lets it count"));
+  }
+  return tokens;
 }
 
 void TextCodec::add_stop_tokens(std::span<const Token> tokens) {
@@ -66,7 +134,22 @@ std::vector<std::string> TextCodec::save(const fs::path& folder) const {
   return names;
 }
 
+TracedText TextCodec::render_unfinished(std::span<const Message> messages, ChatOptions options) const {
+  // The space shows whether the template trims the message.
+  constexpr std::string_view kEnd = "hexlm_end_of_message ";
+  std::vector<Message> marked(messages.begin(), messages.end());
+  marked.back().content += kEnd;
+  options.continues_last = options.add_generation_prompt = false;
+  const TracedText whole = render(marked, options);
+  const std::string_view text = whole.view();
+  const size_t end = text.rfind(kEnd.substr(0, kEnd.size() - 1));
+  if (end == std::string_view::npos)
+    throw Error("the last message cannot be continued, since the chat template does not write it as a text");
+  return whole.slice(0, text.substr(end).starts_with(kEnd) ? end : text.substr(0, end).find_last_not_of(" \t\r\n") + 1);
+}
+
 TracedText TextCodec::render(std::span<const Message> messages, const ChatOptions& options) const {
+  if (options.continues_last && !messages.empty()) return render_unfinished(messages, options);
   const auto& templates = settings_->templates;
   const auto found =
       templates.find(!options.tools_json.empty() && templates.contains("tool_use") ? "tool_use" : "default");

@@ -6,12 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "base/progress.hpp"
 #include "text/chat.hpp"
 #include "text/tokenizer.hpp"
 
 namespace hexlm {
 
 struct TextSettings;
+
+inline constexpr std::string_view kReasoningStart = "<think>";
+inline constexpr std::string_view kReasoningEnd = "</think>";
 
 /// All that a model's folder says about text: the tokenizer, the chat template and the tokens that end an answer.
 /// Threads may share a const one. Cheap to copy.
@@ -24,10 +28,26 @@ class TextCodec {
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
   bool has_template() const;
+  /// Whether the text stands in a template's source.
+  bool template_has(std::string_view text) const;
+  /// In place of its own, if that folder has any.
+  void take_templates_of(const fs::path& folder);
   std::string render_chat(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
-  /// Adds no BOS: a template that wants one writes it.
-  Tokens encode_chat(std::span<const Message> messages, const ChatOptions& options = {}) const;
+  /// Adds no BOS: a template that wants one writes it. A special token that a message holds stays text, with a note,
+  /// unless it is a user token.
+  Tokens encode_chat(std::span<const Message> messages, const ChatOptions& options = {},
+                     Reporter& reporter = Reporter::silent()) const;
+
+  /// Special tokens that count in messages too, and show in answers. Throws at one that is no token, or frames the
+  /// chat.
+  void add_user_tokens(const std::vector<std::string>& names);
+
+  /// For notes that each prompt would repeat.
+  FirstNotes first_notes(Reporter& reporter) const { return {reporter, *notes_}; }
+
+  /// The contents of generation_config.json.
+  const Json& generation_config() const;
 
   /// Every eos that config.json, generation_config.json or tokenizer_config.json names.
   const Tokens& stop_tokens() const { return stop_tokens_; }
@@ -42,11 +62,16 @@ class TextCodec {
  private:
   TextCodec(Tokenizer tokenizer, TextSettings settings);
   TracedText render(std::span<const Message> messages, const ChatOptions& options) const;
+  TracedText render_unfinished(std::span<const Message> messages, ChatOptions options) const;
+  bool frames_the_chat(Token token) const;
+  void read_user_tokens();
 
   Tokenizer tokenizer_;
   std::shared_ptr<const TextSettings> settings_;
   Tokens stop_tokens_;
   std::optional<Token> bos_;
+  Tokens user_tokens_;
+  std::shared_ptr<NoteMemory> notes_ = std::make_shared<NoteMemory>();
 };
 
 }  // namespace hexlm

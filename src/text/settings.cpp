@@ -8,6 +8,7 @@ namespace {
 
 constexpr const char* kTokenizerConfig = "tokenizer_config.json";
 constexpr const char* kGenerationConfig = "generation_config.json";
+constexpr const char* kUserTokens = "hexlm_user_tokens";
 
 /// A JSON object in a file, which counts as empty if there is no such file.
 struct SettingsFile {
@@ -101,12 +102,18 @@ TextSettings TextSettings::read(const fs::path& folder) {
     collect_named_tokens(extra, settings.named_tokens);
   }
   settings.templates = read_templates(folder, tokenizer.root, settings.named_tokens);
+  for (const Setting& name : tokenizer.root[kUserTokens].items()) settings.user_tokens.push_back(name.text());
 
   for (const Setting& config : {model.root, model.root["text_config"], generation.root}) {
     for (const Token id : read_ids(config["eos_token_id"])) settings.eos_ids.push_back(id);
     for (const Token id : read_ids(config["bos_token_id"])) settings.bos_id = id;
   }
   return settings;
+}
+
+void TextSettings::take_templates_of(const fs::path& other) {
+  auto found = read_templates(other, SettingsFile(other / kTokenizerConfig).root, named_tokens);
+  if (!found.empty()) templates = std::move(found);
 }
 
 void TextSettings::amend(TokenizerFile& file) const {
@@ -131,6 +138,7 @@ std::vector<std::string> TextSettings::write(const fs::path& destination, const 
   Json tokenizer = *tokenizer_config;
   tokenizer.erase("added_tokens_decoder");  // tokenizer.json has them
   tokenizer.erase("chat_template");
+  if (!user_tokens.empty()) tokenizer[kUserTokens] = user_tokens;
   if (!tokenizer.contains("tokenizer_class")) tokenizer["tokenizer_class"] = "PreTrainedTokenizerFast";
   for (const auto& [name, content] : named_tokens) tokenizer[name] = content;
   for (const auto& [name, chat_template] : templates) {

@@ -17,6 +17,7 @@ struct TextSettings {
   std::map<std::string, ChatTemplate> templates;  // "default", and perhaps "tool_use"
   NamedTokens named_tokens;
   std::vector<AddedToken> added_tokens;  // tokenizer_config.json's own list, by id
+  std::vector<std::string> user_tokens;  // special tokens that messages may hold
   Tokens eos_ids;
   std::optional<Token> bos_id;
   std::shared_ptr<const Json> tokenizer_config;
@@ -24,6 +25,9 @@ struct TextSettings {
 
   /// Any of the files may be missing.
   static TextSettings read(const fs::path& folder);
+
+  /// In place of its own, if that folder has any.
+  void take_templates_of(const fs::path& other);
 
   /// Adds what transformers would add to a tokenizer as it loads it with these settings.
   void amend(TokenizerFile& file) const;

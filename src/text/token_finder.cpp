@@ -20,7 +20,7 @@ TokenFinder::TokenFinder(std::vector<Entry> entries) : entries_(std::move(entrie
   for (const Entry& entry : entries_) first_bytes_.set(static_cast<unsigned char>(entry.text[0]));
 }
 
-std::vector<TokenFinder::Found> TokenFinder::find_all(const TracedText& text, bool parse_special) const {
+std::vector<TokenFinder::Found> TokenFinder::find_all(const TracedText& text, const EncodeOptions& options) const {
   const std::string_view view = text.view();
   std::vector<Found> found;
   for (size_t at = 0; at < view.size();) {
@@ -35,7 +35,9 @@ std::vector<TokenFinder::Found> TokenFinder::find_all(const TracedText& text, bo
     at = range.end;
 
     const bool typed = text.origin(range.begin) == Origin::Message || text.origin(range.end - 1) == Origin::Message;
-    if (token.special && (typed || !parse_special)) continue;
+    const bool is_barred = token.special && typed && std::ranges::count(options.user_tokens, token.id) == 0;
+    if (is_barred && options.left_as_text != nullptr) options.left_as_text->insert(token.id);
+    if (is_barred || (token.special && !options.parse_special)) continue;
     if (token.single_word && touches_word(view, range)) continue;
     if (token.lstrip) {
       const size_t taken = found.empty() ? 0 : found.back().range.end;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "text/pattern.hpp"
+#include "text/tokenizer.hpp"
 #include "text/tokenizer_file.hpp"
 #include "text/traced_text.hpp"
 
@@ -25,9 +26,9 @@ class TokenFinder {
 
   explicit TokenFinder(std::vector<Entry> entries);
 
-  /// Passes over a special token unless `parse_special`, and the template wrote both its ends. A message may supply
-  /// the middle, as in '<|' + role + '|>'.
-  std::vector<Found> find_all(const TracedText& text, bool parse_special) const;
+  /// Passes over a special token unless the options let it count, as where the template wrote both its ends. A
+  /// message may supply the middle, as in '<|' + role + '|>'.
+  std::vector<Found> find_all(const TracedText& text, const EncodeOptions& options) const;
 
  private:
   const Entry* longest_at_start(std::string_view text) const;

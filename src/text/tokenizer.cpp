@@ -58,15 +58,14 @@ struct Tokenizer::Pipeline {
     for (const AddedToken& token : file.added_tokens) special[token.id] = token.special;
   }
 
-  void encode(const TracedText& text, bool parse_special, Tokens& out) const {
+  void encode(const TracedText& text, const EncodeOptions& options, Tokens& out) const {
     Bpe::Workspace workspace;
     const PreTokenizer::WordSink encode_word = [&](std::string_view word) { bpe.encode(word, workspace, out); };
-    encode_around(raw_tokens.find_all(text, parse_special), text.size(), out, [&](size_t from, size_t to) {
+    encode_around(raw_tokens.find_all(text, options), text.size(), out, [&](size_t from, size_t to) {
       const TracedText normal = normalizer(text.slice(from, to));
-      encode_around(
-          normalized_tokens.find_all(normal, parse_special), normal.size(), out, [&](size_t begin, size_t end) {
-            pre_tokenizer.split({normal.view().substr(begin, end - begin), from == 0 && begin == 0}, encode_word);
-          });
+      encode_around(normalized_tokens.find_all(normal, options), normal.size(), out, [&](size_t begin, size_t end) {
+        pre_tokenizer.split({normal.view().substr(begin, end - begin), from == 0 && begin == 0}, encode_word);
+      });
     });
   }
 };
@@ -89,7 +88,7 @@ Tokens Tokenizer::encode(const TracedText& text, EncodeOptions options) const {
   utf8::check(text.view(), "the text");
   const Frame frame = options.add_special ? pipeline_->frame : Frame();
   Tokens tokens = frame.before;
-  pipeline_->encode(text, options.parse_special, tokens);
+  pipeline_->encode(text, options, tokens);
   tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
   return tokens;
 }
@@ -97,7 +96,7 @@ Tokens Tokenizer::encode(const TracedText& text, EncodeOptions options) const {
 std::string Tokenizer::decode(std::span<const Token> tokens, bool keep_special) const {
   std::string bytes;
   for (const Token token : tokens) {
-    if (keep_special || !is_special(token)) bytes += bytes_of(token);
+    if (keep_special || !is_hidden(token)) bytes += bytes_of(token);
   }
   std::string text;
   utf8::append_repaired(text, std::string_view(bytes).substr(drops_leading_space() && bytes.starts_with(' ') ? 1 : 0));
@@ -107,6 +106,16 @@ std::string Tokenizer::decode(std::span<const Token> tokens, bool keep_special) 
 std::string_view Tokenizer::bytes_of(Token token) const { return pipeline_->decoder.bytes[token]; }
 
 bool Tokenizer::is_special(Token token) const { return token >= 0 && token < size() && pipeline_->special[token]; }
+
+bool Tokenizer::is_hidden(Token token) const {
+  return is_special(token) && (shown_ == nullptr || std::ranges::count(*shown_, token) == 0);
+}
+
+Tokenizer Tokenizer::showing(Tokens special) const {
+  Tokenizer same = *this;
+  same.shown_ = std::make_shared<const Tokens>(std::move(special));
+  return same;
+}
 
 std::optional<Token> Tokenizer::find(std::string_view name) const {
   for (const AddedToken& token : pipeline_->file.added_tokens) {

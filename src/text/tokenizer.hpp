@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,8 +19,10 @@ struct TokenizerFile;
 inline constexpr size_t kMaxPromptBytes = 16'000'000;
 
 struct EncodeOptions {
-  bool parse_special = true;  // else the text of a special token is encoded as any other text
-  bool add_special = true;    // what the post-processor puts around a text, such as BOS
+  bool parse_special = true;                // else the text of a special token is encoded as any other text
+  bool add_special = true;                  // what the post-processor puts around a text, such as BOS
+  std::span<const Token> user_tokens;       // special tokens that count even where a message wrote them
+  std::set<Token>* left_as_text = nullptr;  // gets the other special tokens that messages wrote
 };
 
 /// A BPE tokenizer, as tokenizer.json describes it. Immutable, so threads may share one. Cheap to copy.
@@ -46,6 +49,10 @@ class Tokenizer {
 
   bool is_special(Token token) const;
 
+  /// Whether decoding leaves it out: a special token, unless it is one of those of `showing`.
+  bool is_hidden(Token token) const;
+  Tokenizer showing(Tokens special) const;
+
   /// The token that tokenizer.json lists under this name, such as "<|im_end|>" or "Ġthe".
   std::optional<Token> find(std::string_view name) const;
 
@@ -61,6 +68,7 @@ class Tokenizer {
  private:
   struct Pipeline;
   std::shared_ptr<const Pipeline> pipeline_;
+  std::shared_ptr<const Tokens> shown_;  // null for none
 };
 
 }  // namespace hexlm

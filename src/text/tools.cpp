@@ -26,15 +26,30 @@ ChatOptions probe_options() {
           R"([{"type": "function", "function": {"name": "probe_name", "description": "", "parameters": {"type": "object", "properties": {}}}}])"};
 }
 
-/// Whether the template's own prompt lists the tools, and shows how a call of this syntax begins.
-bool requests(const TextCodec& codec, const ToolSyntax& syntax) {
+/// Empty if the template refuses it.
+std::string prompt_with_tools(const TextCodec& codec) {
   try {
-    const std::string prompt = codec.render_chat(std::vector<Message>{{"user", "?"}}, probe_options());
-    const std::string opening = syntax.marker + syntax.before_name.substr(0, syntax.before_name.find(':'));
-    return prompt.find("probe_name") != std::string::npos && prompt.find(opening) != std::string::npos;
+    return codec.render_chat(std::vector<Message>{{"user", "?"}}, probe_options());
   } catch (const Error&) {
-    return false;
+    return "";
   }
+}
+
+/// With a gap between any two of JSON's tokens.
+std::string loosened(std::string_view json) {
+  std::string loose;
+  bool in_string = false;
+  bool follows_space = false;
+  for (const char letter : json) {
+    const bool is_space = !in_string && std::isspace(static_cast<unsigned char>(letter)) != 0;
+    const bool begins_token = !in_string && std::string_view("\"{[:,").find(letter) != std::string_view::npos;
+    const bool has_gap = std::exchange(follows_space, is_space) || begins_token;
+    if (is_space) continue;
+    if (has_gap && !loose.empty()) loose += kGap;
+    loose += letter;
+    in_string = in_string != (letter == '"');
+  }
+  return loose;
 }
 
 /// What the template writes for so many calls in the place of a text, or nothing if that cannot be told.
@@ -66,10 +81,15 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
   const size_t name = call.find(kName);
   const size_t arguments = call.find(kArguments, name);
   const auto is_special = [&](Token token) { return codec.tokenizer().is_special(token); };
+  const std::string prompt = prompt_with_tools(codec);
+  const bool lists_tools = prompt.find(kName) != std::string::npos;
   if (arguments == std::string::npos || call.find_first_of(" \n") == 0 || name == 0 ||
       arguments == name + kName.size() || call.find("probe_id") != std::string::npos ||
       std::ranges::any_of(codec.tokenizer().encode(call, {.add_special = false}), is_special)) {
-    return {.is_requested = requests(codec, {})};
+    ToolSyntax usual;
+    const std::string opening = usual.marker + usual.before_name.substr(0, usual.before_name.find(':'));
+    usual.lists_tools = usual.is_requested = lists_tools && prompt.find(opening) != std::string::npos;
+    return usual;
   }
   const size_t marker = std::min(name, call.find_first_of(" \n"));
   ToolSyntax syntax = {call.substr(0, marker),
@@ -78,17 +98,33 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
                        call.substr(arguments + kArguments.size()),
                        std::nullopt,
                        true};
+  syntax.lists_tools = lists_tools;
   if (const std::string two = written_calls(codec, 2);
       two.size() >= 2 * call.size() && two.starts_with(call) && two.ends_with(call))
     syntax.separator = two.substr(call.size(), two.size() - 2 * call.size());
   return syntax;
 }
 
+std::vector<CallOpening> ToolSyntax::openings(const std::string& name) const {
+  if (!is_bare()) return {{name, opening(name)}};
+  std::set<std::string> heads = {marker + before_name};
+  if (std::string typed = marker + before_name;
+      typed.find("type") == std::string::npos && typed.rfind('{') != std::string::npos)
+    heads.insert(typed.insert(typed.rfind('{') + 1, R"("type": "function", )"));
+  std::set<std::string> tails = {before_arguments};
+  if (before_arguments.starts_with("\",")) tails.insert({R"(", "parameters": )", R"(", "arguments": )"});
+  std::vector<CallOpening> all;
+  for (const std::string& head : heads) {
+    for (const std::string& tail : tails) all.push_back({name, loosened(std::string(head).append(name).append(tail))});
+  }
+  return all;
+}
+
 void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, ChatOptions& options) {
   const auto spell = [&](const std::string& name, const std::string& arguments) {
-    return syntax.marker + syntax.before_name + name + syntax.before_arguments + arguments + syntax.after_arguments;
+    return syntax.opening(name) + arguments + syntax.after_arguments;
   };
-  for (Message& message : messages) {
+  for (Message& message : syntax.is_native ? std::span<Message>() : messages) {
     if (message.role == "tool" && !syntax.is_requested)
       message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
     OrderedJson fields = extra_of(message);
@@ -99,7 +135,7 @@ void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, C
     fields.erase("tool_calls");
     set_extra(message, fields);
   }
-  if (options.tools_json.empty() || syntax.is_requested) return;
+  if (options.tools_json.empty() || syntax.lists_tools) return;
   const std::string tools_json = std::exchange(options.tools_json, "");
   if (messages.empty() || messages[0].role != "system") messages.insert(messages.begin(), Message{"system"});
   std::string& text = messages[0].content;
@@ -134,6 +170,7 @@ Message normalized(Message message) {
     if (!call.contains("function") || !call["function"].is_object() || !call["function"]["name"].is_string())
       throw Error("a tool call should have a \"function\" with a \"name\"");
     OrderedJson& arguments = call["function"]["arguments"];
+    if (arguments.is_null() || arguments == "") arguments = OrderedJson::object();
     if (arguments.is_string()) arguments = parse_ordered_json(arguments.get<std::string>(), "a tool call's arguments");
   }
   if (fields["tool_calls"].empty()) fields.erase("tool_calls");  // some templates only ask whether the key is there

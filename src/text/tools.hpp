@@ -10,6 +10,15 @@ struct ToolCall {
   std::string arguments;  // a JSON object
 };
 
+/// In the text of an opening, it stands for any white space.
+inline constexpr char kGap = '\t';
+
+/// One way to begin a call, up to its arguments.
+struct CallOpening {
+  std::string name;
+  std::string text;
+};
+
 /// How a model writes a call: marker, before_name, the name, before_arguments, JSON, and after_arguments.
 struct ToolSyntax {
   std::string marker = "<tool_call>";
@@ -19,16 +28,22 @@ struct ToolSyntax {
   std::optional<std::string> separator = "\n";  // between calls; nothing if an answer can have only one
   bool is_native = false;                       // the template writes calls so
   bool is_requested = false;                    // it writes none, but lists the tools and asks for calls of this form
+  bool lists_tools = false;                     // for calls of this form, written or not
 
   /// Its marker is plain JSON, which an ordinary answer may hold too.
   bool is_bare() const { return !marker.starts_with('<'); }
+
+  /// As the template writes it.
+  std::string opening(const std::string& name) const { return marker + before_name + name + before_arguments; }
+  /// Nothing forces a model to write bare JSON just so. It may space it otherwise, or use OpenAI's keys.
+  std::vector<CallOpening> openings(const std::string& name) const;
 
   /// Has the template write a call, and reads the syntax off that. Where that shows no JSON, it is the default.
   static ToolSyntax of(const TextCodec& codec);
 };
 
-/// For a template that writes no calls: turns them and their results into text. Unless the template lists the tools
-/// itself, they move from the options into the system prompt.
+/// What the template leaves out becomes text: calls and their results; and the tools, which move from the options into
+/// the system prompt.
 void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, ChatOptions& options);
 
 Message assistant_message(const std::string& text, const std::string& reasoning, const std::vector<ToolCall>& calls);

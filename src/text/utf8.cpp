@@ -84,6 +84,8 @@ bool is_space(char32_t code) {
   return category >= UTF8PROC_CATEGORY_ZS && category <= UTF8PROC_CATEGORY_ZP;
 }
 
+bool is_digit(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)) == UTF8PROC_CATEGORY_ND; }
+
 bool is_word(char32_t code) {
   const auto category = utf8proc_category(static_cast<utf8proc_int32_t>(code));
   const bool joiner = code == 0x200C || code == 0x200D;

@@ -59,6 +59,9 @@ size_t find(std::string_view text, std::string_view part, size_t from = 0);
 /// Unicode's White_Space.
 bool is_space(char32_t code);
 
+/// Of any script.
+bool is_digit(char32_t code);
+
 /// What \w matches: letters, marks, digits and connectors.
 bool is_word(char32_t code);
 

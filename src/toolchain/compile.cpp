@@ -132,6 +132,11 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   options.layout = layout_for_soc(options);
   const Package* package = source.package();
   if (package != nullptr) refuse_requantizing(*package, options.quantize);
+  if (package != nullptr && !source.user_tokens().empty()) {
+    throw Error("a package gets its user tokens when it is quantized, and {} already is", source.name())
+        .with_hint("give --user-token to the commands that run it.")
+        .with_kind(ErrorKind::Usage);
+  }
   if (options.output.empty() && package == nullptr) {
     throw Error("{} is not a package, so its build needs a folder", source.name())
         .with_hint("add -o PKG.")

@@ -19,6 +19,20 @@ void require_supported(const Config& config) {
   describe_tower(config);
 }
 
+/// A Trainer saves into folders named checkpoint-STEP.
+void refuse_trainer_output(const fs::path& folder) {
+  if (!fs::is_directory(folder) || fs::exists(folder / "config.json") || fs::exists(folder / kAdapterConfig)) return;
+  std::vector<std::string> saved = files_in(folder);
+  std::erase_if(saved, [&](const std::string& name) {
+    return !name.starts_with("checkpoint-") || !fs::is_directory(folder / name);
+  });
+  if (saved.empty()) return;
+  const std::string last =
+      std::ranges::max(saved, {}, [](const std::string& name) { return std::pair(name.size(), name); });
+  throw Error("{} is no model, but holds the checkpoints of a training run", folder.string())
+      .with_hint("name one of them; the last is {}", (folder / last).string());
+}
+
 [[noreturn]] void refuse_file(const fs::path& path) {
   const std::string name = path.string();
   if (path.extension() == ".gguf") {
@@ -77,6 +91,8 @@ Provenance Source::provenance() const {
 }
 
 fs::path Source::folder(HubFiles files) {
+  if (files != HubFiles::Text || !fs::exists(fs::path(options_.model) / "tokenizer.json"))
+    refuse_trainer_output(options_.model);
   if (fs::exists(options_.model)) return options_.model;
   const Snapshot snapshot = fetch_model(options_.model, files, reporter_);
   revision_ = snapshot.revision;
@@ -155,6 +171,12 @@ Config Source::final_config() {
 }
 
 TextCodec Source::codec() {
+  TextCodec codec = own_codec();
+  codec.add_user_tokens(options_.user_tokens);
+  return codec;
+}
+
+TextCodec Source::own_codec() {
   if (package_) return package_->codec();
   if (is_mllm_) {
     const fs::path tokenizer = companion(options_.tokenizer, "tokenizer.json", "-t");
@@ -168,16 +190,21 @@ TextCodec Source::codec() {
   }
   const fs::path own = folder(HubFiles::Text);
   if (!is_adapter(own)) return TextCodec::load(own);
-  // An adapter has a tokenizer of its own only if its training saved one.
-  TextCodec inherited = TextCodec::load(base().folder(HubFiles::Text));
-  if (!fs::exists(own / "tokenizer.json")) return inherited;
-  TextCodec codec = TextCodec::load(own);
+  // An adapter has a tokenizer or a template of its own only if its training saved one.
+  const fs::path of_base = base().folder(HubFiles::Text);
+  const TextCodec inherited = TextCodec::load(of_base);
+  TextCodec codec = fs::exists(own / "tokenizer.json") ? TextCodec::load(own) : inherited;
   codec.add_stop_tokens(inherited.stop_tokens());
+  codec.take_templates_of(of_base);
+  codec.take_templates_of(own);
   return codec;
 }
 
 Config Source::processor_config() {
-  if (!is_mllm_) return adapts() ? base().processor_config() : find_processor_config(folder(HubFiles::Text));
+  if (!is_mllm_) {
+    const Config own = find_processor_config(folder(HubFiles::Text));
+    return own.empty() && adapts() ? base().processor_config() : own;
+  }
   if (!options_.like.empty()) return Source({.model = options_.like}, reporter_).processor_config();
   return find_processor_config(fs::absolute(companion(options_.config, "config.json", "-c")).parent_path());
 }

@@ -10,11 +10,12 @@ namespace hexlm {
 
 /// What the command line calls MODEL, and the files that some kinds need beside them.
 struct SourceOptions {
-  std::string model;      // a hub id, a checkpoint, a LoRA adapter, a package or an .mllm file
-  std::string base;       // of an adapter, in place of the one that it names
-  std::string config;     // of an .mllm file; by default beside it, or from `like`
-  std::string tokenizer;  // likewise
-  std::string like;       // a hub id or a folder that lends an .mllm file its chat template
+  std::string model;                     // a hub id, a checkpoint, a LoRA adapter, a package or an .mllm file
+  std::string base;                      // of an adapter, in place of the one that it names
+  std::string config;                    // of an .mllm file; by default beside it, or from `like`
+  std::string tokenizer;                 // likewise
+  std::string like;                      // a hub id or a folder that lends an .mllm file its chat template
+  std::vector<std::string> user_tokens;  // beside those that the model lists
 };
 
 /// A context binary has no documented magic number, so this is any file that is not known to be something else.
@@ -41,6 +42,7 @@ class Source {
   bool adapts();
 
   TextCodec codec();
+  const std::vector<std::string>& user_tokens() const { return options_.user_tokens; }
 
   /// Nothing unless it is a vision-language model. No weights are downloaded for it.
   std::optional<ImageSettings> image_settings();
@@ -58,6 +60,7 @@ class Source {
   Source base();
   fs::path companion(const std::string& given, const char* name, std::string_view option);
   Checkpoint open_mllm_file();
+  TextCodec own_codec();
   Config processor_config();
 
   SourceOptions options_;

@@ -65,13 +65,13 @@ std::vector<Exercise> text_exercises(const TextCodec& codec, std::string_view te
 }
 
 std::vector<Exercise> chat_exercises(const TextCodec& codec, std::span<const Message> messages,
-                                     const std::string& tools_json) {
+                                     const std::string& tools_json, Reporter& reporter) {
   std::vector<Exercise> exercises;
   for (size_t turn = 1; turn < messages.size(); ++turn) {
     if (messages[turn].role != "assistant") continue;
     const Tokens prompt = codec.encode_chat(messages.first(turn), {.tools_json = tools_json});
-    const Tokens whole =
-        codec.encode_chat(messages.first(turn + 1), {.add_generation_prompt = false, .tools_json = tools_json});
+    const Tokens whole = codec.encode_chat(messages.first(turn + 1),
+                                           {.add_generation_prompt = false, .tools_json = tools_json}, reporter);
     const auto first = std::ranges::mismatch(prompt, whole).in2;
     const auto stop = std::find_first_of(first, whole.end(), codec.stop_tokens().begin(), codec.stop_tokens().end());
     Exercise exercise{{whole.begin(), stop == whole.end() ? stop : stop + 1}};

@@ -20,7 +20,7 @@ std::vector<Exercise> text_exercises(const TextCodec& codec, std::string_view te
 /// One for each of the assistant's turns, behind the prompt that a chat would give it. It is scored on its own
 /// tokens, up to the one that ends the turn.
 std::vector<Exercise> chat_exercises(const TextCodec& codec, std::span<const Message> messages,
-                                     const std::string& tools_json);
+                                     const std::string& tools_json, Reporter& reporter);
 
 struct Score {
   int tokens = 0;

@@ -69,5 +69,11 @@ def test_run_takes_a_schema_on_every_backend(backend, tmp_path):
 
 
 def test_a_keyword_that_cannot_be_kept_is_refused_with_its_place():
-    schema = json.dumps({"properties": {"zip": {"pattern": "[0-9]+"}}})
-    assert '#/properties/zip of the schema has "pattern"' in refusal("run", PACKAGE, "-p", "a", "--schema", schema)
+    schema = json.dumps({"properties": {"zip": {"multipleOf": 5}}})
+    assert '#/properties/zip of the schema has "multipleOf"' in refusal("run", PACKAGE, "-p", "a", "--schema", schema)
+
+
+def test_an_empty_schema_is_refused(tmp_path):
+    (tmp_path / "schema.json").write_text("")
+    for given in (tmp_path / "schema.json", ""):
+        assert "the schema is empty" in refusal("run", PACKAGE, "-p", "a", "--schema", given)

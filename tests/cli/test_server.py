@@ -8,7 +8,7 @@ import socket
 import jsonschema
 import openai
 import pytest
-from harness import PACKAGE, VISION, refusal, result
+from harness import MODELS, PACKAGE, VISION, refusal, result
 from serving import asking, serving
 
 CITY = {
@@ -68,6 +68,67 @@ def test_keeps_to_a_schema(chat):
     )
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response_format": {"type": "json_object", "schema": CITY}},
+        {"guided_json": CITY},
+        {"guided_json": json.dumps(CITY)},
+        {"json_schema": CITY},
+        {"structured_outputs": {"json": CITY}},
+    ],
+)
+def test_keeps_to_a_schema_under_other_servers_names(server, fields):
+    [choice] = server.ask(asking("Where?", max_tokens=150, **fields))[1]["choices"]
+    jsonschema.validate(json.loads(choice["message"]["content"]), CITY)
+
+
+def test_gives_several_choices(chat):
+    request = asking("Hello", temperature=1, seed=5)
+    answer = chat(request | {"n": 3})
+    texts = [choice.message.content for choice in answer.choices]
+    assert [choice.index for choice in answer.choices] == [0, 1, 2] and len(set(texts)) == 3
+    assert (texts[0], answer.usage.completion_tokens) == (chat(request).choices[0].message.content, 36)
+
+
+@pytest.mark.parametrize(("frequency", "presence", "bias"), [(1.5, 0, 0), (0, 1.5, 0), (-1, 0.5, 0), (0, 0, -100)])
+def test_penalties_and_bias_are_openais(server, frequency, presence, bias):
+    request = asking("Hello", max_tokens=40, ignore_eos=True, logprobs=True, top_logprobs=100)
+    favourite = result("run", PACKAGE, "-p", "Hello", "-n", 1, "--temperature", 0)["ids"][0]
+    barred = server.ask(request)[1]["choices"][0]["logprobs"]["content"][0]["bytes"]
+    request |= {"frequency_penalty": frequency, "presence_penalty": presence, "logit_bias": {favourite: bias}}
+    picked = []
+
+    def score(rival):
+        count = picked.count(rival["bytes"])
+        return rival["logprob"] - count * frequency - (count > 0) * presence + bias * (rival["bytes"] == barred)
+
+    is_changed = False
+    for token in server.ask(request)[1]["choices"][0]["logprobs"]["content"]:
+        assert score(token) >= max(map(score, token["top_logprobs"])) - 1e-4
+        is_changed |= token["bytes"] != token["top_logprobs"][0]["bytes"]
+        picked.append(token["bytes"])
+    assert is_changed
+
+
+def test_repeat_penalty_is_the_repetition_penalty(server):
+    plain, own, alias = (
+        server.ask(asking("Hello", max_tokens=40, **fields))[1]["choices"]
+        for fields in ({}, {"repetition_penalty": 5}, {"repeat_penalty": 5})
+    )
+    assert plain != own == alias
+
+
+def test_continues_the_final_message():
+    messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "It is "}]
+    text = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\nIt is "
+    expected = result("run", MODELS / "llama", "--raw", "-p", text, "-n", 12, "--temperature", 0)
+    with serving(MODELS / "llama") as running:
+        answer = running.ask(asking("", messages=messages, continue_final_message=True))[1]
+    assert answer["usage"]["prompt_tokens"] == len(expected["prompt_ids"])
+    assert answer["choices"][0]["message"]["content"] == expected["text"]
+
+
 def test_calls_a_tool_and_takes_its_result(tmp_path, copy_of):
     model = copy_of("qwen3")
     model.config["max_position_embeddings"] = 2048
@@ -120,13 +181,20 @@ def test_lists_its_model(client, server):
         (asking({"a": 1}), 400, "a string or a list of parts"),
         ({"tools": [1]}, 400, "list of objects"),
         ({"tools": TOOLS, "tool_choice": {"function": {}}}, 400, "tool_choice"),
-        ({"n": 2}, 400, "only as 1"),
+        ({"extra_body": {"best_of": 2}}, 400, "only as 1"),
+        ({"n": 0}, 400, "from 1 to"),
+        ({"logit_bias": {"9999": 1}, "stream": True}, 400, "no token of this model"),
+        ({"frequency_penalty": 3}, 400, "from -2 to 2"),
+        ({"extra_body": {"guided_choice": ["a"]}}, 400, "guided_choice"),
+        ({"extra_body": {"grammar": 'root ::= "a"'}}, 400, "grammar"),
+        ({"extra_body": {"min_tokens": 5}}, 400, "min_tokens"),
+        ({"extra_body": {"structured_outputs": {"regex": "a"}}}, 400, "structured_outputs"),
         ({"temperature": "warm"}, 400, "wrong type"),
         ({"top_p": 7, "stream": True}, 400, "top-p"),
         (
-            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"pattern": "a"}}}, "stream": True},
+            {"response_format": {"type": "json_schema", "json_schema": {"schema": {"multipleOf": 2}}}, "stream": True},
             400,
-            "pattern",
+            "multipleOf",
         ),
         (asking("word " * 500), 400, "the context holds 256"),
         (asking("word " * 50_000), 413, "--max-body"),
@@ -151,6 +219,8 @@ def test_two_conversations_with_one_system_prompt_keep_their_caches():
         [{"role": "system", "content": "Be brief. " * 8}, {"role": "user", "content": text}] for text in ("Up?", "No.")
     ]
     with serving(PACKAGE) as running:
+        for other in ("One", "Two"):
+            running.ask(asking(other))
         first = [running.ask(asking("", messages=chat))[1]["usage"]["prompt_tokens"] for chat in chats]
         for chat, known in zip(chats, first, strict=True):
             chat += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Why?"}]

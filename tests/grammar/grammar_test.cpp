@@ -58,7 +58,9 @@ TEST(Schema, TakesWhatIsValidAndNothingElse) {
 
 TEST(Schema, RefusesWhatItCannotKeep) {
   for (const auto& [schema, words] :
-       {std::pair(R"({"properties": {"a": {"pattern": "x"}}})", "#/properties/a of the schema has \"pattern\""),
+       {std::pair(R"({"properties": {"a": {"not": {}}}})", "#/properties/a of the schema has \"not\""),
+        {R"x({"pattern": "a(?!b)"})x", "#/pattern of the schema has lookaround"},
+        {R"({"pattern": "^a{3}$", "maxLength": 2})", "has no string"},
         {R"({"anyOf": [{"$ref": "#"}]})", "nothing but further references"},
         {R"({"$ref": "#/$defs/x"})", "does not have"},
         {R"({"$ref": "file:///x"})", "only its own parts"},

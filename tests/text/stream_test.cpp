@@ -11,12 +11,15 @@ namespace {
 /// What the stream gives for each byte of `text` as a token of its own, and then for `finish`.
 std::vector<std::string> pieces_by_byte(std::string_view text, std::vector<std::string> stop_strings = {}) {
   const Tokenizer tokenizer = fixture_tokenizer("sentencepiece");
-  TextStream stream(tokenizer, std::move(stop_strings));
+  TextStream stream(tokenizer);
+  StopCutter cutter(std::move(stop_strings));
   std::vector<std::string> pieces;
   for (const char byte : text) {
-    pieces.push_back(stream.push(*tokenizer.find(fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte)))));
+    const Token token = *tokenizer.find(fmt::format("<0x{:02X}>", static_cast<unsigned char>(byte)));
+    pieces.push_back(cutter.push(stream.push(token)));
   }
-  pieces.push_back(stream.finish());
+  pieces.push_back(cutter.push(stream.finish()));
+  pieces.back() += cutter.flush();
   return pieces;
 }
 
@@ -37,7 +40,7 @@ TEST(TextStream, AContinuationKeepsItsLeadingSpace) {
   const Tokenizer tokenizer = fixture_tokenizer("sentencepiece");
   const Token space = *tokenizer.find("▁");
   EXPECT_EQ(TextStream(tokenizer).push(space), "");
-  EXPECT_EQ(TextStream(tokenizer, {}, TextStart::Continuation).push(space), " ");
+  EXPECT_EQ(TextStream(tokenizer, TextStart::Continuation).push(space), " ");
 }
 
 TEST(TextStream, RefusesAStopStringThatIsNotUtf8) {
@@ -54,15 +57,17 @@ TEST(TextStream, PiecesAreUtf8AndAddUpToTheTextBeforeTheStop) {
       const std::string whole = tokenizer.decode(tokens);
       const std::string stop = round % 2 == 0 ? "never met" : tokenizer.decode(std::span(tokens).last(1)) + " ";
 
-      TextStream stream(tokenizer, {stop});
+      TextStream stream(tokenizer);
+      StopCutter cutter({stop});
       std::string joined;
       for (const Token token : tokens) {
-        const std::string piece = stream.push(token);
+        const std::string piece = cutter.push(stream.push(token));
         ASSERT_NO_THROW(utf8::check(piece, "a piece"));
         joined += piece;
       }
-      ASSERT_EQ(joined + stream.finish(), whole.substr(0, whole.find(stop)));
-      ASSERT_EQ(stream.stopped(), whole.find(stop) != std::string::npos);
+      joined += cutter.push(stream.finish());
+      ASSERT_EQ(joined + cutter.flush(), whole.substr(0, whole.find(stop)));
+      ASSERT_EQ(cutter.stopped(), whole.find(stop) != std::string::npos);
     }
   }
 }

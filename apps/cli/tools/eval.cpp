@@ -65,7 +65,7 @@ std::unique_ptr<Model> open_reference(const ToolArguments& arguments, Source& te
 }
 
 std::vector<Exercise> parse_exercises(const std::string& text, const ToolArguments& arguments, const TextCodec& codec,
-                                      int context) {
+                                      int context, Reporter& reporter) {
   if (arguments.chat_file.empty()) {
     if (arguments.window_rows > context) {
       throw Error("a window has {} tokens, but the context holds {}", arguments.window_rows, context)
@@ -77,7 +77,7 @@ std::vector<Exercise> parse_exercises(const std::string& text, const ToolArgumen
   int number = 0;
   for (const std::string& record : split_records(text, arguments.chat_file)) {
     const std::string place = fmt::format("{}: record {}", arguments.chat_file, ++number);
-    for (Exercise& turn : chat_exercises(codec, parse_messages(record, place), parse_tools(record, place))) {
+    for (Exercise& turn : chat_exercises(codec, parse_messages(record, place), parse_tools(record, place), reporter)) {
       if (std::ssize(turn.tokens) > context)
         throw Error("{} has {} tokens, but the context holds {}", place, turn.tokens.size(), context);
       exercises.push_back(std::move(turn));
@@ -162,9 +162,11 @@ void eval_command(const ToolArguments& arguments, Console& console) {
   const std::string input = read_text(arguments.chat_file.empty() ? arguments.text_file : arguments.chat_file);
   // What is wrong with the text is refused before any weights are downloaded.
   if (!fs::exists(arguments.model))
-    parse_exercises(input, arguments, source.codec(), describe_model(source.config()).graph.max_context);
+    parse_exercises(input, arguments, source.codec(), describe_model(source.config()).graph.max_context,
+                    Reporter::silent());
   const std::unique_ptr<Model> model = open_model(source, arguments.open(), pool, console);
-  const std::vector<Exercise> exercises = parse_exercises(input, arguments, source.codec(), model->max_context());
+  const std::vector<Exercise> exercises =
+      parse_exercises(input, arguments, source.codec(), model->max_context(), console);
   if (std::ssize(exercises) < arguments.windows) {
     console.note(
         fmt::format("the text has only {} of the {} windows that were asked for", exercises.size(), arguments.windows));
