@@ -149,12 +149,11 @@ def test_a_build_of_several_binaries(tmp_path, sharing):
     assert_npu_follows_the_emulator(tmp_path / "out")
 
 
-def test_ranges_that_do_not_fit_ordinary_text_are_found(tmp_path):
+def test_ranges_hold_ordinary_text_however_poor_the_calibration(tmp_path):
     file = shared_data() / "mllm/lpbq.mllm"
     (tmp_path / "spaces.txt").write_text(" " * 3000)
-    report = compile_to(tmp_path / "out", "--calibration", tmp_path / "spaces.txt", model=file, status=3)
-    assert report["fault"]["kind"] in ("clipped_range", "kv_cache")
-    assert "--calibration" in report["fault"]["remedy"]
+    report = compile_to(tmp_path / "out", "--calibration", tmp_path / "spaces.txt", model=file)
+    assert max(op["clipped"] for op in report["ops"]) < 0.01 and report["workarounds"] == []
 
 
 def test_a_damaged_build_is_made_again_or_dropped(package):
