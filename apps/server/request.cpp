@@ -56,8 +56,9 @@ std::string schema_of(OrderedJson& body) {
   std::string found;
   const auto take = [&](const char* field, const OrderedJson& schema) {
     if (schema.is_null()) return;
-    if (!found.empty() || schema == "") refuse(field, found.empty() ? "is empty" : "is a second schema");
+    if (!found.empty()) refuse(field, "is a second schema");
     found = schema.is_string() ? schema.get<std::string>() : schema.dump();
+    if (found.empty()) refuse(field, "is empty");
   };
   take("response_format", schema_of_format(body["response_format"]));
   take("guided_json", body["guided_json"]);

@@ -27,11 +27,11 @@ Result<ReplyOptions> Model::suggested_options() const noexcept {
     const Config config = Config::parse(format_json(engine().codec().generation_config()), "generation_config.json");
     // The defaults are transformers'.
     const bool samples = config.get("do_sample", config.has("temperature"));
-    const ReplyOptions options = {.temperature = samples ? config.get("temperature", 1.0F) : 0,
-                                  .top_k = config.get("top_k", 50),
-                                  .top_p = config.get("top_p", 1.0F),
-                                  .min_p = config.get("min_p", 0.0F),
-                                  .repetition_penalty = config.get("repetition_penalty", 1.0F)};
+    ReplyOptions options = {.temperature = samples ? config.get("temperature", 1.0F) : 0,
+                            .top_k = config.get("top_k", 50),
+                            .top_p = config.get("top_p", 1.0F),
+                            .min_p = config.get("min_p", 0.0F),
+                            .repetition_penalty = config.get("repetition_penalty", 1.0F)};
     sampling_of(options);
     return options;
   });

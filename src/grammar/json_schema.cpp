@@ -142,9 +142,8 @@ class SchemaReader {
   }
 
   /// A schema that was made of others lasts as long as the reader. Equal ones are one.
-  Subschema kept(OrderedJson schema, const std::string& place) {
-    std::string text = schema.dump();
-    return {made_.try_emplace(std::move(text), std::move(schema)).first->second, place};
+  Subschema kept(const OrderedJson& schema, const std::string& place) {
+    return {made_.try_emplace(schema.dump(), schema).first->second, place};
   }
 
   Subschema resolve(const Subschema& reference) {

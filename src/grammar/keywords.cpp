@@ -156,17 +156,17 @@ OrderedJson both_schemas(OrderedJson first, const OrderedJson& second,
     const std::string& keyword = item.key();
     const OrderedJson& value = item.value();
     if (keyword == "properties" || !(is_enforced(keyword, value) || is_beyond_us(keyword, value))) continue;
-    if (items_clash && kItemKeywords.contains(keyword)) {
-      on_conflict(keyword);
-    } else if (!first.contains(keyword) || first[keyword] == value) {
+    const bool clashes = items_clash && kItemKeywords.contains(keyword);
+    if (!clashes && (!first.contains(keyword) || first[keyword] == value)) {
       first[keyword] = value;
-    } else if (OrderedJson common = common_value(keyword, first[keyword], value); !common.is_null()) {
-      if (common.empty() && (keyword == "type" || keyword == "enum")) return false;
-      first[keyword] = std::move(common);
-    } else if (keyword == "const") {
-      return false;
-    } else {
+      continue;
+    }
+    const OrderedJson common = clashes ? OrderedJson() : common_value(keyword, first[keyword], value);
+    if (keyword == "const" || (common.empty() && (keyword == "type" || keyword == "enum"))) return false;
+    if (common.is_null()) {
       on_conflict(keyword);
+    } else {
+      first[keyword] = common;
     }
   }
   return first;

@@ -170,7 +170,8 @@ Message normalized(Message message) {
     if (!call.contains("function") || !call["function"].is_object() || !call["function"]["name"].is_string())
       throw Error("a tool call should have a \"function\" with a \"name\"");
     OrderedJson& arguments = call["function"]["arguments"];
-    if (arguments.is_null() || arguments == "") arguments = OrderedJson::object();
+    if (arguments.is_null() || (arguments.is_string() && arguments.get<std::string>().empty()))
+      arguments = OrderedJson::object();
     if (arguments.is_string()) arguments = parse_ordered_json(arguments.get<std::string>(), "a tool call's arguments");
   }
   if (fields["tool_calls"].empty()) fields.erase("tool_calls");  // some templates only ask whether the key is there
