@@ -3,12 +3,12 @@
 #include <nlohmann/json.hpp>
 
 #include "base/strings.hpp"
+#include "image/decode.hpp"
 
 namespace hexlm::cli {
 
 // As UTF-16 with CRLF, a prompt takes up to four times its bytes.
 constexpr size_t kMaxPromptFileBytes = 4 * kMaxPromptBytes;
-constexpr size_t kMaxImageFileBytes = 256 << 20;
 
 std::string read_prompt(const Arguments& arguments, bool is_message) {
   if (arguments.prompt) return *arguments.prompt;

@@ -39,7 +39,7 @@ Image decode_image(std::string_view file) {
 }
 
 Image read_image(const fs::path& path) {
-  const std::string file = read_file(path);
+  const std::string file = read_file(path, kMaxImageFileBytes);
   try {
     return decode_image(file);
   } catch (const Error& error) {

@@ -7,6 +7,8 @@
 
 namespace hexlm {
 
+inline constexpr size_t kMaxImageFileBytes = size_t{256} << 20;
+
 /// A JPEG, PNG or WebP file, turned as its EXIF data says. As in transformers, alpha and colour profiles are dropped.
 Image decode_image(std::string_view file);
 

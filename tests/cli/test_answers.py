@@ -4,7 +4,7 @@ import json
 
 import hexlm as library
 import pytest
-from harness import MODELS, hexlm, refusal, result
+from harness import MODELS, VISION, hexlm, refusal, result
 from scripted import BARE_CALLS, scripted
 from serving import asking, serving
 from tokenizers import Tokenizer
@@ -163,11 +163,11 @@ def test_a_flag_of_llama_cpp_gets_a_hint(flag, own):
     assert own in refusal("run", MODELS / "llama", "-p", "a", flag, 99, status=2)
 
 
-@pytest.mark.parametrize("option", ["-f", "--chat"])
-def test_a_huge_file_is_refused_unread(tmp_path, option):
+@pytest.mark.parametrize("words", ["run -f", "run --chat", "run --image", "bench --prompt-tokens 1 -n 1 --image"])
+def test_a_huge_file_is_refused_unread(tmp_path, words):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate(1 << 40)
-    assert "over the limit" in refusal("run", MODELS / "llama", option, tmp_path / "huge")
+    assert "over the limit" in refusal(*words.split(), tmp_path / "huge", "-m", VISION / "qwen2_vl")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16-le", "utf-16-be"])
