@@ -8,7 +8,7 @@ else()
 endif()
 add_executable(hexlm ${sources} ${more})
 target_include_directories(hexlm PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(hexlm PRIVATE ${layers} dep::cli11 dep::httplib)
+target_link_libraries(hexlm PRIVATE ${layers} dep::cli11 dep::beast)
 # Nothing here is hot, and optimizing CLI11 takes a minute.
 target_compile_options(hexlm PRIVATE -O0)
 set_target_properties(hexlm PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -70,9 +70,14 @@ hexlm_dependency(png MODULE libpng>=1.6.32 TARGET png_static URL ${github}/pnggr
 hexlm_dependency(webp MODULE libwebp libwebpdemux TARGET webpdemux
                  URL ${github}/webmproject/libwebp/archive/refs/tags/v1.4.0.tar.gz)
 
-hexlm_dependency(httplib MODULE cpp-httplib>=0.11 TARGET httplib::httplib
-                 URL ${github}/yhirose/cpp-httplib/archive/refs/tags/v0.11.4.tar.gz
-                 OPTIONS HTTPLIB_USE_OPENSSL_IF_AVAILABLE=OFF HTTPLIB_USE_BROTLI_IF_AVAILABLE=OFF)
+# Boost.Beast is only headers, and has no pkg-config module.
+find_path(boost_SOURCE_DIR boost/beast.hpp NO_CACHE)
+if(NOT boost_SOURCE_DIR)
+  FetchContent_Declare(boost URL https://archives.boost.io/release/1.83.0/source/boost_1_83_0.tar.gz SOURCE_SUBDIR boost)
+  FetchContent_MakeAvailable(boost)
+endif()
+add_library(dep::beast INTERFACE IMPORTED GLOBAL)
+target_include_directories(dep::beast INTERFACE ${boost_SOURCE_DIR})
 
 if(NOT HEXLM_RUNTIME_ONLY)
   hexlm_dependency(zip MODULE libzip>=1.5 TARGET libzip::zip URL ${github}/nih-at/libzip/archive/refs/tags/v1.10.1.tar.gz

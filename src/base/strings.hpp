@@ -28,6 +28,9 @@ std::vector<std::string> nearest_names(std::string_view name, const std::vector<
 /// One word for a POSIX shell, whatever the text holds.
 std::string shell_quoted(std::string_view text);
 
+/// Of a part of a URL. A "%" that no two hex digits follow stays.
+std::string percent_decoded(std::string_view text);
+
 /// The bytes of a URL of the form "data:TYPE;base64,...". Throws if it has another.
 std::string read_data_url(std::string_view url);
 

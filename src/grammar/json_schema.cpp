@@ -1,11 +1,11 @@
 #include "grammar/json_schema.hpp"
 
-#include <charconv>
 #include <deque>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/error.hpp"
+#include "base/strings.hpp"
 #include "grammar/automaton.hpp"
 #include "grammar/formats.hpp"
 #include "grammar/keywords.hpp"
@@ -30,17 +30,6 @@ RuleId character_rule(Grammar& g) {
                    wide("\xE0\xE0", "\xA0\xBF", 1), wide("\xE1\xEC\xEE\xEF", "\x80\xBF", 1),
                    wide("\xED\xED", "\x80\x9F", 1), wide("\xF0\xF0", "\x90\xBF", 2), wide("\xF1\xF3", "\x80\xBF", 2),
                    wide("\xF4\xF4", "\x80\x8F", 2)});
-}
-
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    uint8_t byte = text[at];
-    const char* digits = text.data() + at + 1;
-    if (byte == '%' && at + 2 < text.size() && std::from_chars(digits, digits + 2, byte, 16).ptr == digits + 2) at += 2;
-    decoded += static_cast<char>(byte);
-  }
-  return decoded;
 }
 
 int count_enforced(const OrderedJson& schema) {
