@@ -103,7 +103,7 @@ std::unique_ptr<TokenFilter> Conversation::filter_for(const AnswerForm& form, co
   FirstNotes notes = codec.first_notes(reporter);
   const RuleId root = answer_rule(grammar, form, options.demands, notes);
   return std::make_unique<TokenFilter>(std::move(grammar), root, engine_.token_trie(), codec.tokenizer(),
-                                       codec.stop_tokens());
+                                       codec.stop_tokens(), options.generate.keep_special);
 }
 
 Prompt Conversation::prompt(const AnswerOptions& options, Reporter& reporter) const {

@@ -6,6 +6,11 @@
 #include "text/tools.hpp"
 
 namespace hexlm {
+namespace {
+
+constexpr std::string_view kSpaceRanges = "  \t\n\r\r";
+
+}  // namespace
 
 size_t Grammar::RuleHash::operator()(const Rule& rule) const {
   const std::string_view parts(reinterpret_cast<const char*>(rule.parts.data()), rule.parts.size() * sizeof(RuleId));
@@ -61,7 +66,7 @@ RuleId Grammar::up_to(std::string_view marker, RuleId rest, bool may_end) {
 
 RuleId Grammar::spaced(std::string_view text) {
   constexpr int kLongestGap = 24;
-  const RuleId gap = repeat(byte_in("  \t\n"), 0, kLongestGap);
+  const RuleId gap = repeat(byte_in(kSpaceRanges), 0, kLongestGap);
   std::vector<RuleId> parts;
   parts.reserve(text.size());
   for (const char byte : text) parts.push_back(byte == kGap ? gap : byte_in(std::string(2, byte)));
@@ -85,7 +90,7 @@ RuleId Grammar::not_beginning_with(const std::vector<std::string>& texts) {
     }
   }
   const RuleId anything = repeat(add({Rule::Kind::Byte, {}, ~std::bitset<256>()}), 0, Rule::kUnbounded);
-  const RuleId space = byte_in("  \t\n");
+  const RuleId space = byte_in(kSpaceRanges);
   for (const auto& [read, beginning] : beginnings) {
     const auto& [rule, next_bytes, has_gap] = beginning;
     const RuleId stray = add({Rule::Kind::Byte, {}, ~(has_gap ? next_bytes | rules_[space].bytes : next_bytes)});

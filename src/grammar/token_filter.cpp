@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -21,6 +22,7 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer) {
   std::vector<std::pair<std::string_view, Token>> tokens;
   for (Token token = 0; token < tokenizer.size(); ++token) {
     if (gives_text(tokenizer, token)) tokens.emplace_back(tokenizer.bytes_of(token), token);
+    if (tokenizer.is_hidden(token)) hidden.push_back(token);
   }
   std::ranges::sort(tokens);
   std::vector<int> path;
@@ -42,13 +44,23 @@ TokenTrie::TokenTrie(const Tokenizer& tokenizer) {
   close_down_to(0);
 }
 
-TokenFilter::TokenFilter(Grammar grammar, RuleId root, const TokenTrie& trie, Tokenizer tokenizer, Tokens stop_tokens)
+TokenFilter::TokenFilter(Grammar grammar, RuleId root, const TokenTrie& trie, Tokenizer tokenizer, Tokens stop_tokens,
+                         bool keep_special)
     : grammar_(std::move(grammar)),
       automaton_(grammar_, root),
       state_(automaton_.start()),
       trie_(trie),
       tokenizer_(std::move(tokenizer)),
-      stop_tokens_(std::move(stop_tokens)) {}
+      stop_tokens_(std::move(stop_tokens)),
+      keep_special_(keep_special) {}
+
+Automaton::State TokenFilter::state_after(Token token) {
+  constexpr uint8_t kNeverInJson = 0xFF;
+  if (gives_text(tokenizer_, token)) return automaton_.next(state_, tokenizer_.bytes_of(token));
+  const bool is_in_free_text = automaton_.next(state_, kNeverInJson) != Automaton::kDead;
+  if (token >= tokenizer_.size() || !tokenizer_.is_hidden(token) || !is_in_free_text) return Automaton::kDead;
+  return keep_special_ ? automaton_.next(state_, tokenizer_.bytes_of(token)) : state_;
+}
 
 const std::vector<uint8_t>& TokenFilter::allowed(size_t vocabulary) {
   constexpr size_t kMostKept = 64;
@@ -66,8 +78,9 @@ const std::vector<uint8_t>& TokenFilter::allowed(size_t vocabulary) {
       ++at;
     }
   }
-  for (const Token token : stop_tokens_)
-    flags[std::min<size_t>(token, vocabulary)] = automaton_.may_end(state_) ? 1 : 0;
+  for (const Tokens* textless : {&trie_.hidden, &std::as_const(stop_tokens_)}) {
+    for (const Token token : *textless) flags[std::min<size_t>(token, vocabulary)] = allows(token) ? 1 : 0;
+  }
   flags.pop_back();
   if (std::ranges::find(flags, 1) == flags.end())
     throw Error("the model has no token that goes on as the schema demands");
@@ -84,7 +97,7 @@ std::span<const float> TokenFilter::mask(std::span<const float> logits) {
 
 bool TokenFilter::allows(Token token) {
   if (std::ranges::count(stop_tokens_, token) > 0) return automaton_.may_end(state_);
-  return gives_text(tokenizer_, token) && automaton_.next(state_, tokenizer_.bytes_of(token)) != Automaton::kDead;
+  return state_after(token) != Automaton::kDead;
 }
 
 std::span<const float> TokenFilter::mask(std::span<const float> logits, std::span<const Token> shortlist, int enough) {

@@ -16,7 +16,8 @@ int yarn_context(const Config& config) {
   if (!config.has(key)) return 0;
   const Config rope = config.child(key);
   if (rope.get<std::string>(rope.has("rope_type") ? "rope_type" : "type", "") != "yarn") return 0;
-  const double stretched = rope.get("factor", 0.0) * rope.get("original_max_position_embeddings", 0);
+  constexpr std::string_view kOriginal = "original_max_position_embeddings";
+  const double stretched = rope.get("factor", 0.0) * (config.has(kOriginal) ? config : rope).get(kOriginal, 0);
   return static_cast<int>(std::clamp<double>(stretched, 0, INT_MAX));
 }
 

@@ -23,7 +23,8 @@ size_t end_of_object(std::string_view json, size_t start) {
   return std::string_view::npos;
 }
 
-constexpr std::string_view kSpace = " \t\n";
+constexpr std::string_view kSpace = " \t\r\n";
+constexpr std::string_view kLineEnds = "\r\n";
 
 /// The bytes at the start of the text that spell the opening: 0 if they do not, and npos if more text has to tell.
 size_t length_of_opening(std::string_view text, std::string_view opening) {
@@ -123,14 +124,14 @@ bool AnswerSplitter::read_text() {
 
 bool AnswerSplitter::pass_up_to(std::string_view marker, const std::function<void(std::string_view)>& sink,
                                 Phase next) {
-  if (follows_marker_) held_.erase(0, held_.find_first_not_of('\n'));
+  if (follows_marker_) held_.erase(0, held_.find_first_not_of(kLineEnds));
   if (held_.empty()) return false;
   const size_t found = marker.empty() ? std::string::npos : held_.find(marker);
   follows_marker_ = found != std::string::npos;
   size_t certain = held_.size();
   if (follows_marker_ || (!marker.empty() && !has_ended_)) {
     certain = follows_marker_ ? found : unfinished_match(held_, marker);
-    while (certain > 0 && held_[certain - 1] == '\n') --certain;
+    while (certain > 0 && kLineEnds.find(held_[certain - 1]) != std::string::npos) --certain;
   }
   if (certain > 0) sink(std::string_view(held_).substr(0, certain));
   held_.erase(0, follows_marker_ ? found + marker.size() : certain);

@@ -72,7 +72,7 @@ void TextCodec::read_user_tokens() {
     user_tokens_.push_back(*token);
   }
   Tokens shown = user_tokens_;
-  for (const std::string_view marker : {kReasoningStart, kReasoningEnd}) {
+  for (const std::string_view marker : {kReasoningStart, kReasoningEnd, kCallStart, kCallEnd}) {
     if (const std::optional<Token> token = tokenizer_.find(marker)) shown.push_back(*token);
   }
   tokenizer_ = tokenizer_.showing(std::move(shown));
@@ -88,10 +88,11 @@ void TextCodec::add_user_tokens(const std::vector<std::string>& names) {
   read_user_tokens();
 }
 
-void TextCodec::take_templates_of(const fs::path& folder) {
+void TextCodec::take_settings_of(const fs::path& folder) {
   auto settings = std::make_shared<TextSettings>(*settings_);
-  settings->take_templates_of(folder);
+  settings->take_settings_of(folder);
   settings_ = std::move(settings);
+  add_stop_tokens(settings_->eos_ids);
   read_user_tokens();
 }
 

@@ -16,6 +16,8 @@ struct TextSettings;
 
 inline constexpr std::string_view kReasoningStart = "<think>";
 inline constexpr std::string_view kReasoningEnd = "</think>";
+inline constexpr std::string_view kCallStart = "<tool_call>";
+inline constexpr std::string_view kCallEnd = "</tool_call>";
 
 /// All that a model's folder says about text: the tokenizer, the chat template and the tokens that end an answer.
 /// Threads may share a const one. Cheap to copy.
@@ -30,8 +32,8 @@ class TextCodec {
   bool has_template() const;
   /// Whether the text stands in a template's source.
   bool template_has(std::string_view text) const;
-  /// In place of its own, if that folder has any.
-  void take_templates_of(const fs::path& folder);
+  /// That folder's templates and generation config, where it has them, in place of its own. Stop tokens add up.
+  void take_settings_of(const fs::path& folder);
   std::string render_chat(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
   /// Adds no BOS: a template that wants one writes it. A special token that a message holds stays text, with a note,

@@ -111,9 +111,12 @@ TextSettings TextSettings::read(const fs::path& folder) {
   return settings;
 }
 
-void TextSettings::take_templates_of(const fs::path& other) {
+void TextSettings::take_settings_of(const fs::path& other) {
   auto found = read_templates(other, SettingsFile(other / kTokenizerConfig).root, named_tokens);
   if (!found.empty()) templates = std::move(found);
+  const SettingsFile generation(other / kGenerationConfig);
+  if (!generation.json->empty()) generation_config = generation.json;
+  for (const Token id : read_ids(generation.root["eos_token_id"])) eos_ids.push_back(id);
 }
 
 void TextSettings::amend(TokenizerFile& file) const {
@@ -138,6 +141,10 @@ std::vector<std::string> TextSettings::write(const fs::path& destination, const 
   Json tokenizer = *tokenizer_config;
   tokenizer.erase("added_tokens_decoder");  // tokenizer.json has them
   tokenizer.erase("chat_template");
+  // Older versions of transformers saved the paths that they had loaded from.
+  for (const auto& item : tokenizer_config->items()) {
+    if (item.key().ends_with("name_or_path") || item.key().ends_with("_file")) tokenizer.erase(item.key());
+  }
   if (!user_tokens.empty()) tokenizer[kUserTokens] = user_tokens;
   if (!tokenizer.contains("tokenizer_class")) tokenizer["tokenizer_class"] = "PreTrainedTokenizerFast";
   for (const auto& [name, content] : named_tokens) tokenizer[name] = content;

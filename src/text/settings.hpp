@@ -26,8 +26,8 @@ struct TextSettings {
   /// Any of the files may be missing.
   static TextSettings read(const fs::path& folder);
 
-  /// In place of its own, if that folder has any.
-  void take_templates_of(const fs::path& other);
+  /// That folder's templates and generation config, where it has them, in place of its own. Stop tokens add up.
+  void take_settings_of(const fs::path& other);
 
   /// Adds what transformers would add to a tokenizer as it loads it with these settings.
   void amend(TokenizerFile& file) const;

@@ -80,12 +80,12 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
   const std::string call = written_calls(codec, 1);
   const size_t name = call.find(kName);
   const size_t arguments = call.find(kArguments, name);
-  const auto is_special = [&](Token token) { return codec.tokenizer().is_special(token); };
+  const auto is_hidden = [&](Token token) { return codec.tokenizer().is_hidden(token); };
   const std::string prompt = prompt_with_tools(codec);
   const bool lists_tools = prompt.find(kName) != std::string::npos;
   if (arguments == std::string::npos || call.find_first_of(" \n") == 0 || name == 0 ||
       arguments == name + kName.size() || call.find("probe_id") != std::string::npos ||
-      std::ranges::any_of(codec.tokenizer().encode(call, {.add_special = false}), is_special)) {
+      std::ranges::any_of(codec.tokenizer().encode(call, {.add_special = false}), is_hidden)) {
     ToolSyntax usual;
     const std::string opening = usual.marker + usual.before_name.substr(0, usual.before_name.find(':'));
     usual.lists_tools = usual.is_requested = lists_tools && prompt.find(opening) != std::string::npos;
@@ -108,9 +108,13 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
 std::vector<CallOpening> ToolSyntax::openings(const std::string& name) const {
   if (!is_bare()) return {{name, opening(name)}};
   std::set<std::string> heads = {marker + before_name};
-  if (std::string typed = marker + before_name;
-      typed.find("type") == std::string::npos && typed.rfind('{') != std::string::npos)
-    heads.insert(typed.insert(typed.rfind('{') + 1, R"("type": "function", )"));
+  if (const std::string own = marker + before_name; loosened(own).ends_with(loosened(R"({"name": ")"))) {
+    const std::string start = own.substr(0, own.rfind('{') + 1);
+    for (const char* type : {"", R"("type": "function", )"}) {
+      for (const char* key : {R"("name": ")", R"("function": ")", R"("function": {"name": ")"})
+        heads.insert(std::string(start).append(type).append(key));
+    }
+  }
   std::set<std::string> tails = {before_arguments};
   if (before_arguments.starts_with("\",")) tails.insert({R"(", "parameters": )", R"(", "arguments": )"});
   std::vector<CallOpening> all;
@@ -170,7 +174,8 @@ Message normalized(Message message) {
     if (!call.contains("function") || !call["function"].is_object() || !call["function"]["name"].is_string())
       throw Error("a tool call should have a \"function\" with a \"name\"");
     OrderedJson& arguments = call["function"]["arguments"];
-    if (arguments.is_null() || (arguments.is_string() && arguments.get<std::string>().empty()))
+    if (arguments.is_null() ||
+        (arguments.is_string() && arguments.get<std::string>().find_first_not_of(" \t\r\n") == std::string::npos))
       arguments = OrderedJson::object();
     if (arguments.is_string()) arguments = parse_ordered_json(arguments.get<std::string>(), "a tool call's arguments");
   }

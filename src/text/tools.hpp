@@ -21,10 +21,10 @@ struct CallOpening {
 
 /// How a model writes a call: marker, before_name, the name, before_arguments, JSON, and after_arguments.
 struct ToolSyntax {
-  std::string marker = "<tool_call>";
+  std::string marker{kCallStart};
   std::string before_name = "\n{\"name\": \"";
   std::string before_arguments = "\", \"arguments\": ";
-  std::string after_arguments = "}\n</tool_call>";
+  std::string after_arguments = "}\n" + std::string(kCallEnd);
   std::optional<std::string> separator = "\n";  // between calls; nothing if an answer can have only one
   bool is_native = false;                       // the template writes calls so
   bool is_requested = false;                    // it writes none, but lists the tools and asks for calls of this form

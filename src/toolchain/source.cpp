@@ -195,8 +195,8 @@ TextCodec Source::own_codec() {
   const TextCodec inherited = TextCodec::load(of_base);
   TextCodec codec = fs::exists(own / "tokenizer.json") ? TextCodec::load(own) : inherited;
   codec.add_stop_tokens(inherited.stop_tokens());
-  codec.take_templates_of(of_base);
-  codec.take_templates_of(own);
+  codec.take_settings_of(of_base);
+  codec.take_settings_of(own);
   return codec;
 }
 

@@ -79,7 +79,11 @@ def test_a_flipped_bit_in_large_weights_is_found(tmp_path, copy_of):
 @needs_compiler
 def test_a_package_has_no_path_of_its_checkpoint_and_eval_still_finds_that(tmp_path, copy_of):
     package = tmp_path / "out"
-    compile_to(package, "--method", "nearest", model=copy_of("llama").path)
+    model = copy_of("llama").path
+    settings = json.loads((model / "tokenizer_config.json").read_text())
+    settings |= {"name_or_path": str(model), "tokenizer_file": str(model / "tokenizer.json")}
+    (model / "tokenizer_config.json").write_text(json.dumps(settings))
+    compile_to(package, "--method", "nearest", model=model)
     for file in package.rglob("*.*"):
         assert str(tmp_path).encode() not in file.read_bytes(), file
     assert result("inspect", package)["source"] == "llama"

@@ -17,6 +17,22 @@ def test_an_adapters_own_template_counts(tmp_path):
     assert answer["prompt_ids"] == result("tokenize", MODELS / "llama", "-p", "Q: When? A:")["ids"]
 
 
+def test_an_adapter_has_its_own_generation_config_or_else_its_bases(tmp_path, copy_of):
+    base, adapter = copy_of("llama").path, adapter_in(tmp_path / "adapter")
+    run = ("run", adapter, "--base", base, "-p", "a", "-n", 20, "--seed", 1)
+    hot = result(*run, "--temperature", 3, "--top-k", 200, "--top-p", 1)["ids"]
+    sampling = {"do_sample": True, "temperature": 3, "top_k": 200}
+    (adapter / "generation_config.json").write_text(json.dumps(sampling | {"eos_token_id": hot[5]}))
+    assert result(*run, "--model-sampling")["ids"][:5] == hot[:5]
+    assert result(*run, "--model-sampling")["finish_reason"] == "stop"
+
+    (adapter / "generation_config.json").unlink()
+    (base / "generation_config.json").write_text(json.dumps(sampling))
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(base / name, adapter)
+    assert result(*run, "--model-sampling")["ids"] == hot
+
+
 def test_an_adapters_own_image_settings_count(tmp_path, copy_of):
     smaller = copy_of("qwen2_vl", models=VISION).path
     settings = json.loads((smaller / "processor_config.json").read_text())["image_processor"] | {"max_pixels": 640}
@@ -46,3 +62,7 @@ def test_yarn_stretches_a_context_that_the_config_leaves_as_it_was(copy_of):
         answers.append(continuation(model.save(), "A river", 100, "--context", 128)["logprobs"])
     assert len(answers[0]) == 100 and answers[0] == answers[1]
     assert "the model has 128" in refusal("run", model.path, "-p", "a", "--context", 129)
+    model.config["original_max_position_embeddings"] = model.config["rope_parameters"].pop(
+        "original_max_position_embeddings"
+    )
+    assert continuation(model.save(), "A river", 100, "--context", 128)["logprobs"] == answers[0]
