@@ -62,6 +62,7 @@ class FirstNotes final : public Reporter {
   void note(std::string_view message) override {
     if (&reporter_ != &silent() && memory_.is_new(message)) reporter_.note(message);
   }
+  bool cancelled() const override { return reporter_.cancelled(); }
 
  private:
   Reporter& reporter_;

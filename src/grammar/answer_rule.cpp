@@ -23,11 +23,14 @@ RuleId arguments_rule(Grammar& g, const OrderedJson& tool, Reporter& reporter) {
   const OrderedJson& function = function_of(tool);
   OrderedJson schema = function.value("parameters", OrderedJson());
   if (schema.empty()) schema = {{"properties", OrderedJson::object()}};
-  if (!schema.is_object() || schema.value("type", OrderedJson("object")) != "object")
+  // Python's "dict" and the like are common there.
+  const std::array others = {"array", "string", "number", "integer", "boolean", "null"};
+  if (!schema.is_object() || std::ranges::count(others, schema["type"]) > 0)
     throw Error("its parameters must be of the type object");
   schema["type"] = "object";
   std::vector<std::string> left_out;
-  const RuleId rule = schema_rule(g, schema, function.value("strict", OrderedJson()) == true ? nullptr : &left_out);
+  const RuleId rule =
+      schema_rule(g, schema, function.value("strict", OrderedJson()) == true ? nullptr : &left_out, reporter);
   if (!left_out.empty()) {
     reporter.note(fmt::format("check the arguments of {} yourself, since not all of its schema is enforced: {}",
                               name_of_tool(tool), format_list(left_out, 3)));
@@ -76,7 +79,7 @@ RuleId text_or_bare_calls(Grammar& g, const AnswerForm& form, RuleId calls) {
 
 RuleId body_rule(Grammar& g, const AnswerForm& form, const Demands& demands, Reporter& reporter) {
   std::vector<RuleId> ways;
-  if (!demands.schema.empty()) ways.push_back(schema_rule(g, parse_schema(demands.schema)));
+  if (!demands.schema.empty()) ways.push_back(schema_rule(g, parse_schema(demands.schema), nullptr, reporter));
   if (form.tools) {
     const CallRules calls = call_rules(g, form, demands, reporter);
     if (demands.tool_choice != "auto") {

@@ -16,12 +16,14 @@ Automaton::Stacks Automaton::stacks_of(std::vector<Top> tops) {
   constexpr size_t kMostSets = 2'000'000;
   std::sort(tops.begin(), tops.end());
   std::vector<Top> distinct;
-  for (const Top& top : tops) {
-    if (distinct.empty() || distinct.back().rule != top.rule || distinct.back().step != top.step) {
-      distinct.push_back(top);
-    } else {
-      distinct.back().below = unite(distinct.back().below, top.below);
+  for (auto top = tops.begin(); top != tops.end();) {
+    Top merged = *top;
+    std::vector<Stacks> below;
+    for (; top != tops.end() && top->rule == merged.rule && top->step == merged.step; ++top) {
+      if (below.empty() || below.back() != top->below) below.push_back(top->below);
     }
+    merged.below = unite(below);
+    distinct.push_back(merged);
   }
   const auto [known, is_new] = stack_ids_.try_emplace(std::move(distinct), tops_.size());
   if (is_new) tops_.push_back(&known->first);
@@ -30,13 +32,13 @@ Automaton::Stacks Automaton::stacks_of(std::vector<Top> tops) {
       .with_hint("let the branches of its anyOf begin differently.");
 }
 
-Automaton::Stacks Automaton::unite(Stacks first, Stacks second) {
-  if (first == second) return first;
-  if (const auto known = unions_.find({first, second}); known != unions_.end()) return known->second;
-  std::vector<Top> tops = *tops_[first];
-  add_tops(second, tops);
-  const Stacks both = stacks_of(std::move(tops));
-  return unions_[{first, second}] = both;
+Automaton::Stacks Automaton::unite(const std::vector<Stacks>& sets) {
+  if (sets.size() == 1) return sets.front();
+  if (const auto known = unions_.find(sets); known != unions_.end()) return known->second;
+  std::vector<Top> tops;
+  for (const Stacks set : sets) add_tops(set, tops);
+  const Stacks all = stacks_of(std::move(tops));
+  return unions_[sets] = all;
 }
 
 Automaton::Stacks Automaton::unfold(Stacks folded) {

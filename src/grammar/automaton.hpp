@@ -47,7 +47,8 @@ class Automaton {
   };
 
   Stacks stacks_of(std::vector<Top> tops);
-  Stacks unite(Stacks first, Stacks second);
+  /// All at once: two at a time would take quadratic time in an object's optional properties.
+  Stacks unite(const std::vector<Stacks>& sets);
   void add_tops(Stacks stacks, std::vector<Top>& to) const {
     to.insert(to.end(), tops_[stacks]->begin(), tops_[stacks]->end());
   }
@@ -59,7 +60,7 @@ class Automaton {
   const Grammar& grammar_;
   std::map<std::vector<Top>, Stacks> stack_ids_;
   std::vector<const std::vector<Top>*> tops_;  // the keys above, by their values
-  std::map<std::pair<Stacks, Stacks>, Stacks> unions_;
+  std::map<std::vector<Stacks>, Stacks> unions_;
   std::map<Stacks, State> state_ids_;  // by their stacks, folded or not
   std::vector<const std::vector<Top>*> states_;
   std::vector<std::array<State, 256>> transitions_;

@@ -31,6 +31,17 @@ std::string uuid(std::string_view version, std::string_view variant) {
 
 std::string ipv4() { return fmt::format(R"({0}(\.{0}){{3}})", R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))"); }
 
+/// Eight groups, or up to seven with "::" for the others.
+std::string ipv6() {
+  const auto groups = [](int least, int most) {
+    return fmt::format("{0}(:{0}){{{1},{2}}}", "[0-9a-fA-F]{1,4}", least - 1, most - 1);
+  };
+  std::string ways = fmt::format("{}|::({})?|{}::", groups(8, 8), groups(1, 7), groups(7, 7));
+  for (int before = 1; before < 7; ++before)
+    ways += fmt::format("|{}::({})?", groups(before, before), groups(1, 7 - before));
+  return "(" + ways + ")";
+}
+
 constexpr std::string_view kLabel = "[A-Za-z0-9]+(-[A-Za-z0-9]+)*";
 
 std::string email() { return fmt::format(R"({0}(\.{0})*@({1}\.)+[A-Za-z]{{2,24}})", R"([\w%+'-]+)", kLabel); }
@@ -54,6 +65,8 @@ std::optional<std::string> pattern_of_format(std::string_view format) {
   // As pydantic names a version.
   if (format.size() == 5 && format >= "uuid1" && format <= "uuid8") return whole(uuid(format.substr(4), "[89abAB]"));
   if (format == "ipv4") return whole(ipv4());
+  if (format == "ipv6") return whole(ipv6());
+  if (format == "ipvanyaddress") return whole("(" + ipv4() + "|" + ipv6() + ")");  // pydantic's
   if (format == "email") return whole(email());
   if (format == "uri") return whole(uri());
   return std::nullopt;

@@ -46,6 +46,9 @@ class Grammar {
   RuleId declare() { return append({Rule::Kind::Choice}); }
   void extend(RuleId declared, RuleId part) { rules_[declared].parts.push_back(part); }
 
+  /// Rules that took long to make, by what they were made from.
+  std::unordered_map<std::string, RuleId>& memo() { return memo_; }
+
  private:
   struct RuleHash {
     size_t operator()(const Rule& rule) const;
@@ -56,6 +59,7 @@ class Grammar {
 
   std::vector<Rule> rules_;
   std::unordered_map<Rule, RuleId, RuleHash> ids_;  // of all but the declared ones
+  std::unordered_map<std::string, RuleId> memo_;
 };
 
 }  // namespace hexlm

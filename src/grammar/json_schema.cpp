@@ -56,16 +56,13 @@ struct Subschema {
 
   int count(const char* key, int absent) const {
     if (!has(key)) return absent;
-    if (!json[key].is_number() || json[key] < 0) (*this / key).refuse("must be a number from 0");
     return static_cast<int>(std::min<double>(json[key].get<double>(), Rule::kUnbounded));
   }
 
   std::vector<Bound> bounds(const char* inclusive, const char* exclusive) const {
     std::vector<Bound> found;
     for (const char* key : {inclusive, exclusive}) {
-      if (!has(key)) continue;
-      if (!json[key].is_number()) (*this / key).refuse("must be a number");
-      found.push_back({json[key].get<long double>(), key == exclusive});
+      if (has(key)) found.push_back({json[key].get<long double>(), key == exclusive});
     }
     return found;
   }
@@ -73,10 +70,11 @@ struct Subschema {
 
 class SchemaReader {
  public:
-  SchemaReader(Grammar& grammar, const OrderedJson& root, std::vector<std::string>* left_out)
+  SchemaReader(Grammar& grammar, const OrderedJson& root, std::vector<std::string>* left_out, const Reporter& reporter)
       : g_(grammar),
         root_(root),
         left_out_(left_out),
+        reporter_(reporter),
         space_(space_rule(g_)),
         character_(character_rule(g_)),
         comma_(g_.sequence({g_.literal(","), space_})),
@@ -104,13 +102,37 @@ class SchemaReader {
     left_out_->push_back(fmt::format("{} {}", schema.place, why));
   }
 
+  /// Where parts may be left out, one that cannot be kept is any value of its type.
   RuleId read(const Subschema& schema) {
-    if (schema.json == true) return anything_;
-    if (!schema.json.is_object()) schema.refuse(schema.json == false ? "allows no value" : "must be an object");
+    reporter_.check_cancelled();
+    try {
+      return read_keywords(schema);
+    } catch (const Error& error) {
+      if (left_out_ == nullptr || error.kind() == ErrorKind::Cancelled) throw;
+      left_out_->emplace_back(error.what());
+      if (!schema.has("type") || schema.json["type"].empty()) return anything_;
+      return typed(kept({{"type", schema.json["type"]}}, schema.place));
+    }
+  }
+
+  /// Without the keywords whose values have the wrong form.
+  Subschema well_formed(const Subschema& schema) {
+    std::optional<OrderedJson> rest;
     for (const auto& item : schema.json.items()) {
       if (is_beyond_us(item.key(), item.value()))
         give_up(schema, fmt::format("has \"{}\", which is not supported", item.key()));
+      if (const std::string_view form = missed_form(item.key(), item.value()); !form.empty()) {
+        give_up(schema / item.key(), fmt::format("must be {}", form), "");
+        (rest ? *rest : rest.emplace(schema.json)).erase(item.key());
+      }
     }
+    return rest ? kept(*rest, schema.place) : schema;
+  }
+
+  RuleId read_keywords(const Subschema& given) {
+    if (given.json == true) return anything_;
+    if (!given.json.is_object()) given.refuse(given.json == false ? "allows no value" : "must be an object");
+    const Subschema schema = well_formed(given);
     const int keywords = count_enforced(schema.json);
     if (schema.has("$ref") && keywords == 1) return reference(resolve(schema / "$ref"));
     if (schema.has("$ref") || schema.has("allOf")) return reference(kept(flattened(schema), schema.place));
@@ -221,8 +243,7 @@ class SchemaReader {
   }
 
   RuleId listed(const Subschema& schema, bool has_more_keywords) {
-    const OrderedJson values =
-        schema.has("enum") ? (schema / "enum").list() : OrderedJson::array({schema.json["const"]});
+    const OrderedJson values = schema.has("enum") ? schema.json["enum"] : OrderedJson::array({schema.json["const"]});
     OrderedJson rest = schema.json;
     rest.erase("format");  // of which we know only the usual spellings
     const size_t references = references_.size();
@@ -254,14 +275,31 @@ class SchemaReader {
   RuleId of_type(const Subschema& schema, const OrderedJson& type) {
     if (type == "object") return object(schema);
     if (type == "array") return array(schema);
-    if (type == "string") return string(schema);
+    if (type == "string") return made_once(schema, type, [&] { return string(schema); });
     if (type == "boolean") return g_.choice({g_.literal("true"), g_.literal("false")});
     if (type == "null") return g_.literal("null");
-    if (type != "number" && type != "integer") {
-      give_up(schema, fmt::format("has the unknown type {}", type.dump()), "");
-      return anything_;
+    if (type == "number" || type == "integer")
+      return made_once(schema, type, [&] { return number(schema, type == "integer"); });
+    give_up(schema, fmt::format("has the unknown type {}", type.dump()), "");
+    return anything_;
+  }
+
+  /// Many fields have the same bounds or format, and a URL of bounded length takes a quarter of a million rules.
+  RuleId made_once(const Subschema& schema, const OrderedJson& type, const std::function<RuleId()>& make) {
+    std::string key = type.dump();
+    for (const auto& item : schema.json.items()) {
+      if (item.value().is_primitive() && is_enforced(item.key(), item.value())) key += item.key() + item.value().dump();
     }
-    const std::optional<RuleId> rule = number_rule(g_, type == "integer", schema.bounds("minimum", "exclusiveMinimum"),
+    if (const auto known = g_.memo().find(key); known != g_.memo().end()) return known->second;
+    const auto omissions = [&] { return left_out_ == nullptr ? 0 : left_out_->size(); };
+    const size_t before = omissions();
+    const RuleId rule = make();
+    if (omissions() == before) g_.memo()[key] = rule;
+    return rule;
+  }
+
+  RuleId number(const Subschema& schema, bool is_integer) {
+    const std::optional<RuleId> rule = number_rule(g_, is_integer, schema.bounds("minimum", "exclusiveMinimum"),
                                                    schema.bounds("maximum", "exclusiveMaximum"));
     if (!rule) schema.refuse("has no number of up to 18 digits and six decimals within its bounds");
     return *rule;
@@ -283,7 +321,6 @@ class SchemaReader {
     std::optional<TextSet> texts;
     for (const std::string keyword : {"format", "pattern"}) {
       if (!schema.json.contains(keyword) || !is_enforced(keyword, schema.json[keyword])) continue;
-      if (!schema.json[keyword].is_string()) (schema / keyword).refuse("must be a string");
       const std::string value = schema.json[keyword];
       try {
         texts = texts_matching(keyword == "format" ? pattern_of_format(value).value_or("") : value) &
@@ -306,7 +343,7 @@ class SchemaReader {
     const bool is_old_tuple = schema.has("items") && schema.json["items"].is_array();
     const char* tuple = is_old_tuple ? "items" : "prefixItems";
     const char* others = is_old_tuple ? "additionalItems" : "items";
-    const int fixed = schema.has(tuple) ? static_cast<int>((schema / tuple).list().size()) : 0;
+    const int fixed = schema.has(tuple) ? static_cast<int>(schema.json[tuple].size()) : 0;
     const bool is_closed = schema.has(others) && schema.json[others] == false;
     const int least = schema.count("minItems", 0);
     const int most = std::min(schema.count("maxItems", Rule::kUnbounded), is_closed ? fixed : Rule::kUnbounded);
@@ -327,17 +364,12 @@ class SchemaReader {
   RuleId object(const Subschema& schema) {
     const OrderedJson& properties =
         schema.has("properties") ? schema.json["properties"] : kept(OrderedJson::object(), "").json;
-    const OrderedJson required = schema.has("required") ? (schema / "required").list() : OrderedJson::array();
-    if (!properties.is_object()) (schema / "properties").refuse("must be an object");
+    const OrderedJson required = schema.has("required") ? schema.json["required"] : OrderedJson::array();
     const auto other = [&] {
       return schema.has("additionalProperties") ? read(schema / "additionalProperties") : anything_;
     };
 
-    std::set<std::string> needed;
-    for (const OrderedJson& name : required) {
-      if (!name.is_string()) (schema / "required").refuse("must list names");
-      needed.insert(name.get<std::string>());
-    }
+    const auto needed = required.get<std::set<std::string>>();
     std::vector<std::pair<std::string, RuleId>> members;
     std::set<std::string> named;
     for (const auto& item : properties.items()) {
@@ -370,6 +402,7 @@ class SchemaReader {
   Grammar& g_;
   const OrderedJson& root_;
   std::vector<std::string>* left_out_;
+  const Reporter& reporter_;
   RuleId space_;
   RuleId character_;
   RuleId comma_;
@@ -390,8 +423,9 @@ RuleId space_rule(Grammar& g) {
       {g.literal(" "), g.sequence({g.repeat(g.literal("\n"), 1, 2), g.repeat(g.byte_in("  \t\t"), 0, kMostIndent)})}));
 }
 
-RuleId schema_rule(Grammar& grammar, const OrderedJson& schema, std::vector<std::string>* left_out) {
-  return SchemaReader(grammar, schema, left_out).read_all();
+RuleId schema_rule(Grammar& grammar, const OrderedJson& schema, std::vector<std::string>* left_out,
+                   const Reporter& reporter) {
+  return SchemaReader(grammar, schema, left_out, reporter).read_all();
 }
 
 OrderedJson parse_schema(std::string_view text) {
@@ -399,11 +433,10 @@ OrderedJson parse_schema(std::string_view text) {
   if (schema.contains("json_schema")) schema = OrderedJson(schema["json_schema"]);
   if (schema.contains("schema") && count_enforced(schema) == 0) schema = OrderedJson(schema["schema"]);
   if (!schema.is_object() || count_enforced(schema) > 0) return schema;
-  const std::set<std::string_view> annotations = {"title",    "description", "default",
-                                                  "examples", "format",      "definitions"};
+  const std::set<std::string_view> annotations = {"$comment",    "$id",      "$schema", "default",
+                                                  "description", "examples", "format",  "title"};
   for (const auto& item : schema.items()) {
-    if (annotations.contains(item.key()) || item.key().starts_with('$') || is_beyond_us(item.key(), item.value()))
-      continue;
+    if (annotations.contains(item.key()) || is_beyond_us(item.key(), item.value())) continue;
     throw Error("the schema would allow any JSON: it has \"{}\", but no keyword such as type or properties", item.key())
         .with_hint("give a JSON Schema, and not an example of the answer.");
   }

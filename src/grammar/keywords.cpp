@@ -129,6 +129,24 @@ bool is_beyond_us(const std::string& keyword, const OrderedJson& value) {
   return kBeyondUs.contains(keyword) && (keyword != "uniqueItems" || value != false);
 }
 
+std::string_view missed_form(const std::string& keyword, const OrderedJson& value) {
+  const auto unless = [](bool is_met, std::string_view form) { return is_met ? "" : form; };
+  const auto is_list_of = [&](auto is_right) {
+    return value.is_array() && std::all_of(value.begin(), value.end(), is_right);
+  };
+  if (kLowerBounds.contains(keyword) || kUpperBounds.contains(keyword)) {
+    const bool is_count = keyword.ends_with("Items") || keyword.ends_with("Length");
+    return is_count ? unless(value.is_number() && value >= 0, "a number from 0")
+                    : unless(value.is_number(), "a number");
+  }
+  if (keyword == "pattern" || keyword == "$ref") return unless(value.is_string(), "a string");
+  if (keyword == "properties") return unless(value.is_object(), "an object");
+  if (keyword == "required") return unless(is_list_of(std::mem_fn(&OrderedJson::is_string)), "a list of names");
+  if (keyword == "enum" || keyword == "prefixItems" || keyword == "allOf" || keyword == "anyOf" || keyword == "oneOf")
+    return unless(value.is_array(), "a list");
+  return "";
+}
+
 OrderedJson written_types(const OrderedJson& schema) {
   if (schema.contains("type")) return schema["type"];
   if (schema.contains("properties")) return "object";

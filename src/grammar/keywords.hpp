@@ -11,6 +11,9 @@ namespace hexlm {
 bool is_enforced(const std::string& keyword, const OrderedJson& value);
 bool is_beyond_us(const std::string& keyword, const OrderedJson& value);
 
+/// What the value of an enforced keyword must be, such as "a list", if it is not. Otherwise empty.
+std::string_view missed_form(const std::string& keyword, const OrderedJson& value);
+
 /// The types that hexlm writes for the schema: those that it names, or else those that its keywords are about.
 OrderedJson written_types(const OrderedJson& schema);
 

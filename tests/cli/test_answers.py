@@ -15,7 +15,7 @@ QUESTION = [{"role": "user", "content": "When?"}]
 
 
 def reply(model, **options):
-    return library.Chat(library.load(model, threads=1)).send("When?", temperature=0, max_tokens=40, **options)
+    return library.Chat(library.load(model, threads=1)).send("When?", temperature=0, max_tokens=100, **options)
 
 
 def prompt_of(model, messages, *more, **fields):
@@ -40,6 +40,7 @@ def test_a_stop_string_ends_the_text_and_not_the_reasoning(tmp_path):
         (["<thi", "nk>Easy.</", "think>", "At noon."], []),
         (["<think>", "Easy.", "</think>", "At noon."], ["<think>", "</think>"]),
         (["\n\n \n", "<think>", "Easy.", "</think>", "At noon."], []),
+        (["\r\n<think>\r\n", "Easy.", "\r\n</think>", "\r\n\r\nAt noon."], []),
     ],
 )
 @pytest.mark.parametrize("tools", [[], TOOLS])
@@ -61,6 +62,9 @@ def test_reasoning_that_the_template_begins_ends_before_a_schema(tmp_path):
         '{"name": "tide_at", "parameters": ',
         '{"name":"tide_at","parameters":',
         '{"type": "function", "name": "tide_at", "parameters": ',
+        '{"type": "function", "function": {"name": "tide_at", "parameters": ',
+        '{"type": "function", "function": "tide_at", "parameters": ',
+        '{\r\n"name": "tide_at",\r\n"parameters": ',
         '\n{\n  "name" : "tide_at",\n  "arguments": ',
     ],
 )
@@ -68,6 +72,21 @@ def test_a_bare_call_however_it_is_spaced(tmp_path, opening):
     answer = reply(scripted(tmp_path, [opening[:5], opening[5:], '{"port":"Oban"}}'], template=BARE_CALLS), tools=TOOLS)
     assert [(call.name, call.arguments) for call in answer.tool_calls] == [("tide_at", {"port": "Oban"})]
     assert (answer.text, answer.finish_reason) == ("", "tool_calls")
+
+
+MARKED_CALLS = BARE_CALLS.replace('{"name', '<tool_call>\n{"name').replace("}}}", "}}}\n</tool_call>")
+CALL = '{"name": "tide_at", "parameters": {"port": "Oban"}}'
+
+
+@pytest.mark.parametrize(
+    ("pieces", "template"),
+    [(["<tool_call>", f"\n{CALL}\n", "</tool_call>"], MARKED_CALLS), (["<|python_tag|>", CALL], BARE_CALLS)],
+    ids=["marked", "bare"],
+)
+def test_a_call_behind_a_special_token(tmp_path, pieces, template):
+    answer = reply(scripted(tmp_path, pieces, pieces[::2], template), tools=TOOLS)
+    assert [(call.name, call.arguments) for call in answer.tool_calls] == [("tide_at", {"port": "Oban"})]
+    assert answer.text == ""
 
 
 def test_a_call_that_is_cut_off_comes_as_far_as_it_got(tmp_path):
@@ -144,9 +163,34 @@ def test_a_package_keeps_its_user_tokens(tmp_path, copy_of):
     assert prompt_of(tmp_path / "out", typed)[2] == "" != prompt_of(model, typed)[2]
 
 
-def test_special_tokens_that_the_model_writes_can_be_kept(tmp_path):
-    model = scripted(tmp_path, ["Done", "<|cal|>"], ["<|cal|>"])
-    assert (reply(model).text, reply(model, keep_special=True).text) == ("Done", "Done<|cal|>")
+@pytest.mark.parametrize("tools", [[], TOOLS])
+def test_special_tokens_that_the_model_writes_can_be_kept(tmp_path, tools):
+    model = scripted(tmp_path, ["Done", "<|cal|>", " by noon."], ["<|cal|>"])
+    assert reply(model, tools=tools).text == "Done by noon."
+    assert reply(model, tools=tools, keep_special=True).text == "Done<|cal|> by noon."
+
+
+@pytest.mark.parametrize(
+    "loose",
+    [
+        {"type": "number", "minimum": 0, "exclusiveMinimum": True},
+        {"type": "number", "exclusiveMinimum": 0, "maximum": 1e-7},
+        {"type": "integer", "minimum": 10**18},
+        {"type": "object", "required": True, "properties": None},
+        {"type": "str", "enum": ["a"]},
+        {"enum": None},
+        {"$ref": "#/components/schemas/X"},
+        None,
+    ],
+)
+def test_only_a_strict_tool_is_refused_for_a_part_of_its_schema(tmp_path, loose):
+    model = scripted(tmp_path, ['{"name": "tide_at", "parameters": ', '{"port": 12}}'], template=BARE_CALLS)
+    properties = {"port": {"const": "Oban"}, "more": loose}
+    tool = {"name": "tide_at", "parameters": {"type": "dict", "properties": properties, "required": ["port"]}}
+    answer = reply(model, tools=[{"function": tool}], parallel_tool_calls=False)
+    assert [call.arguments["port"] for call in answer.tool_calls] == ["Oban"]
+    with pytest.raises(library.HexlmError, match="the tool tide_at"):
+        reply(model, tools=[{"function": tool | {"strict": True}}])
 
 
 def test_sampling_from_the_models_generation_config(copy_of):

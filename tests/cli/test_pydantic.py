@@ -9,7 +9,18 @@ from typing import Annotated, Literal, NamedTuple
 import hexlm
 import pytest
 from harness import MODELS
-from pydantic import UUID4, AnyUrl, AwareDatetime, BaseModel, ConfigDict, Field, RootModel, create_model
+from pydantic import (
+    UUID4,
+    AnyUrl,
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    IPvAnyAddress,
+    RootModel,
+    create_model,
+)
 
 Word = Annotated[str, Field(max_length=5)]
 Small = Annotated[int, Field(ge=-5, le=300)]
@@ -72,6 +83,7 @@ FIELDS = {
     "Ids": {"any": uuid.UUID, "random": UUID4},
     "Link": {"page": Annotated[AnyUrl, Field(json_schema_extra={"maxLength": 30})]},
     "Places": {"hosts": few(ipaddress.IPv4Address)},
+    "Hosts": {"new": ipaddress.IPv6Address, "any": IPvAnyAddress},
     "Zip": {"code": matching(r"^\d{5}(-\d{4})?$")},
     "Slug": {"slug": matching(r"^[a-z]+(?:-[a-z0-9]+)*$", min_length=3, max_length=9)},
     "Found": {"text": matching(r"\d\s[^\W\d]", max_length=6)},
@@ -107,3 +119,13 @@ def test_pydantic_accepts_the_answers(model, shape):
             shape.model_validate_json(reply.text)
             whole += 1
     assert whole >= 10
+
+
+@pytest.mark.parametrize(("field", "count"), [(HttpUrl, 8), (int, 20_000)])
+def test_many_fields_of_one_costly_type(model, field, count):
+    one = RootModel[field].model_json_schema()
+    properties = {f"a{number}": one | {"title": str(number)} for number in range(count)}
+    reply = hexlm.Chat(model).send(
+        "Go", schema={"properties": properties, "required": ["a0"]}, max_tokens=60, temperature=0
+    )
+    assert "".join(reply.text.split()).startswith('{"a0":')
