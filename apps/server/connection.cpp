@@ -17,6 +17,7 @@ namespace beast = boost::beast;
 namespace http = beast::http;
 
 constexpr size_t kMostHeadBytes = 32'000;
+constexpr size_t kSmallBodyBytes = 100'000;  // for which there is always room
 constexpr std::chrono::seconds kPatience(10);
 constexpr std::chrono::microseconds kTimePerBodyByte(100);  // 10 kB/s
 
@@ -55,6 +56,12 @@ std::string Connection::header(const char* name) const { return std::string(pars
 
 bool Connection::has_header(const char* name) const { return parser_.get().count(name) > 0; }
 
+std::string Connection::bearer_token() const {
+  const std::string scheme = "Bearer ";
+  const std::string given = header("Authorization");
+  return beast::iequals(given.substr(0, scheme.size()), scheme) ? given.substr(scheme.size()) : "";
+}
+
 std::string Connection::read_body() {
   const auto check_size = [&](uint64_t bytes) {
     if (std::cmp_greater(bytes, limits_.each))
@@ -70,7 +77,7 @@ std::string Connection::read_body() {
     check_size(body.size());
     const int64_t bytes = static_cast<int64_t>(body.size()) - room_taken_;
     room_taken_ += bytes;
-    if ((limits_.room_left -= bytes) < 0)
+    if ((limits_.room_left -= bytes) < 0 && body.size() > kSmallBodyBytes)
       throw Refusal{429, "too many large requests are under way; try again later", "", "rate_limit_exceeded"};
     deadline = std::min(deadline + bytes * kTimePerBodyByte, Clock::now() + kPatience);
   }

@@ -32,6 +32,8 @@ class Connection {
   /// Empty if there is none.
   std::string header(const char* name) const;
   bool has_header(const char* name) const;
+  /// Empty if there is none.
+  std::string bearer_token() const;
   std::string read_body();
 
   void set_header(const char* name, const char* value);

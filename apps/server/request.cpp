@@ -38,12 +38,15 @@ void refuse_unsupported(const OrderedJson& body) {
 /// Null for any text.
 OrderedJson schema_of_format(OrderedJson format) {
   const OrderedJson type = format.is_object() ? format.value("type", OrderedJson()) : OrderedJson();
-  if (format.is_null() || type == "text") return nullptr;
-  if (type != "json_object" && type != "json_schema")
+  if (format.is_null()) return nullptr;
+  if (type != "text" && type != "json_object" && type != "json_schema")
     refuse("response_format", R"(must have the type "text", "json_object" or "json_schema")");
-  if (format["json_schema"].contains("schema")) return format["json_schema"]["schema"];
-  if (!format["schema"].is_null()) return format["schema"];
-  if (type == "json_schema") refuse("response_format", R"(needs a "json_schema" that has a "schema")");
+  const OrderedJson wrapper = format["json_schema"];
+  OrderedJson schema = wrapper.contains("schema") ? wrapper["schema"] : format["schema"];
+  if (schema.is_null() && (type == "json_schema" || !wrapper.is_null()))
+    refuse("response_format", R"(needs a "json_schema" that has a "schema")");
+  if (type == "text" && !schema.is_null()) refuse("response_format", R"(has a schema, but the type "text")");
+  if (type == "text" || !schema.is_null()) return schema;
   return {{"type", "object"}};
 }
 
@@ -120,6 +123,10 @@ Json Refusal::body() const {
 
 Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOptions& defaults) {
   constexpr int kMostChoices = 128;
+  constexpr int kMostValues = 1'000'000;  // each takes a hundred bytes once it is parsed
+  if (std::ranges::count_if(text, [](char letter) { return letter == ',' || letter == '[' || letter == '{'; }) >
+      kMostValues)
+    throw Refusal{413, fmt::format("the request has more than {} commas and opening brackets", kMostValues)};
   OrderedJson body = parse_ordered_json(text, "the request");
   if (!body.is_object()) throw Refusal{400, "the request must be a JSON object"};
   refuse_unsupported(body);
@@ -135,9 +142,12 @@ Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOpti
   read_field(body, "temperature", options.temperature);
   read_field(body, "top_p", options.top_p);
   read_field(body, "top_k", options.top_k);
+  if (options.top_k == -1) options.top_k = 0;  // as vLLM turns it off
   read_field(body, "min_p", options.min_p);
   read_field(body, "repeat_penalty", options.repetition_penalty);
   read_field(body, "repetition_penalty", options.repetition_penalty);
+  if (options.repetition_penalty != 1 && !body["repeat_last_n"].is_null() && body["repeat_last_n"] != -1)
+    refuse("repeat_last_n", "is supported only as -1");
   read_field(body, "frequency_penalty", options.frequency_penalty);
   read_field(body, "presence_penalty", options.presence_penalty);
   read_field(body, "logit_bias", options.logit_bias);

@@ -27,6 +27,10 @@ Refusal caught_refusal(int status) {
   }
 }
 
+[[noreturn]] void refuse_cancelled() {
+  throw Refusal{503, "the server is stopping, or the client has closed its side of the connection"};
+}
+
 /// One request, from its turn on a chat to its end.
 struct Job {
   Request request;
@@ -47,7 +51,7 @@ struct Job {
       listener.should_stop = watcher.should_stop;
       const api::Reply reply = value_of(request.is_chat ? chat->reply(options, listener)
                                                         : chat->complete(request.prompt, options, listener));
-      if (reply.finish_reason == "cancelled") throw Refusal{503, "the server is stopping"};
+      if (reply.finish_reason == "cancelled") refuse_cancelled();
       response.end_choice(reply);
       if (request.options.seed) options.seed = *request.options.seed ^ int64_t { index + 1 } << 32;
     }
@@ -98,7 +102,7 @@ class Server {
   void check_access(const Connection& connection) const {
     if (settings_.api_key.empty()) {
       if (connection.has_header("Origin")) throw Refusal{403, "requests from web pages are taken only with --api-key"};
-    } else if (hash_text(connection.header("Authorization")) != hash_text("Bearer " + settings_.api_key)) {
+    } else if (hash_text(connection.bearer_token()) != hash_text(settings_.api_key)) {
       throw Refusal{401, "the API key is missing or wrong", "", "invalid_api_key"};
     }
   }
@@ -117,7 +121,10 @@ class Server {
     if (method == "GET" && path == kModelsRoute + ("/" + settings_.name)) return answer_with(connection, model);
     if (path != kChatRoute && path != kCompletionRoute)
       throw Refusal{404, fmt::format("there is no {} {}", method, path), "", "not_found"};
-    if (method != "POST") throw Refusal{405, path + " takes only POST"};
+    if (method != "POST") {
+      connection.set_header("Allow", "POST");
+      throw Refusal{405, path + " takes only POST"};
+    }
     if (connection.header("Content-Type").starts_with("multipart/") || connection.has_header("Content-Encoding"))
       throw Refusal{415, "the body must be plain JSON"};
     Job job{Request::parse(connection.read_body(), path == kChatRoute, settings_.defaults)};
@@ -148,7 +155,7 @@ class Server {
     job.watcher.on_note = std::bind_front(&Server::note, this);
     job.watcher.should_stop = [&] { return reporter_.cancelled() || connection.has_left(); };
     job.chat = slots_.take(job.request.prompt, job.watcher.should_stop);
-    if (job.chat == nullptr) throw Refusal{503, "the server is stopping"};
+    if (job.chat == nullptr) refuse_cancelled();
     prepare(job);
     if (job.request.streams) return stream(job, connection);
     try {

@@ -13,6 +13,23 @@ Slots::Slots(const api::Model& model, const Settings& settings) : most_waiting_(
   }
 }
 
+std::list<Slots::Slot>::iterator Slots::choose(const std::string& prompt) {
+  const auto shared = [&](const Slot& slot) { return std::ranges::mismatch(prompt, slot.prompt).in1 - prompt.begin(); };
+  const auto lost = [&](const Slot& slot) { return std::ssize(slot.prompt) - shared(slot); };
+  const auto goes_on = [&](const Slot& slot) { return lost(slot) <= 1; };  // but for the bracket behind the messages
+  const auto closest =
+      std::ranges::max_element(free_, {}, [&](const Slot& slot) { return std::pair(goes_on(slot), shared(slot)); });
+  if (goes_on(*closest)) return closest;
+
+  // Two conversations that share a system prompt and a slot cost each other their turns for ever. So the longest unused
+  // slot is taken, unless it has much more to lose, and even then it is spared only a few times.
+  constexpr int kMostTimesSpared = 3;
+  const auto oldest = free_.begin();
+  const bool is_worth_more = lost(*oldest) > std::max(lost(*closest), shared(*closest) / 2);
+  const bool saves_much = shared(*closest) - shared(*oldest) > std::ssize(prompt) / 2;
+  return is_worth_more && saves_much && oldest->times_spared++ < kMostTimesSpared ? closest : oldest;
+}
+
 std::shared_ptr<api::Chat> Slots::take(std::string prompt, const std::function<bool()>& gives_up) {
   std::unique_lock lock(mutex_);
   if (waiting_.size() >= most_waiting_ + free_.size())
@@ -25,12 +42,8 @@ std::shared_ptr<api::Chat> Slots::take(std::string prompt, const std::function<b
   changed_.notify_all();
   if (!is_served) return nullptr;
 
-  // Any but the next turn of a conversation takes the longest unused slot. To share a system prompt with a fresher one
-  // would cost that conversation its turns, and it would then do the same to this one.
-  const auto slot = std::ranges::max_element(free_, {}, [&](const Slot& one) {
-    const ptrdiff_t shared = std::ranges::mismatch(prompt, one.prompt).in1 - prompt.begin();
-    return std::ssize(one.prompt) - shared <= 1 ? shared : 0;  // all but the bracket behind the messages
-  });
+  const auto slot = choose(prompt);
+  slot->times_spared = 0;
   slot->prompt = std::move(prompt);
   busy_.splice(busy_.end(), free_, slot);
   return {&slot->chat, [this, slot](api::Chat* /*chat*/) {

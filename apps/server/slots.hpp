@@ -21,7 +21,10 @@ class Slots {
   struct Slot {
     api::Chat chat;
     std::string prompt;
+    int times_spared = 0;
   };
+
+  std::list<Slot>::iterator choose(const std::string& prompt);
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -189,6 +189,11 @@ def test_lists_its_model(client, server):
         ({"extra_body": {"grammar": 'root ::= "a"'}}, 400, "grammar"),
         ({"extra_body": {"min_tokens": 5}}, 400, "min_tokens"),
         ({"extra_body": {"structured_outputs": {"regex": "a"}}}, 400, "structured_outputs"),
+        ({"extra_body": {"repeat_penalty": 1.3, "repeat_last_n": 0}}, 400, "repeat_last_n"),
+        ({"extra_body": {"guided_json": {"$defs": {"A": {"const": 1}}}}}, 400, "would allow any JSON"),
+        ({"response_format": {"type": "json_schema", "json_schema": {"schema": None}}}, 400, "that has a"),
+        ({"response_format": {"type": "json_object", "json_schema": {"const": 1}}}, 400, "that has a"),
+        ({"response_format": {"type": "text", "schema": {"const": 1}}}, 400, "has a schema"),
         ({"temperature": "warm"}, 400, "wrong type"),
         ({"top_p": 7, "stream": True}, 400, "top-p"),
         (
@@ -214,17 +219,36 @@ def test_images_are_refused_as_soon_as_they_pass_the_context():
     assert status == 400 and "images have" in body["error"]["message"]
 
 
-def test_two_conversations_with_one_system_prompt_keep_their_caches():
-    chats = [
-        [{"role": "system", "content": "Be brief. " * 8}, {"role": "user", "content": text}] for text in ("Up?", "No.")
-    ]
+def under(system, question):
+    return [{"role": "system", "content": system * 12}, {"role": "user", "content": question}]
+
+
+def usage_of(server, messages):
+    """The prompt's tokens, and those of them that were cached."""
+    usage = server.ask(asking("", messages=messages, max_tokens=1))[1]["usage"]
+    return usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"]
+
+
+@pytest.mark.parametrize(("other", "turns_to_settle"), [("One", 0), ("One and all. " * 12, 2)], ids=["short", "long"])
+def test_two_conversations_with_one_system_prompt_keep_their_caches(other, turns_to_settle):
+    chats = [under("Be brief. ", question) for question in ("Up?", "No.")]
     with serving(PACKAGE) as running:
-        for other in ("One", "Two"):
-            running.ask(asking(other))
-        first = [running.ask(asking("", messages=chat))[1]["usage"]["prompt_tokens"] for chat in chats]
-        for chat, known in zip(chats, first, strict=True):
-            chat += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Why?"}]
-            assert running.ask(asking("", messages=chat))[1]["usage"]["prompt_tokens_details"]["cached_tokens"] >= known
+        for start in "AB":
+            running.ask(asking(start + other))
+        known = [usage_of(running, chat)[0] for chat in chats]
+        for turn in range(turns_to_settle + 1):
+            for index, chat in enumerate(chats):
+                chat += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Why?"}]
+                tokens, cached = usage_of(running, chat)
+                assert cached >= known[index] or turn < turns_to_settle
+                known[index] = tokens
+
+
+def test_single_questions_find_their_system_prompt():
+    with serving(PACKAGE) as running:
+        systems = {"A": "Be brief. ", "B": "Say more. "}
+        usages = [usage_of(running, under(systems[name], f"{number}?")) for number, name in enumerate("ABBAABBA")]
+    assert all(cached > tokens / 2 for tokens, cached in usages[2:])
 
 
 def test_opens_no_url_or_path(server):
@@ -248,6 +272,7 @@ def test_a_key_guards_all_but_health(server):
             openai.OpenAI(base_url=guarded.url, api_key="guess").models.list()
         assert openai.OpenAI(base_url=guarded.url, api_key="secret").chat.completions.create(**asking("a")).choices
         assert guarded.ask(None, "/health", "GET")[0] == 200
+        assert guarded.ask(asking("a", top_k=-1), headers={"Authorization": "bearer secret"})[0] == 200
         assert guarded.ask("x" * 8_000_000)[0] == 401
         with contextlib.closing(guarded.begin(None, method="OPTIONS")) as preflight:
             assert preflight.getresponse().headers["Access-Control-Allow-Origin"] == "*"

@@ -127,6 +127,21 @@ def test_bodies_share_a_limit(server, connect):
     assert [server.ask(BODY.ljust(1_000_000))[0] for _ in range(5)] == [200] * 5
 
 
+def test_a_small_body_always_has_room(server, connect):
+    uploads = [connect(head(1_000_000) + b" " * 999_990) for _ in range(3)]
+    assert [server.ask(BODY)[0] for _ in range(20)] == [200] * 20
+    for upload in uploads:
+        upload.shutdown(socket.SHUT_WR)
+        while upload.recv(1000):
+            pass
+
+
+def test_a_body_of_too_many_values_is_refused():
+    with serving(PACKAGE) as server:
+        status, body = server.ask(asking("a", metadata=[{}] * 500_001))
+    assert status == 413 and "commas and opening brackets" in body["error"]["message"]
+
+
 def test_a_client_that_asks_is_told_to_go_on(connect):
     connection = connect(head(len(BODY), "Expect: 100-continue"))
     assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
