@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <ctime>
@@ -19,6 +21,8 @@ namespace hexlm {
 namespace {
 
 using Packet = ChildProcess::Packet;
+
+constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP};
 
 /// Repeats `move(offset, count)` until all bytes have gone. False if the other side has.
 template <class Move>
@@ -94,7 +98,8 @@ void close_all_but(int socket) {
   ::dup2(output, STDERR_FILENO);
   close_all_but(socket);
   std::signal(SIGINT, SIG_IGN);  // Ctrl-C is the parent's to handle
-  for (const int fatal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTERM}) std::signal(fatal, SIG_DFL);
+  std::signal(SIGTERM, SIG_DFL);
+  for (const int fatal : kCrashSignals) std::signal(fatal, SIG_DFL);
   std::thread([socket] {
     pollfd parent_left{socket, POLLRDHUP, 0};
     while (::poll(&parent_left, 1, -1) <= 0) continue;
@@ -168,7 +173,10 @@ Packet ChildProcess::await_reply(Progress& progress) {
   if (std::optional<Packet> reply = receive_packet(socket_.get())) return std::move(*reply);
   const int status = reap();
   if (!WIFSIGNALED(status)) fail(fmt::format("exited with status {}", WEXITSTATUS(status)));
-  fail(WTERMSIG(status) == SIGKILL ? std::string(kKilled) : fmt::format("crashed: {}", ::strsignal(WTERMSIG(status))));
+  const int signal = WTERMSIG(status);
+  if (signal == SIGKILL) fail(kKilled);
+  const bool is_own_fault = std::ranges::count(kCrashSignals, signal) > 0;
+  fail(fmt::format("{}: {}", is_own_fault ? "crashed" : kStopped, ::strsignal(signal)));
 }
 
 Packet ChildProcess::next_reply(double patience_seconds, Progress& progress) {

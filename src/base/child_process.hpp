@@ -20,6 +20,7 @@ class ChildProcess {
   using Handler = std::function<Packet(Packet)>;
 
   static constexpr std::string_view kKilled = "was killed, probably for lack of memory";
+  static constexpr std::string_view kStopped = "was ended from outside";
 
   /// `name` begins the errors. The child sets to work on the `opening` requests at once, and drops those behind one
   /// that fails.

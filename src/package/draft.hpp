@@ -29,6 +29,9 @@ class Draft {
   /// A place for unfinished work. It goes with the draft that claimed it, unless that is killed or ends in an error.
   fs::path claim_journal_folder();
 
+  /// Lets that folder stay, for the next run.
+  void keep_journal() { has_journal_ = false; }
+
   /// Makes the files the package's, all at once. Of the package that was there, it keeps what was not written
   /// anew, unless that is of a replaced or damaged build, or belongs to a graph or weights that have changed.
   void commit(const Provenance& source, Reporter& reporter);

@@ -217,7 +217,7 @@ bool Build::try_to_compile() {
   } catch (const CulpritFound& found) {
     work_around(found.fault(), [&] { return workarounds_.apply(found.culprit); });
   } catch (const RangeFaultFound& found) {
-    work_around(found.fault(), [&] { return workarounds_.apply(found.op); });
+    work_around(found.fault(), [&] { return workarounds_.apply(found); });
   }
   return false;
 }
@@ -236,10 +236,11 @@ void Build::execute_binaries() {
   try {
     replay_probes(probes_, graph_, program(), run_by_shard(probes_.logits.script, graph_, program(), load, reporter_),
                   reporter_, ProbeLimits::exact());
-  } catch (const qnn::OutOfMemory&) {
+  } catch (const qnn::HostFailure&) {
     throw;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
+    journal_.discard();  // or the next try would get the same binaries
     const auto* found = dynamic_cast<const FaultFound*>(&error);
     Fault fault = found != nullptr ? found->fault() : Fault{.evidence = error.what()};
     fault.kind = FaultKind::Compiler;

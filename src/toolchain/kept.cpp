@@ -42,8 +42,16 @@ std::optional<Package> find_kept_quantization(const fs::path& package, const std
                                               Reporter& reporter) {
   for (const Soc& soc : known_socs()) {
     const fs::path file = fingerprint_file(package, soc.name);
-    if (!fs::exists(file) || read_file(file) != fingerprint) continue;
+    if (!fs::exists(file)) continue;
     const fs::path folder = kept_quantization(package, soc.name);
+    if (read_file(file) != fingerprint) {
+      reporter.note(
+          fmt::format("{} was quantized from other files or options, and is not used. It goes when a compile for {} "
+                      "ends, so move it "
+                      "if you want it",
+                      folder.string(), soc.name));
+      continue;
+    }
     try {
       Package kept(folder);
       kept.check_hashes(kept.socs(), reporter);

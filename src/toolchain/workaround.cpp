@@ -21,9 +21,9 @@ std::optional<std::string> Workarounds::apply(const Culprit& culprit) {
   return std::nullopt;
 }
 
-std::optional<std::string> Workarounds::apply(const OpError& op) {
-  if (!op.narrow_weight.empty()) return keep_16_bits(op.narrow_weight);
-  return op.mostly_clips() && !op.clips_scores ? widen_range(op.op) : std::nullopt;
+std::optional<std::string> Workarounds::apply(const RangeFaultFound& found) {
+  if (!found.op.narrow_weight.empty()) return keep_16_bits(found.op.narrow_weight);
+  return found.clips ? widen_range(found.op.range) : std::nullopt;
 }
 
 std::vector<WeightId> Workarounds::same_shape_as(const Weight& weight) const {
@@ -76,15 +76,25 @@ std::optional<std::string> Workarounds::keep_16_bits(const std::string& weight) 
 }
 
 /// By a fixed factor, and not to what was seen: a range that was fitted to the checks' text would always pass them.
-std::optional<std::string> Workarounds::widen_range(const std::string& name) {
+std::optional<std::string> Workarounds::widen_range(const RangeId& id) {
   constexpr float kFactor = 4;
   constexpr size_t kMostRanges = 8;  // if more clip, the calibration as a whole is at fault
-  const auto node = std::ranges::find(graph_.nodes, name, &Node::name);
-  if (node == graph_.nodes.end() || widened_ranges_.size() == kMostRanges || !widened_ranges_.insert(name).second)
+  const auto node = std::ranges::find(graph_.nodes, id.node, &Node::name);
+  if (node == graph_.nodes.end() || widened_ranges_.size() == kMostRanges || !widened_ranges_.insert(id).second)
     return std::nullopt;
-  const float peak = kFactor * node->range.peak();
-  node->range = {-peak, peak};
-  return fmt::format("its range is {} times as wide", kFactor);
+  const auto widen = [](Range& range) { range = {-kFactor * range.peak(), kFactor * range.peak()}; };
+  std::string part;
+  if (id.of == RangeId::Of::Output) {
+    widen(node->range);
+  } else if (auto& op = std::get<Attention>(node->op); id.of == RangeId::Of::Scores) {
+    std::ranges::for_each(op.top_scores, widen);
+    part = "the scores of ";
+  } else {
+    const bool keys = id.of == RangeId::Of::Keys;
+    widen((keys ? op.keys : op.values).at(id.head));
+    part = fmt::format("the {} of head {} of ", keys ? "keys" : "values", id.head);
+  }
+  return fmt::format("the range of {}{} is {} times as wide", part, node->name, kFactor);
 }
 
 }  // namespace hexlm

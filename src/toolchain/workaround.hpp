@@ -19,21 +19,21 @@ class Workarounds {
   std::optional<std::string> apply(const Culprit& culprit);
 
   /// For a range that loses too much.
-  std::optional<std::string> apply(const OpError& op);
+  std::optional<std::string> apply(const RangeFaultFound& found);
 
  private:
   std::optional<std::string> lower_as_int8(const Weight& failing);
   std::optional<std::string> regroup(const Attention& op);
   std::optional<std::string> expose_input(const Weight& failing);
   std::optional<std::string> keep_16_bits(const std::string& weight);
-  std::optional<std::string> widen_range(const std::string& name);
+  std::optional<std::string> widen_range(const RangeId& id);
 
   std::vector<WeightId> same_shape_as(const Weight& weight) const;
 
   Graph& graph_;
   Plan& plan_;
   std::set<AttentionForm> tried_;
-  std::set<std::string> widened_ranges_;
+  std::set<RangeId> widened_ranges_;
 };
 
 }  // namespace hexlm

@@ -67,7 +67,7 @@ Samples Emulation::run(Report& report) const {
         "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone cause "
         "{:.4f}",
         report.with_float->kl, report.max_kl, of_weights);
-    if (2 * of_weights <= report.with_float->kl) blame_ranges(report.ops, recipe, evidence);
+    if (2 * of_weights <= report.with_float->kl) blame_ranges(report.ops, evidence, "--max-kl");
     throw FaultFound(blame_weights(report.weights, recipe, evidence));
   }
   Script script = context_script(codec, lowered.program, length);
@@ -76,10 +76,13 @@ Samples Emulation::run(Report& report) const {
   report.kl_from_cpu = with_cpu.kl;
   const auto require = [&](const char* what, double kl, double limit) {
     if (kl <= limit) return;
+    const bool is_tightened = report.max_kl < Report::kDefaultMaxKl;
     blame_ranges(
-        report.ops, recipe,
-        fmt::format("on the same weights, the emulator's {}KL divergence from the CPU is {:.4f}, above the limit of {}",
-                    what, kl, limit));
+        report.ops,
+        fmt::format(
+            "on the same weights, the emulator's {}KL divergence from the CPU is {:.4f}, above the limit of {}{}", what,
+            kl, limit, is_tightened ? ", which --max-kl has lowered" : ""),
+        is_tightened ? "--max-kl" : "");
   };
   require("", with_cpu.kl, report.max_kl_from_cpu());
   require("median ", with_cpu.median_kl, report.max_median_kl_from_cpu());
@@ -106,7 +109,7 @@ Samples TowerEmulation::run(Report& report) const {
       const double of_weights = cosine_with(reference->embeddings, *cpu, tile);
       const std::string found =
           fmt::format("{}; the weights alone give {:.4f}", evidence("the float tower's", cosine), of_weights);
-      if (2 * (1 - of_weights) <= 1 - cosine) blame_ranges(report.ops, recipe, found);
+      if (2 * (1 - of_weights) <= 1 - cosine) blame_ranges(report.ops, found, "--min-cosine");
       Fault fault = blame_weights(report.weights, recipe, found);
       fault.remedy =
           "compile the checkpoint again with --method gptq, int8 \"vision_weights\", and photos as --calibration; or "
@@ -117,7 +120,7 @@ Samples TowerEmulation::run(Report& report) const {
   const double cosine =
       report.cosine_with_cpu.emplace(cosine_with(run_tower(*cpu, script, reporter), *emulator, script));
   if (!(cosine >= report.min_cosine))
-    blame_ranges(report.ops, recipe, evidence("the CPU's on the same weights", cosine));
+    blame_ranges(report.ops, evidence("the CPU's on the same weights", cosine), "--min-cosine");
   return sampler->take();
 }
 

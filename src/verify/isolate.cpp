@@ -72,8 +72,11 @@ Culprit Isolator::explain_failure(const StaticGraph& graph, const qnn::GraphFail
     } else if (fails(middle, end)) {
       first = middle;
     } else if (end - first == size && !fails(first, end)) {
-      fault.evidence += "\nOn its own the graph does not fail, only among the others of its binary" + caveat;
-      fault.remedy = "lower --compiler-memory or --shard-bytes, for smaller binaries; or add --no-weight-sharing.";
+      fault.kind = FaultKind::Unexplained;
+      fault.evidence += "\nTried again on its own, the graph does not fail" + caveat;
+      fault.remedy =
+          "run the same command again, which goes on from this binary. If it fails once more, lower --compiler-memory "
+          "or --shard-bytes, for smaller binaries; or add --no-weight-sharing.";
       return culprit;
     } else {
       end = edge_of_failure(middle, end, [&](int tried) { return fails(first, tried); });
@@ -93,6 +96,7 @@ Culprit Isolator::explain_failure(const StaticGraph& graph, const qnn::GraphFail
                   known != nullptr ? fmt::format("\nThat means: {}", known->meaning) : "") +
       caveat;
   fault.remedy = known != nullptr && !known->remedy.empty() ? known->remedy : kOtherRelease;
+  if (!caveat.empty()) fault.remedy = "raise the limit on memory. If that does not help: " + fault.remedy;
   return culprit;
 }
 

@@ -18,6 +18,16 @@ Matrix part_of(const Matrix& whole, int first_row, int rows, int first_column, i
   return part;
 }
 
+OpError output_of_node(const Node& node) { return {.layer = node.layer, .op = node.name, .range = {node.name}}; }
+
+OpError head_of_node(const Node& node, KvSide side, int head) {
+  const bool keys = side == KvSide::Keys;
+  return {.layer = node.layer,
+          .op = fmt::format("the {} of {}", keys ? "keys" : "values", node.name),
+          .range = {node.name, keys ? RangeId::Of::Keys : RangeId::Of::Values, head},
+          .is_cached = node.as<Attention>()->causal};
+}
+
 /// One launch that the emulator has made.
 struct Launched {
   const StaticGraph& graph;
@@ -147,8 +157,7 @@ class CheckedEmulator final : public Device {
       logit_rows_left_ -= launch.rows;
     }
     Values values = {{stream, launch.values_of(input)}};
-    ledger_.enter(writer != nullptr ? OpError{writer->layer, writer->name}
-                                    : OpError{reader.layer, "the stream into " + reader.name},
+    ledger_.enter(writer != nullptr ? output_of_node(*writer) : OpError{reader.layer, "the stream into " + reader.name},
                   launch.graph.name, {expected, values.at(stream), input.encoding});
     check_ops(launch, graph_.nodes, values);
     if (reader.layer < graph_.layers()) values_ = std::move(values);
@@ -199,7 +208,7 @@ class CheckedEmulator final : public Device {
       }
       const Matrix& found = values[origin.value] = launch.value_of(origin, node.width);
       const Encoding& encoding = launch.graph.tensors[origin.results.front()].encoding;
-      const OpError subject{node.layer, node.name};
+      const OpError subject = output_of_node(node);
       if (const auto* attention = node.as<Attention>()) {
         if (attention->causal) {
           follow_cache(launch, origin.value, &inputs);
@@ -211,11 +220,20 @@ class CheckedEmulator final : public Device {
       } else if (node.as<Linear>() != nullptr && node.as<Linear>()->activation_bits == 8) {
         check_narrow_linear(launch, node, *inputs[0], found);
       } else {
-        ledger_.enter(
-            subject, launch.graph.name,
-            {evaluate(graph_, node, inputs, window_, pool_), found, encoding, {}, sum_step_of(launch.graph, node)});
+        const float inner_step = node.as<Gated>() != nullptr ? activation_step_of(launch.graph, origin, *inputs[1])
+                                                             : sum_step_of(launch.graph, node);
+        ledger_.enter(subject, launch.graph.name,
+                      {evaluate(graph_, node, inputs, window_, pool_), found, encoding, {}, inner_step});
       }
     }
+  }
+
+  /// The activation is rounded to steps that go with the gate's range, and is then multiplied by `up`.
+  static float activation_step_of(const StaticGraph& graph, const Origin& gated, const Matrix& up) {
+    const auto product = std::ranges::find(graph.nodes, gated.results.front(), &StaticNode::output);
+    double longest = 0;
+    for (int row = 0; row < up.rows; ++row) longest = std::max<double>(longest, length_of(up.row(row)));
+    return graph.tensors[product->inputs[0]].encoding.scale * longest / std::sqrt(up.columns);
   }
 
   float sum_step_of(const StaticGraph& graph, const Node& node) const {
@@ -236,7 +254,8 @@ class CheckedEmulator final : public Device {
     const Encoding& before = graph.tensors[conv->inputs[0]].encoding;
     Matrix narrowed = x;
     for (float& value : narrowed.values) value = before.snap(value / before.scale) * before.scale;
-    ledger_.enter({node.layer, "the input of " + node.name, false, weight}, graph.name, {x, narrowed, before});
+    ledger_.enter({.layer = node.layer, .op = "the input of " + node.name, .narrow_weight = weight}, graph.name,
+                  {x, narrowed, before});
 
     Matrix expected = evaluate(graph_, node, {&narrowed}, window_, pool_);
     for (size_t i = 0; op.bias != kNoWeight && conv->bias.empty() && i < found.values.size(); ++i) {
@@ -244,7 +263,7 @@ class CheckedEmulator final : public Device {
       expected.values[i] -= bias;
       found.values[i] -= bias;
     }
-    ledger_.enter({node.layer, node.name, false, weight}, graph.name,
+    ledger_.enter({.layer = node.layer, .op = node.name, .narrow_weight = weight}, graph.name,
                   {expected, found, graph.tensors[conv->output].encoding});
   }
 
@@ -261,8 +280,7 @@ class CheckedEmulator final : public Device {
         std::vector<std::byte> stored(given.values.size());
         encoding.encode(given.values, stored.data());
         heads[head].write(0, encoding, stored);
-        ledger_.enter({node.layer, fmt::format("the {} of {}", keys ? "keys" : "values", node.name)}, launch.graph.name,
-                      {given, heads[head].values(), encoding});
+        ledger_.enter(head_of_node(node, side, head), launch.graph.name, {given, heads[head].values(), encoding});
       }
     }
   }
@@ -283,8 +301,8 @@ class CheckedEmulator final : public Device {
         heads[head].write(past_, fresh.encoding, launch.bytes_of(fresh).first(launch.rows * width));
         if (inputs == nullptr) continue;
         const Matrix given = part_of(*(*inputs)[keys ? 1 : 2], 0, launch.rows, head * width, width);
-        ledger_.enter({node.layer, fmt::format("the {} of {}", keys ? "keys" : "values", node.name), true},
-                      launch.graph.name, {given, launch.values_of(fresh), fresh.encoding});
+        ledger_.enter(head_of_node(node, side, head), launch.graph.name,
+                      {given, launch.values_of(fresh), fresh.encoding});
       }
     }
   }

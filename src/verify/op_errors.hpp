@@ -8,22 +8,33 @@
 
 namespace hexlm {
 
+/// One of a node's calibrated ranges.
+struct RangeId {
+  enum class Of { Output, Scores, Keys, Values };
+
+  std::string node;
+  Of of = Of::Output;
+  int head = 0;  // of keys or values
+
+  auto operator<=>(const RangeId&) const = default;
+};
+
 /// How far a tensor of the emulator is from what the model's own op makes of the same inputs, in three parts. Each is a
 /// share of a row's length.
 struct OpError {
   int layer = 0;
   std::string op;
+  RangeId range;              // the one that clips most
   bool is_cached = false;     // keys or values on their way into the KV cache
   std::string narrow_weight;  // of its linear, if it has 8 bits
 
   double clipped = 0;   // what lies outside the range, in the worst row
   double coarse = 0;    // what rounding to steps loses, in the mean row
   double lowering = 0;  // what neither explains, in the worst row
-  int rows = 0;
 
-  // What the loss comes from, if not from its own range.
-  bool clips_scores = false;     // attention's
-  bool has_coarse_sums = false;  // a convolution's, whose step goes with that of its input
+  double mean_clipped = 0;
+  int rows = 0;
+  bool has_coarse_input = false;  // whose steps lose more than its own
 
   // No option relaxes them. docs/verification.md gives the noise that they lie above.
   static constexpr double kMostClipped = 0.45;
@@ -35,11 +46,13 @@ struct OpError {
   bool mostly_clips() const { return clipped / kMostClipped >= coarse / kMostCoarse; }
 };
 
-/// A fault that lies in one op's range.
+/// A fault of ranges, with the op at which a remedy is most likely to help.
 struct RangeFaultFound : FaultFound {
-  RangeFaultFound(Fault fault, OpError worst) : FaultFound(std::move(fault)), op(std::move(worst)) {}
+  RangeFaultFound(Fault fault, OpError worst, bool by_clipping)
+      : FaultFound(std::move(fault)), op(std::move(worst)), clips(by_clipping) {}
 
   OpError op;
+  bool clips;
 };
 
 /// The distance of two rows of `columns` values in this encoding, as a share of `signal`. Each side rounds a few times
@@ -57,7 +70,7 @@ class OpLedger {
     const Matrix& found;
     Encoding encoding;
     std::span<const char> is_clipped_within;  // optional: rows whose error is that of a range inside the op
-    float sum_step = 0;                       // of a convolution
+    float inner_step = 0;                     // of a rounding inside the op, as large as it shows in the output
   };
 
   /// Adds to the entry that is named as `subject` is. Throws FaultFound once it passes a limit.
@@ -69,9 +82,11 @@ class OpLedger {
   std::string recipe_;
 };
 
-/// For ranges that each keep their limits, and together cause too much divergence. Throws FaultFound.
-[[noreturn]] void blame_ranges(const std::vector<OpError>& errors, const std::string& recipe,
-                               const std::string& evidence);
+/// For ranges that each keep their limits, and together cause too much divergence. The fault lists those that lose
+/// most, and has a place only if one layer has nearly all of the loss. `option` is the one that relaxes the gate, if
+/// any does. Throws FaultFound.
+[[noreturn]] void blame_ranges(const std::vector<OpError>& errors, const std::string& evidence,
+                               std::string_view option = {});
 
 inline constexpr const char* kOwnFaultRemedy =
     "this is a fault in hexlm: please report it with report.json. Another --attention or --chunk may avoid it, and the "

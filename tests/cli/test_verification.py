@@ -73,7 +73,9 @@ def test_a_kept_quantization_that_no_longer_fits_is_not_taken(tmp_path, copy_of,
     else:
         kept = tmp_path / "out.SM8650.failed/quantized/weights.safetensors"
         kept.write_bytes(kept.read_bytes()[:-4] + b"torn")
-    assert "taking the quantization" not in compile_llama(tmp_path / "out", model=model.save()).stderr
+    notes = " ".join(compile_llama(tmp_path / "out", model=model.save()).stderr.split())
+    assert "taking the quantization" not in notes
+    assert ("cannot be used" if change == "damage" else "is not used") in notes
 
 
 @needs_compiler
@@ -97,10 +99,21 @@ def test_too_little_memory_is_called_that(tmp_path, kilobytes):
 
 
 @needs_compiler
-def test_a_process_that_is_killed_while_it_loads_a_binary_is_no_fault_of_the_build(tmp_path):
-    env = StandIn(tmp_path).env(fault="killed_in_load")
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("killed_in_load", "too little memory"), ("ended_in_load", "from outside")]
+)
+def test_a_process_that_is_killed_while_it_loads_a_binary_is_no_fault_of_the_build(tmp_path, fault, cause):
+    env = StandIn(tmp_path).env(fault=fault)
     message = compile_llama(tmp_path / "out", "--no-weight-sharing", env=env, status=1).stderr
-    assert "too little memory" in message and "a fault in" not in message
+    assert cause in message and "a fault in" not in message
+
+
+@needs_compiler
+def test_the_work_before_a_crash_of_the_compiler_serves_the_next_try(tmp_path):
+    env = StandIn(tmp_path).env(fault="crash", at="model.layers.1.input_layernorm")
+    assert "crashed" in compile_llama(tmp_path / "out", env=env, status=3).stderr
+    assert "resuming the unfinished run" in compile_llama(tmp_path / "out").stderr
+    assert not list((tmp_path / "out").glob(".*"))
 
 
 @needs_compiler

@@ -6,7 +6,7 @@
 //   STAND_IN_SOC      the SoC's number
 //   STAND_IN_VERSION  QNN's version
 //   STAND_IN_HANG     a graph at which the compiler hangs
-//   STAND_IN_FAULT    killed_in_load, or one of those in faults.cpp
+//   STAND_IN_FAULT    killed_in_load, ended_in_load, or one of those in faults.cpp
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -36,6 +36,7 @@ Status build_id(const char** text) {
 Status load_context(void* backend, void* device, Pointer* settings, void* blob, uint64_t size, void** context,
                     void* profile) {
   if (setting("FAULT") == "killed_in_load") std::raise(SIGKILL);
+  if (setting("FAULT") == "ended_in_load") std::raise(SIGTERM);
   const Status status = htp.call(13, backend, device, nullptr, blob, size, context, profile);
   Pointer group = settings == nullptr || settings[0] == nullptr ? nullptr : at<Pointer>(settings[0], 8);
   if (group != nullptr && at<uint32_t>(group, 0) == 2) {

@@ -118,6 +118,29 @@ TEST_F(FaultTest, RangesThatAddUpAreRefusedWhateverMaxKlSays) {
   const std::optional<Fault> fault = verify().fault;
   ASSERT_TRUE(fault);
   EXPECT_THAT(fault->evidence, AllOf(HasSubstr("divergence from the CPU"), HasSubstr("limit of 0.0875")));
+  EXPECT_THAT(fault->remedy, Not(HasSubstr("--max-kl")));
+}
+
+TEST_F(FaultTest, ARangeThatIsNearItsLimitIsNotBlamedForOthersThatAddUp) {
+  for (const ValueId id : graph().attention_nodes()) {
+    for (Range& range : std::get<Attention>(graph().nodes[id].op).keys) range.high *= 25;
+  }
+  Range& harmless = node("1.mlp.up_proj").range;
+  harmless = {harmless.low / 5, harmless.high / 5};
+  options.works_around = true;
+  const Report report = verify();
+  ASSERT_TRUE(report.fault);
+  EXPECT_EQ(report.fault->op, "");
+  EXPECT_THAT(report.fault->evidence, ::testing::ContainsRegex("row:\n[0-9.]+% rounded away at the keys of"));
+  EXPECT_THAT(report.workarounds, ElementsAre());
+}
+
+TEST_F(FaultTest, ACoarseGateIsNoFaultOfTheLowering) {
+  Range& range = node("0.mlp.gate_proj").range;
+  range = {range.low * 600, range.high * 600};
+  EXPECT_TRUE(verify().verified());
+  range = {range.low * 30, range.high * 30};
+  expect(FaultKind::CoarseRange, 0, "at model.layers.0.mlp");
 }
 
 TEST_F(FaultTest, ScoresThatLeaveTheirRange) {

@@ -43,7 +43,18 @@ TEST_F(WorkaroundTest, ACoarseEightBitTensorGets16) {
 
 TEST_F(WorkaroundTest, ARangeThatClipsIsWidened) {
   narrow("1.mlp.gate_proj", 10);
-  expect_mended("at model.layers.1.mlp.gate_proj", "its range is 4 times as wide");
+  expect_mended("at model.layers.1.mlp.gate_proj", "is 4 times as wide");
+}
+
+TEST_F(WorkaroundTest, KeysThatClipAreWidenedInTheirHeadAlone) {
+  Range& range = std::get<Attention>(node("1.self_attn").op).keys[1];
+  range = {range.low / 5, range.high / 5};
+  expect_mended("at the keys of model.layers.1.self_attn", "the keys of head 1 of model.layers.1.self_attn is 4 times");
+}
+
+TEST_F(WorkaroundTest, ScoresThatClipAreWidened) {
+  for (Range& top : std::get<Attention>(node("1.self_attn").op).top_scores) top = {top.low / 10, top.high / 10};
+  expect_mended("the range of its scores", "the scores of model.layers.1.self_attn is 4 times");
 }
 
 TEST_F(WorkaroundTest, ARemedyThatDoesNotHelpEndsInARefusal) {

@@ -110,7 +110,9 @@ class PcSyntax {
     CompileOptions& options = a_.compile;
     layout(app);
     quantize(app, false);
-    app.add_option("--max-kl", options.max_kl, "The most divergence from the float model that passes")
+    app.add_option(
+           "--max-kl", options.max_kl,
+           "The most divergence from the float model that passes. A lower one also tightens the gate against the CPU")
         ->capture_default_str();
     app.add_option("--min-cosine", options.min_cosine,
                    "The least mean cosine of image embeddings with the float tower's that passes")

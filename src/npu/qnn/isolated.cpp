@@ -29,10 +29,11 @@ double patience_for(const StaticGraph& graph, const std::vector<Weight>& weights
 
 /// Each is what the kernel, the C library or QNN says when an allocation or a new thread's stack is refused.
 bool lacked_memory(const Error& error) {
-  static constexpr std::array<std::string_view, 7> kSigns = {ChildProcess::kKilled,
+  static constexpr std::array<std::string_view, 8> kSigns = {ChildProcess::kKilled,
                                                              "bad_alloc",
                                                              "annot allocate memory",
                                                              "failed to map segment",
+                                                             "Unable to mmap",
                                                              "Error creating thread: 11",
                                                              "Resource temporarily unavailable",
                                                              "out of memory"};
@@ -49,12 +50,15 @@ Packet ask_qnn(const std::function<Packet()>& wait, const std::function<void(con
     if (error.kind() == ErrorKind::Cancelled) throw;
     if (lacked_memory(error)) {
       const std::optional<uint64_t> limit = memory_limit();
-      throw OutOfMemory(Error("there is too little memory for {}{}:\n{}", kChildName,
-                              limit ? fmt::format(", since ulimit allows only {}", format_bytes(*limit)) : "",
-                              error.what())
-                            .with_hint("{}, or compile with a lower --compiler-memory and fewer --threads.",
-                                       limit ? "raise the limit" : "free some memory"));
+      throw HostFailure(
+          Error("there is too little memory for {}{}:\n{}", kChildName,
+                limit ? fmt::format(", since ulimit allows only {}", format_bytes(*limit)) : "", error.what())
+              .with_hint("{}. A large model needs less with a lower --compiler-memory and fewer --threads.",
+                         limit ? "raise the limit" : "free some memory"));
     }
+    if (std::string_view(error.what()).find(ChildProcess::kStopped) != std::string_view::npos)
+      throw HostFailure(
+          error.with_hint("run the same command again. If no one sent that signal, memory may be short."));
     if (explain) explain(error);
     throw;
   }

@@ -10,12 +10,12 @@ namespace hexlm::qnn {
 
 using GraphCosts = std::map<std::string, GraphCost>;
 
-/// QNN's process was refused memory, or was killed.
-struct OutOfMemory : Error {
-  explicit OutOfMemory(const Error& error) : Error(error) {}
+/// QNN's process was refused memory, or was ended from outside.
+struct HostFailure : Error {
+  explicit HostFailure(const Error& error) : Error(error) {}
 };
 
-/// QNN has failed, crashed or hung on one graph, and not for lack of memory.
+/// QNN has failed, crashed or hung on one graph, and not through the host's doing.
 struct GraphFailure : Error {
   GraphFailure(const Error& cause, std::string_view name, bool in_execution)
       : Error(cause.within(fmt::format("{} the graph {}", in_execution ? "executing" : "compiling", name))),
