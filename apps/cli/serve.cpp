@@ -4,6 +4,17 @@
 #include "cli/commands.hpp"
 
 namespace hexlm::cli {
+namespace {
+
+/// Such a model can still continue plain text, so it is served.
+void note_unusable_template(const api::Model& model, Console& console) {
+  api::Chat chat = value_of(api::Chat::start(model));
+  value_of(chat.add({.text = "Hello"}));
+  if (const auto prompt = chat.tokenize(); !prompt)
+    console.note(fmt::format("chat requests will be refused: {}", prompt.error().message));
+}
+
+}  // namespace
 
 void serve_command(const Arguments& arguments, Console& console) {
   server::Settings settings = arguments.server;
@@ -16,6 +27,7 @@ void serve_command(const Arguments& arguments, Console& console) {
   // A context that is too large is refused before the download.
   if (settings.chat.context > 0 && !fs::exists(arguments.model))
     value_of(value_of(api::Chat::start(model, settings.chat)).context());
+  note_unusable_template(model, console);
   settings.defaults = reply_options(model, arguments);
   value_of(model.info(console.listener()));
   server::serve(model, settings, console, [&](const std::string& url) {

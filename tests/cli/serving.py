@@ -43,12 +43,14 @@ class Server:
 def serving(model, *more):
     words = [PROGRAM, "serve", model, "--port", 0, "--backend", "cpu", "--json", *more]
     with subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        server = None
         try:
-            yield Server(process)
+            yield (server := Server(process))
         finally:
             process.send_signal(signal.SIGINT)
             notes = process.communicate(timeout=60)[1]
             assert process.returncode == 0, notes
+            server.notes = " ".join(notes.split())
 
 
 def asking(content, **fields):

@@ -278,6 +278,14 @@ def test_a_key_guards_all_but_health(server):
             assert preflight.getresponse().headers["Access-Control-Allow-Origin"] == "*"
 
 
+def test_a_template_that_cannot_be_used_is_named_at_the_start(copy_of):
+    model = copy_of("llama")
+    (model.path / "chat_template.jinja").write_text("{{ messages | nosuchfilter }}")
+    with serving(model.save()) as running:
+        assert running.ask({"model": "any", "prompt": "a", "max_tokens": 1}, "/v1/completions")[0] == 200
+    assert "chat requests will be refused" in running.notes and "nosuchfilter" in running.notes
+
+
 def test_a_taken_port_is_refused(server):
     assert "cannot listen" in refusal("serve", PACKAGE, "--port", server.port)
 
