@@ -80,8 +80,10 @@ std::optional<std::string> Workarounds::widen_range(const RangeId& id) {
   constexpr float kFactor = 4;
   constexpr size_t kMostRanges = 8;  // if more clip, the calibration as a whole is at fault
   const auto node = std::ranges::find(graph_.nodes, id.node, &Node::name);
-  if (node == graph_.nodes.end() || widened_ranges_.size() == kMostRanges || !widened_ranges_.insert(id).second)
+  if (node == graph_.nodes.end() || widened_ranges_.size() == kMostRanges ||
+      std::ranges::count(widened_ranges_, id) > 0)
     return std::nullopt;
+  widened_ranges_.push_back(id);
   const auto widen = [](Range& range) { range = {-kFactor * range.peak(), kFactor * range.peak()}; };
   std::string part;
   if (id.of == RangeId::Of::Output) {

@@ -33,7 +33,7 @@ class Workarounds {
   Graph& graph_;
   Plan& plan_;
   std::set<AttentionForm> tried_;
-  std::set<RangeId> widened_ranges_;
+  std::vector<RangeId> widened_ranges_;
 };
 
 }  // namespace hexlm

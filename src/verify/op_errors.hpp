@@ -16,7 +16,7 @@ struct RangeId {
   Of of = Of::Output;
   int head = 0;  // of keys or values
 
-  auto operator<=>(const RangeId&) const = default;
+  bool operator==(const RangeId&) const = default;
 };
 
 /// How far a tensor of the emulator is from what the model's own op makes of the same inputs, in three parts. Each is a
