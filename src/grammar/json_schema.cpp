@@ -433,8 +433,8 @@ OrderedJson parse_schema(std::string_view text) {
   if (schema.contains("json_schema")) schema = OrderedJson(schema["json_schema"]);
   if (schema.contains("schema") && count_enforced(schema) == 0) schema = OrderedJson(schema["schema"]);
   if (!schema.is_object() || count_enforced(schema) > 0) return schema;
-  const std::set<std::string_view> annotations = {"$comment",    "$id",      "$schema", "default",
-                                                  "description", "examples", "format",  "title"};
+  const std::set<std::string_view> annotations = {"$comment", "$defs",       "definitions", "$id",    "$schema",
+                                                  "default",  "description", "examples",    "format", "title"};
   for (const auto& item : schema.items()) {
     if (annotations.contains(item.key()) || is_beyond_us(item.key(), item.value())) continue;
     throw Error("the schema would allow any JSON: it has \"{}\", but no keyword such as type or properties", item.key())

@@ -23,8 +23,6 @@ class Journal {
   /// Replaces the entry, whole or not at all.
   void write(const std::string& entry, TensorMap tensors) const;
 
-  void discard() const { fs::remove_all(folder_.parent_path()); }
-
   /// How much work a kill may undo, where saving all of it would take too long.
   double seconds_at_risk = 30;
 

@@ -213,7 +213,11 @@ bool Build::try_to_compile() {
     return true;
   } catch (const qnn::GraphFailure& failure) {
     const Culprit culprit = isolator().explain_failure(find_graph(lowered_.graphs, failure.graph), failure);
-    work_around(culprit.fault, [&] { return workarounds_.apply(culprit); });
+    work_around(culprit.fault, [&] {
+      std::optional<std::string> change = workarounds_.apply(culprit);
+      if (!change) draft_.keep_journal();  // QNN may behave the next time, or be given more patience
+      return change;
+    });
   } catch (const CulpritFound& found) {
     work_around(found.fault(), [&] { return workarounds_.apply(found.culprit); });
   } catch (const RangeFaultFound& found) {
@@ -240,7 +244,6 @@ void Build::execute_binaries() {
     throw;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
-    journal_.discard();  // or the next try would get the same binaries
     const auto* found = dynamic_cast<const FaultFound*>(&error);
     Fault fault = found != nullptr ? found->fault() : Fault{.evidence = error.what()};
     fault.kind = FaultKind::Compiler;

@@ -64,7 +64,7 @@ class Build {
   Lowering lowering_;
   qnn::Target target_;
   const CompileOptions& options_;
-  const Draft& draft_;
+  Draft& draft_;
   Report& report_;
   ThreadPool& pool_;
   Reporter& reporter_;

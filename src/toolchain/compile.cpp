@@ -188,8 +188,6 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     report.fault = found.fault();
     report.left_out.emplace_back("All checks behind the one that failed.");
     write_report(report, failure_folder(draft.destination(), soc.name));
-    // QNN may behave the next time, or be given more patience, and the binaries so far are verified.
-    if (report.fault->kind == FaultKind::Compiler || report.fault->kind == FaultKind::Unexplained) draft.keep_journal();
     if (quantized && package == nullptr)
       keep_quantization(draft, soc.name, quantized->provenance, quantized->fingerprint, reporter);
   }

@@ -190,7 +190,7 @@ def test_lists_its_model(client, server):
         ({"extra_body": {"min_tokens": 5}}, 400, "min_tokens"),
         ({"extra_body": {"structured_outputs": {"regex": "a"}}}, 400, "structured_outputs"),
         ({"extra_body": {"repeat_penalty": 1.3, "repeat_last_n": 0}}, 400, "repeat_last_n"),
-        ({"extra_body": {"guided_json": {"$defs": {"A": {"const": 1}}}}}, 400, "would allow any JSON"),
+        ({"extra_body": {"guided_json": {"city": "string"}}}, 400, "would allow any JSON"),
         ({"response_format": {"type": "json_schema", "json_schema": {"schema": None}}}, 400, "that has a"),
         ({"response_format": {"type": "json_object", "json_schema": {"const": 1}}}, 400, "that has a"),
         ({"response_format": {"type": "text", "schema": {"const": 1}}}, 400, "has a schema"),
