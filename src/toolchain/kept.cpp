@@ -47,8 +47,7 @@ std::optional<Package> find_kept_quantization(const fs::path& package, const std
     if (read_file(file) != fingerprint) {
       reporter.note(
           fmt::format("{} was quantized from other files or options, and is not used. It goes when a compile for {} "
-                      "ends, so move it "
-                      "if you want it",
+                      "ends, so move it if you want it",
                       folder.string(), soc.name));
       continue;
     }
