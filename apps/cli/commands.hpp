@@ -29,6 +29,8 @@ struct Arguments {
   bool takes_model_sampling = false;
   std::set<std::string> given_sampling;  // the flags, which count more than that
 
+  bool checks_only_hashes = false;  // verify
+
   // bench
   int prompt_tokens = 512;
   int decode_tokens = 128;

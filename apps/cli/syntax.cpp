@@ -191,6 +191,7 @@ void Syntax::verify(CLI::App& app) {
          "--backend", a_.load.backend,
          "npu (default) is the simulator on a PC; emulator needs no QNN, and runs no binary; cpu replays no probes")
       ->check(CLI::IsMember({"npu", "emulator", "cpu"}));
+  app.add_flag("--hashes-only", a_.checks_only_hashes, "Check the files, and run nothing");
   qnn(app);
 }
 

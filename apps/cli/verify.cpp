@@ -45,6 +45,7 @@ void verify_command(const Arguments& arguments, Console& console) {
   ThreadPool pool(arguments.load.threads);
   Json json = {{"verified", true}, {"files", files}, {"builds", Json::array()}};
   std::string text = fmt::format("{} files have their hashes\n", files);
+  if (arguments.checks_only_hashes) return print_result(arguments, console, json, text);
   for (const Soc* soc : socs) {
     options.soc = soc->name;
     text += check_build(package, options, pool, console, json["builds"].emplace_back());

@@ -5,12 +5,21 @@
 #include <string_view>
 #include <vector>
 
+#include "base/choices.hpp"
 #include "base/matrix.hpp"
 #include "base/progress.hpp"
 #include "base/token.hpp"
 #include "graph/graph.hpp"
 
 namespace hexlm {
+
+enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
+inline const Choices<BackendChoice> kBackends = {"the backend",
+                                                 {{"auto", BackendChoice::Auto},
+                                                  {"cpu", BackendChoice::Cpu},
+                                                  {"emulator", BackendChoice::Emulator},
+                                                  {"npu", BackendChoice::Npu},
+                                                  {"hybrid", BackendChoice::Hybrid}}};
 
 /// Rows to append to a sequence. A tower takes a single batch, with embeddings and positions, and gives all its rows.
 struct Batch {

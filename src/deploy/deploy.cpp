@@ -9,6 +9,8 @@
 namespace hexlm::deploy {
 namespace {
 
+using enum BackendChoice;
+
 std::string folder_on(const DeviceFacts& device, std::string given) {
   if (given.empty()) return device.platform == Platform::Android ? "/data/local/tmp/hexlm" : "/var/tmp/hexlm";
   while (given.ends_with('/')) given.pop_back();
@@ -18,18 +20,18 @@ std::string folder_on(const DeviceFacts& device, std::string given) {
 }
 
 /// `auto` becomes `cpu` for a package that has no build at all.
-std::string settle_backend(const Package& package, const DeviceFacts& device, const std::string& asked,
-                           Reporter& reporter) {
+BackendChoice settle_backend(const Package& package, const DeviceFacts& device, BackendChoice asked,
+                             Reporter& reporter) {
   const std::vector<const Soc*> built = package.socs();
-  if (asked == "cpu" || std::ranges::count(built, device.soc) > 0) return asked;
+  if (asked == Cpu || std::ranges::count(built, device.soc) > 0) return asked;
   const std::string line =
       device.soc == nullptr
           ? ""
           : fmt::format("hexlm compile {} --soc {}", shell_quoted(package.folder().string()), device.soc->name);
-  if (asked == "auto" && built.empty()) {
+  if (asked == Auto && built.empty()) {
     reporter.note("the package has no NPU build, so it will run on the CPU" +
                   (line.empty() ? "" : "; this makes one: " + line));
-    return "cpu";
+    return Cpu;
   }
   if (device.soc == nullptr)
     throw Error("the device calls its SoC \"{}\", which is none that hexlm compiles for", device.soc_name)
@@ -43,7 +45,7 @@ std::string settle_backend(const Package& package, const DeviceFacts& device, co
 
 /// The DSP's loader separates folders with ';', and must find our skel before the system's.
 std::string launcher_script(const DeviceFacts& device, const std::string& folder, const std::string& package,
-                            const std::string& backend) {
+                            BackendChoice backend) {
   return fmt::format(R"(#!{shell}
 # Takes the arguments of `hexlm run` but for the model. Or begin them with serve, bench, verify or tokenize.
 home={home}
@@ -61,7 +63,7 @@ case "$command" in tokenize | verify) backend= ;; esac
 exec "$home/bin/hexlm" "$command" "$home"/{package} "$@"
 )",
                      fmt::arg("shell", device.platform == Platform::Android ? "/system/bin/sh" : "/bin/sh"),
-                     fmt::arg("home", shell_quoted(folder)), fmt::arg("backend", backend),
+                     fmt::arg("home", shell_quoted(folder)), fmt::arg("backend", kBackends.name_of(backend)),
                      fmt::arg("package", shell_quoted(package)));
 }
 
@@ -106,7 +108,7 @@ class Deployment {
       throw Error("{} must be pushed, but {} on the device has room for {}", format_bytes(done_.pushed_bytes), home_,
                   format_bytes(room))
           .with_hint("free some space{}.",
-                     done_.backend == "auto" ? ", or leave out the CPU's weights with --backend npu" : "");
+                     done_.backend == Auto ? ", or leave out the CPU's weights with --backend npu" : "");
     }
 
     for (const std::string& name : stale) step(folder_.removing(name));
@@ -124,25 +126,25 @@ class Deployment {
 
   /// The manifest and the launcher come last, so that what is half pushed does not look whole.
   std::vector<Item> gather() const {
-    const std::string& backend = done_.backend;
+    const BackendChoice backend = done_.backend;
     std::vector<Item> items = runtime_items(options_.runtime, device_);
-    if (backend != "cpu") {
+    if (backend != Cpu) {
       const fs::path source = options_.qnn.empty() ? fs::path(environment("QNN_SDK_ROOT").value_or("")) : options_.qnn;
       std::ranges::move(qnn_items(source, device_, scratch_.path()), std::back_inserter(items));
     }
-    package_.check_hashes(backend == "cpu" ? std::vector<const Soc*>() : std::vector{device_.soc}, reporter_);
+    package_.check_hashes(backend == Cpu ? std::vector<const Soc*>() : std::vector{device_.soc}, reporter_);
     const Manifest manifest = deployed_manifest(package_);
     uint64_t resident = 0;
     for (const auto& [name, record] : manifest.files) {
       const std::string part = delivery_of(name);
-      if (part != kCommonDelivery && (part == kCpuDelivery ? backend == "npu" : backend == "cpu" || part != done_.soc))
+      if (part != kCommonDelivery && (part == kCpuDelivery ? backend == Npu : backend == Cpu || part != done_.soc))
         continue;
       items.push_back({models_ + name, package_.file(name), record.bytes, record.hash});
-      resident += part == kCpuDelivery && backend == "auto" ? 0 : record.bytes;
+      resident += part == kCpuDelivery && backend == Auto ? 0 : record.bytes;
     }
     if (device_.memory_bytes > 0 && resident > device_.memory_bytes) {
-      throw Error("with --backend {} the model takes {} of memory before its KV cache, but the device has {}", backend,
-                  format_bytes(resident), format_bytes(device_.memory_bytes))
+      throw Error("with --backend {} the model takes {} of memory before its KV cache, but the device has {}",
+                  kBackends.name_of(backend), format_bytes(resident), format_bytes(device_.memory_bytes))
           .with_hint("take a smaller model.");
     }
     items.push_back(written(models_ + kManifestFile, format_document(manifest)));
@@ -178,21 +180,25 @@ class Deployment {
   /// Where the NPU cannot be used at all, `auto` does what it will do in each run. Wrong answers are refused.
   void verify() {
     constexpr int kUnverified = 3;
-    const auto check = [&](const char* backend) {
-      const std::string script = fmt::format("{} verify --backend {}", shell_quoted(done_.launcher), backend);
-      record("shell " + shell_quoted(script));
+    const auto script = [&](const std::string& flags) { return shell_quoted(done_.launcher) + " verify " + flags; };
+    const auto check = [&](BackendChoice backend) {
+      const std::string flags = "--backend " + kBackends.name_of(backend);
+      record("shell " + shell_quoted(script(flags)));
       done_.verified_backend = backend;
-      return options_.is_dry_run ? Output() : adb_.shell(script);
+      return options_.is_dry_run ? Output() : adb_.shell(script(flags));
     };
-    Output result = check(done_.backend == "cpu" ? "cpu" : "npu");
-    if (result.status != 0 && result.status != kUnverified && done_.backend == "auto") {
+    Output result = check(done_.backend == Cpu ? Cpu : Npu);
+    if (result.status != 0 && result.status != kUnverified && done_.backend == Auto) {
       reporter_.note("the device cannot use its NPU, so it will run on the CPU. It says:\n" +
                      join(lines_of(result.text), "\n"));
-      result = check("cpu");
+      result = check(Cpu);
     }
     done_.verdict = result.text;
     if (result.status == 0) return;
-    const bool is_damaged = result.text.find("its hash is not the manifest's") != std::string::npos;
+    const bool is_damaged =
+        result.status == kUnverified &&
+        adb_.shell(script("--hashes-only --backend " + kBackends.name_of(done_.verified_backend))).status ==
+            kUnverified;
     if (is_damaged) step(folder_.forgetting_all());
     throw Error("on the device, `verify` has failed with status {}:\n{}", result.status,
                 join(lines_of(result.text), "\n"))

@@ -5,7 +5,7 @@
 namespace hexlm::deploy {
 
 struct Options {
-  std::string backend = "auto";  // or "cpu", "npu" or "hybrid"
+  BackendChoice backend = BackendChoice::Auto;
   fs::path runtime;
   fs::path qnn;
   std::string serial;
@@ -17,13 +17,13 @@ struct Options {
 struct Outcome {
   std::string serial;
   std::string soc;
-  std::string backend;
+  BackendChoice backend = BackendChoice::Auto;
   std::string launcher;
   std::vector<std::string> steps;  // as commands for a shell
   std::vector<std::string> pushed;
   uint64_t pushed_bytes = 0;
-  std::string verified_backend;  // "cpu" also where `auto` found no NPU to use
-  std::string verdict;           // what `verify` said on the device
+  BackendChoice verified_backend = BackendChoice::Cpu;  // also where `auto` found no NPU to use
+  std::string verdict;                                  // what `verify` said on the device
 };
 
 /// Refuses whatever it can before the first push. After a failure, the next call goes on from there.

@@ -1,20 +1,11 @@
 #pragma once
 
 #include "base/cache.hpp"
-#include "base/choices.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/load_record.hpp"
 #include "npu/runner.hpp"
 
 namespace hexlm {
-
-enum class BackendChoice { Auto, Cpu, Emulator, Npu, Hybrid };
-inline const Choices<BackendChoice> kBackends = {"the backend",
-                                                 {{"auto", BackendChoice::Auto},
-                                                  {"cpu", BackendChoice::Cpu},
-                                                  {"emulator", BackendChoice::Emulator},
-                                                  {"npu", BackendChoice::Npu},
-                                                  {"hybrid", BackendChoice::Hybrid}}};
 
 struct LoadOptions {
   BackendChoice backend = BackendChoice::Auto;

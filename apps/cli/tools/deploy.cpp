@@ -26,20 +26,20 @@ void deploy_command(const ToolArguments& arguments, Console& console) {
   const deploy::Outcome done = deploy::to_device(package, arguments.deploy, console);
   const Json json = {{"serial", done.serial},
                      {"soc", done.soc},
-                     {"backend", done.backend},
+                     {"backend", kBackends.name_of(done.backend)},
                      {"pushed", done.pushed},
                      {"pushed_bytes", done.pushed_bytes},
                      {"launcher", done.launcher},
                      {"steps", done.steps},
-                     {"verified_backend", done.verified_backend},
+                     {"verified_backend", kBackends.name_of(done.verified_backend)},
                      {"verified", !arguments.deploy.is_dry_run}};
   if (arguments.deploy.is_dry_run) return print_result(arguments, console, json, join(done.steps, "\n") + "\n");
   print_result(
       arguments, console, json,
       fmt::format(
           "Pushed {} files, {}. On the device, with --backend {}:\n{}To chat with it:\n  adb -s {} shell -t {}\n",
-          done.pushed.size(), format_bytes(done.pushed_bytes), done.backend, done.verdict, shell_quoted(done.serial),
-          shell_quoted(shell_quoted(done.launcher))));
+          done.pushed.size(), format_bytes(done.pushed_bytes), kBackends.name_of(done.backend), done.verdict,
+          shell_quoted(done.serial), shell_quoted(shell_quoted(done.launcher))));
 }
 
 }  // namespace hexlm::cli

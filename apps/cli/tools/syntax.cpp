@@ -168,9 +168,10 @@ class PcSyntax {
         app.add_option("--to", a_.deploy_folder, "Needs no phone: write the parts that an app store delivers")
             ->type_name("DIR");
     const auto for_device = [&](CLI::Option* option) { return option->excludes(folder); };
-    for_device(app.add_option("--backend", options.backend,
-                              "Push only what it needs; auto (default) is the NPU, and the CPU in reserve"))
-        ->check(CLI::IsMember({"auto", "cpu", "npu", "hybrid"}));
+    Choices<BackendChoice> on_devices = kBackends;
+    std::erase_if(on_devices.entries, [](const auto& entry) { return entry.second == BackendChoice::Emulator; });
+    for_device(add_choice(app, "--backend", options.backend, on_devices,
+                          "Push only what it needs; auto (default) is the NPU, and the CPU in reserve"));
     for_device(app.add_option("--runtime", options.runtime,
                               "hexlm as built for the device: what `make android` or `make arm` has written"))
         ->type_name("DIR");
