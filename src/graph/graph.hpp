@@ -27,6 +27,10 @@ struct Node {
   }
 };
 
+inline bool any_reads(std::span<const Node> nodes, ValueId value) {
+  return std::ranges::any_of(nodes, [&](const Node& node) { return std::ranges::count(node.inputs, value) > 0; });
+}
+
 /// The nodes from `first` up to, but without, `end`.
 struct NodeSpan {
   ValueId first = 0;

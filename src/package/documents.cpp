@@ -45,7 +45,13 @@ Manifest parse_manifest(std::string_view text, std::string_view source) {
                   kFormatVersion)
           .with_hint("update hexlm.");
     }
-    auto manifest = json.get<Manifest>();
+    Json whole = Manifest();
+    whole.merge_patch(json);
+    auto manifest = whole.get<Manifest>();
+    if (const std::string_view mark = "as imported; the rest "; manifest.source.recipe.starts_with(mark)) {
+      manifest.source.recipe.erase(0, mark.size());
+      manifest.source.came_quantized = true;
+    }
     for (const auto& file : manifest.files) {
       if (!stays_inside(file.first)) throw Error("it lists \"{}\", which is no path inside the package", file.first);
     }

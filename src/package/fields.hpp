@@ -59,7 +59,7 @@ inline void from_json(const Json& json, Encoding& encoding) { encoding = {json.a
 #define HEXLM_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE
 
 HEXLM_FIELDS(FileRecord, bytes, hash)
-HEXLM_FIELDS(Provenance, model, revision, base, config, recipe, method, calibration, incoherent)
+HEXLM_FIELDS(Provenance, model, revision, base, config, recipe, method, calibration, incoherent, came_quantized)
 HEXLM_FIELDS(Manifest, source, files, in_deliveries)
 
 HEXLM_FIELDS(ImageSettings, token, patch, merge, frames, window, filter, mean, deviation, least_pixels, most_pixels,

@@ -50,7 +50,8 @@ struct Provenance {
   std::string recipe;
   std::string method;
   std::string calibration;
-  bool incoherent = false;  // admitted by --allow-incoherent
+  bool incoherent = false;      // admitted by --allow-incoherent
+  bool came_quantized = false;  // some weights did, and the recipe is for the others
 };
 
 struct Manifest {

@@ -44,50 +44,31 @@ Matrix direction_gradient(const Graph& tower, Matrix embeddings, uint32_t seed, 
   return product(embeddings, transposed(tower.weights[tower.head_weight()].to_matrix()), &pool);
 }
 
-class LayerBackward {
- public:
-  LayerBackward(const Graph& graph, int layer, const BackwardPass& pass, ThreadPool& pool)
-      : graph_(graph), span_(graph.layer(layer)), pass_(pass), pool_(pool), backward_(graph, pool) {}
+using ValueGradients = std::map<ValueId, Matrix>;
 
-  /// From the gradient of the layer's output, which the head makes itself, to that of its input.
-  Matrix run(Matrix stream, Matrix gradient, const Window& window, size_t index) {
-    std::map<ValueId, Matrix> values;
-    values[span_.first - 1] = std::move(stream);
-    const auto inputs_of = [&](ValueId id) {
-      Operands inputs;
-      for (const ValueId input : graph_.nodes[id].inputs) inputs.push_back(&values.at(input));
-      return inputs;
-    };
-    for (ValueId id = span_.first; id < span_.end; ++id)
-      values[id] = evaluate(graph_, graph_.nodes[id], inputs_of(id), window, pool_);
-
-    ValueId last = span_.end - 1;
-    if (span_.end == graph_.size()) {
-      gradient = pass_.start(index, *inputs_of(last)[0], values[last]);
-      last = graph_.nodes[last].inputs[0];
-    }
-    std::map<ValueId, Matrix> gradients;
-    gradients[last] = std::move(gradient);
-    for (ValueId id = last; id >= span_.first; --id) {
-      const Node& node = graph_.nodes[id];
-      if (!gradients.contains(id)) continue;
-      std::vector<Matrix> parts = backward_.through(node, inputs_of(id), gradients[id], window);
-      pass_.visit({id, index, inputs_of(id), values[id], gradients[id], parts});
-      for (size_t i = 0; i < parts.size(); ++i) {
-        const auto [sum, is_first] = gradients.try_emplace(node.inputs[i], std::move(parts[i]));
-        if (!is_first) add_scaled(sum->second, parts[i]);  // NOLINT(bugprone-use-after-move): moved only if first
-      }
-    }
-    return std::move(gradients[span_.first - 1]);
+/// Computes one layer again, and takes the gradients of its values back to those that it reads.
+void pass_back(Walker walker, size_t window, ValueGradients& gradients, Backward& backward, const BackwardPass& pass,
+               ThreadPool& pool) {
+  const Graph& graph = *walker.graph;
+  const auto [first, end] = graph.layer(graph.nodes[walker.next].layer);
+  walker.keeps_all = true;
+  walker.run_up_to(end, pool);
+  if (end == graph.size()) {
+    const ValueId head_input = graph.nodes.back().inputs[0];
+    gradients[head_input] = pass.start(window, walker[head_input], walker[end - 1]);
   }
-
- private:
-  const Graph& graph_;
-  NodeSpan span_;
-  const BackwardPass& pass_;
-  ThreadPool& pool_;
-  Backward backward_;
-};
+  for (ValueId id = end - 1; id >= first; --id) {
+    const auto own = gradients.extract(id);
+    if (own.empty()) continue;
+    const Operands inputs = walker.inputs_of(id);
+    std::vector<Matrix> parts = backward.through(graph.nodes[id], inputs, own.mapped(), *walker.window);
+    pass.visit({id, window, inputs, walker[id], own.mapped(), parts});
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const auto [sum, is_first] = gradients.try_emplace(graph.nodes[id].inputs[i], std::move(parts[i]));
+      if (!is_first) add_scaled(sum->second, parts[i]);  // NOLINT(bugprone-use-after-move): moved only if first
+    }
+  }
+}
 
 }  // namespace
 
@@ -95,16 +76,16 @@ void backpropagate(const Graph& graph, std::span<const Window> windows, const Ba
                    Reporter& reporter) {
   constexpr int kBackwardCost = 3;  // in forward passes
   Progress progress(reporter, pass.label, ((1 + kBackwardCost) * (graph.layers() + 1) + 1) * std::ssize(windows));
-  std::vector<std::vector<Matrix>> streams(1, std::vector<Matrix>(windows.size()));  // before each layer
+  std::vector<std::vector<Walker>> before(1, walkers_for(graph, windows));  // each layer
   for (int layer = -1; layer < graph.layers(); ++layer) {
-    streams.push_back(streams.back());
-    pass_layer(graph, layer, windows, streams.back(), pool, progress);
+    before.push_back(before.back());
+    pass_layer(before.back(), layer, pool, progress);
   }
-  std::vector<Matrix> gradients(windows.size());
-  for (int layer = graph.layers(); layer >= -1; --layer, streams.pop_back()) {
-    LayerBackward backward(graph, layer, pass, pool);
+  std::vector<ValueGradients> gradients(windows.size());
+  for (int layer = graph.layers(); layer >= -1; --layer, before.pop_back()) {
+    Backward backward(graph, pool);
     for (size_t i = 0; i < windows.size(); ++i) {
-      gradients[i] = backward.run(std::move(streams.back()[i]), std::move(gradients[i]), windows[i], i);
+      pass_back(std::move(before.back()[i]), i, gradients[i], backward, pass, pool);
       progress.advance(layer < 0 ? 1 : kBackwardCost);
     }
     if (pass.finish_layer) pass.finish_layer(layer);

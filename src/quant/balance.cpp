@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "quant/algebra.hpp"
+#include "quant/calibration.hpp"
 #include "quant/walk.hpp"
 
 namespace hexlm {
@@ -142,13 +143,12 @@ std::vector<int> match_rows(const Matrix& wanted, const Matrix& rows, ThreadPool
 void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightStore& store, ThreadPool& pool,
                   Reporter& reporter) {
   Progress progress(reporter, "balancing channels", (graph.layers() + 1) * std::ssize(windows));
-  std::vector<Matrix> streams;
+  std::vector<Walker> walkers = walkers_for(graph, windows);
   for (int layer = -1; layer < graph.layers(); ++layer) {
     std::map<ValueId, ColumnSizes> activations;
-    pass_layer(graph, layer, windows, streams, pool, progress,
-               [&](ValueId id, const Operands& /*inputs*/, const Matrix& out) {
-                 if (graph.nodes[id].as<Gated>() != nullptr) activations[id].add(out, /*unusual=*/1);
-               });
+    pass_layer(walkers, layer, pool, progress, [&](const NodeResult& at) {
+      if (at.node.as<Gated>() != nullptr) activations[at.id].add(at.output, /*unusual=*/1);
+    });
     for (const auto& [id, sizes] : activations) {
       if (const std::optional<GatedMlp> mlp = GatedMlp::around(graph, id))
         balance(graph, *mlp, sizes, effective_rows(windows), store);

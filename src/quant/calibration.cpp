@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/json.hpp"
@@ -11,7 +12,6 @@
 #include "quant/nearest.hpp"
 #include "quant/recipe.hpp"
 #include "quant/seeds.hpp"
-#include "quant/walk.hpp"
 
 namespace hexlm {
 namespace {
@@ -151,6 +151,20 @@ Tokens write_side_by_side(const Graph& graph, const TextCodec& codec, int first,
 }
 
 }  // namespace
+
+int effective_rows(std::span<const Window> windows) {
+  constexpr int kMostRepeats = 8;   // on average; prose of calibration's length has about 5
+  constexpr int kAlikePatches = 4;  // neighbours say much the same
+  std::set<Token> distinct;
+  int rows = 0;
+  int embedded = 0;
+  for (const Window& window : windows) {
+    distinct.insert(window.tokens.begin(), window.tokens.end());
+    rows += window.rows();
+    embedded += window.inputs.rows;
+  }
+  return std::min(rows, kMostRepeats * static_cast<int>(distinct.size()) + embedded / kAlikePatches);
+}
 
 std::vector<Window> spread(const std::vector<Window>& windows, size_t count) {
   if (windows.size() <= count) return windows;

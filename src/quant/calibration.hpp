@@ -13,6 +13,9 @@ struct CalibrationSize {
   int rows = 0;
 };
 
+/// How many rows the windows are worth as evidence: text that repeats a few tokens counts for less.
+int effective_rows(std::span<const Window> windows);
+
 /// At most `count` of them, evenly spaced.
 std::vector<Window> spread(const std::vector<Window>& windows, size_t count);
 

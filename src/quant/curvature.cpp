@@ -7,7 +7,7 @@
 
 #include "quant/algebra.hpp"
 #include "quant/backpropagate.hpp"
-#include "quant/walk.hpp"
+#include "quant/calibration.hpp"
 
 namespace hexlm {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "graph/routing.hpp"
 #include "quant/algebra.hpp"
+#include "quant/calibration.hpp"
 #include "quant/gptq.hpp"
 #include "quant/nearest.hpp"
 #include "quant/walk.hpp"
@@ -38,32 +39,7 @@ Matrix agreed_sum(Matrix a, const Matrix& b) {
   return a;
 }
 
-/// One window on its way through a graph. It holds only the values that later nodes read.
-class Track {
- public:
-  Track() = default;
-  Track(Matrix stream, ValueId next) : next_(next) { values_[next - 1] = std::move(stream); }
-
-  const Matrix& operator[](ValueId id) const { return values_.at(id); }
-
-  /// Quantized weights get int8 inputs, which is faster, and what the CPU will give them.
-  void run_up_to(ValueId end, const Graph& graph, const Window& window, ThreadPool& pool) {
-    for (; next_ < end; ++next_) {
-      const Node& node = graph.nodes[next_];
-      Operands inputs;
-      for (const ValueId input : node.inputs) inputs.push_back(&values_.at(input));
-      values_[next_] = evaluate(graph, node, inputs, window, pool, LinearInputs::Int8);
-      for (const ValueId input : node.inputs) {
-        if (graph.readers(input).back() == next_) values_.erase(input);
-      }
-    }
-  }
-
- private:
-  std::map<ValueId, Matrix> values_;
-  ValueId next_ = 0;
-};
-
+/// Quantized weights get int8 inputs, which is faster, and what the CPU will give them.
 class LayerwiseRounding {
  public:
   LayerwiseRounding(const Graph& graph, const std::vector<WeightFormat>& formats, std::span<const Window> windows,
@@ -74,8 +50,8 @@ class LayerwiseRounding {
         windows_(windows),
         journal_(journal),
         pool_(pool),
-        exact_(windows.size()),
-        actual_(windows.size()) {}
+        exact_(walkers_for(original_, windows, LinearInputs::Int8)),
+        actual_(walkers_for(rounded_, windows, LinearInputs::Int8)) {}
 
   Graph run(Reporter& reporter) && {
     const int layers = original_.layers();
@@ -106,8 +82,8 @@ class LayerwiseRounding {
     for (int first = 0; first < count; first += 4 * pool_.size(), progress.advance(0)) {
       pool_.for_each(std::min(4 * pool_.size(), count - first), [&](int task, int /*thread*/) {
         ThreadPool alone(1);
-        exact_[first + task].run_up_to(end, original_, windows_[first + task], alone);
-        actual_[first + task].run_up_to(end, rounded_, windows_[first + task], alone);
+        exact_[first + task].run_up_to(end, alone);
+        actual_[first + task].run_up_to(end, alone);
       });
     }
   }
@@ -151,11 +127,10 @@ class LayerwiseRounding {
 
   /// The streams behind a layer say how far the run has come.
   void save_streams(int layer) {
-    const NodeSpan span = original_.layer(layer);
     TensorMap streams = {{"layer", Tensor::copy_of(DType::I32, {1}, std::vector{layer})}};
     for (size_t i = 0; layer < original_.layers() && i < windows_.size(); ++i) {
-      streams[fmt::format("exact{}", i)] = tensor_of(exact_[i][span.end - 1]);
-      streams[fmt::format("actual{}", i)] = tensor_of(actual_[i][span.end - 1]);
+      for (const auto& [id, value] : exact_[i].values) streams[fmt::format("exact{}.{}", i, id)] = tensor_of(value);
+      for (const auto& [id, value] : actual_[i].values) streams[fmt::format("actual{}.{}", i, id)] = tensor_of(value);
     }
     journal_.write(kStreamsEntry, std::move(streams));
   }
@@ -174,9 +149,13 @@ class LayerwiseRounding {
     const TensorMap streams = journal_.read(kStreamsEntry);
     const int last = values_of<int>(streams.at("layer")).front();
     for (int layer = -1; layer <= last; ++layer) map_layer(layer);
-    for (size_t i = 0; last < original_.layers() && i < windows_.size(); ++i) {
-      exact_[i] = {matrix_of(streams.at(fmt::format("exact{}", i))), original_.layer(last).end};
-      actual_[i] = {matrix_of(streams.at(fmt::format("actual{}", i))), original_.layer(last).end};
+    for (size_t i = 0; i < windows_.size(); ++i) {
+      const ValueId next = exact_[i].next = actual_[i].next = original_.layer(last).end;
+      for (ValueId id = 0; id < next; ++id) {
+        if (!streams.contains(fmt::format("exact{}.{}", i, id))) continue;
+        exact_[i].values[id] = matrix_of(streams.at(fmt::format("exact{}.{}", i, id)));
+        actual_[i].values[id] = matrix_of(streams.at(fmt::format("actual{}.{}", i, id)));
+      }
     }
     return last + 1;
   }
@@ -254,12 +233,12 @@ class LayerwiseRounding {
   void round_experts(const Node& node, Progress& progress) {
     const Experts& op = *node.as<Experts>();
     Matrix common(node.width, node.width);
-    for (const Track& track : actual_) add_gram(common, rows_of(transposed(track[node.inputs[0]])), pool_);
+    for (const Walker& walker : actual_) add_gram(common, rows_of(transposed(walker[node.inputs[0]])), pool_);
     for (int index = 0; index < std::ssize(op.experts); ++index) {
       const Expert& expert = op.experts[index];
       Matrix x(0, node.width);
-      for (const Track& track : actual_)
-        x.append(routed_rows(op, index, track[node.inputs[0]], track[node.inputs[1]]).values);
+      for (const Walker& walker : actual_)
+        x.append(routed_rows(op, index, walker[node.inputs[0]], walker[node.inputs[1]]).values);
       Matrix gram(node.width, node.width);
       add_scaled(gram, common, 0.1F * static_cast<float>(op.chosen) / static_cast<float>(op.experts.size()));
       add_gram(gram, rows_of(transposed(x)), pool_);
@@ -290,8 +269,8 @@ class LayerwiseRounding {
   std::span<const Window> windows_;
   const Journal& journal_;
   ThreadPool& pool_;
-  std::vector<Track> exact_;
-  std::vector<Track> actual_;
+  std::vector<Walker> exact_;
+  std::vector<Walker> actual_;
 };
 
 }  // namespace

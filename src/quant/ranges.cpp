@@ -76,15 +76,12 @@ void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matr
   for (int expert = 0; expert < std::ssize(op.experts); ++expert) {
     Matrix rows = routed_rows(op, expert, x, logits);
     if (rows.rows == 0) rows.append(x.row(x.rows - 1));  // its weights may be larger than the others'
-    run_expert(graph, expand_expert(graph, node, expert), std::move(rows), LinearInputs::Int8, pool,
-               [&](ValueId id, const Operands& /*inputs*/, const Matrix& output) {
-                 include_head(op.inner[id - 1], output.values, 0);
-               });
+    walk_expert(graph, node, expert, std::move(rows), LinearInputs::Int8, pool,
+                [&](const NodeResult& at) { include_head(op.inner[at.id - 1], at.output.values, 0); });
   }
 }
 
-}  // namespace
-
+/// Widens a node's ranges to hold what it computed.
 void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, const Matrix& output, const Window& window,
                     ThreadPool& pool) {
   if (!std::ranges::all_of(output.values, [](float value) { return std::isfinite(value); })) {
@@ -103,19 +100,12 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
   if (node.as<Experts>() != nullptr) include_experts(graph, node, *inputs[0], *inputs[1], pool);
 }
 
+}  // namespace
+
 void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter) {
   if (!graph.is_tower()) include_table(graph.nodes.front().range, graph.weights[graph.embedding_table()]);
-  Progress progress(reporter, "calibrating ranges", std::ssize(windows) * (graph.layers() + 2));
-  std::vector<Matrix> streams(windows.size());
-  for (int layer = -1; layer <= graph.layers(); graph.page_out(layer++)) {
-    for (size_t i = 0; i < windows.size(); ++i, progress.advance()) {
-      const auto observe = [&](ValueId id, const Operands& inputs, const Matrix& output) {
-        observe_ranges(graph, graph.nodes[id], inputs, output, windows[i], pool);
-      };
-      streams[i] = run_layer(graph, layer, streams[i], windows[i], pool, observe);
-      if (layer == graph.layers()) streams[i] = {};
-    }
-  }
+  walk(graph, windows, "calibrating ranges", pool, reporter,
+       [&](const NodeResult& at) { observe_ranges(graph, graph.nodes[at.id], at.inputs, at.output, at.window, pool); });
 }
 
 }  // namespace hexlm

@@ -15,13 +15,13 @@ namespace {
 const std::vector<Recipe>& built_in_recipes() {
   static const std::vector<Recipe> recipes = {{"w4a16", WeightFormat::Lpbq16, {}, 0.065},
                                               {"w8a16", WeightFormat::Int8},
-                                              {.name = "w8a8", .weights = WeightFormat::Int8, .activation_kl = 0.02}};
+                                              {.base = "w8a8", .weights = WeightFormat::Int8, .activation_kl = 0.02}};
   return recipes;
 }
 
 std::string built_in_names() {
   std::vector<std::string> names;
-  for (const Recipe& recipe : built_in_recipes()) names.push_back(recipe.name);
+  for (const Recipe& recipe : built_in_recipes()) names.push_back(recipe.base);
   return format_list(names);
 }
 
@@ -38,7 +38,7 @@ double amount_at(const OrderedJson& value, std::string_view key) {
 Recipe parse_recipe(const OrderedJson& json) {
   if (!json.is_object()) throw Error("a recipe must be a JSON object");
   const std::string base = json.contains("base") ? text_at(json["base"], "base") : "w4a16";
-  const auto found = std::ranges::find(built_in_recipes(), base, &Recipe::name);
+  const auto found = std::ranges::find(built_in_recipes(), base, &Recipe::base);
   if (found == built_in_recipes().end())
     throw Error("\"base\" is \"{}\", but the recipes are {}", base, built_in_names());
   Recipe recipe = *found;
@@ -91,17 +91,10 @@ void spend_budget(double budget, const Graph& graph, std::vector<WeightId> free,
   }
 }
 
-OrderedJson json_of_recipe(const std::string& name) {
-  const OrderedJson json = OrderedJson::parse(name.substr(std::min(name.find('{'), name.size())), nullptr, false);
-  return json.is_object() ? json : OrderedJson{{"base", name.substr(name.rfind(' ') + 1)}};
-}
-
-std::string as_option(const OrderedJson& recipe) { return "--recipe " + shell_quoted(recipe.dump()); }
-
 }  // namespace
 
 Recipe Recipe::named(const std::string& name_or_path) {
-  const auto found = std::ranges::find(built_in_recipes(), name_or_path, &Recipe::name);
+  const auto found = std::ranges::find(built_in_recipes(), name_or_path, &Recipe::base);
   if (found != built_in_recipes().end()) return *found;
   const bool is_inline = name_or_path.starts_with('{');
   if (!is_inline && !fs::exists(name_or_path)) {
@@ -110,9 +103,7 @@ Recipe Recipe::named(const std::string& name_or_path) {
   }
   const OrderedJson json = is_inline ? parse_ordered_json(name_or_path, "--recipe") : read_ordered_json(name_or_path);
   try {
-    Recipe recipe = parse_recipe(json);
-    recipe.name = json.dump();
-    return recipe;
+    return parse_recipe(json);
   } catch (const Error& error) {
     throw error.within(is_inline ? "--recipe" : name_or_path);
   }
@@ -167,23 +158,21 @@ bool Recipe::allows_8_bit_activations(const Weight& weight) const {
          std::ranges::none_of(keep_16_bits, [&](const std::string& pattern) { return matches(pattern, weight.name); });
 }
 
-std::string recipe_with_int8(const std::string& name, const std::string& weight) {
-  OrderedJson recipe = json_of_recipe(name);
-  if (recipe.contains("overrides")) recipe["overrides"].erase(weight);  // the last that matches counts
-  recipe["overrides"][weight] = name_of(WeightFormat::Int8);
-  return as_option(recipe);
+std::string Recipe::text() const {
+  const Recipe usual = named(base);
+  OrderedJson json = {{"base", base}};
+  if (weights != usual.weights) json["weights"] = name_of(weights);
+  if (vision_weights != usual.vision_weights) json["vision_weights"] = name_of(vision_weights);
+  if (budget != usual.budget) json["budget"] = budget;
+  if (activation_kl != usual.activation_kl) json["activation_kl"] = activation_kl;
+  if (!keep_16_bits.empty()) json["keep_16_bits"] = keep_16_bits;
+  for (const auto& [pattern, format] : overrides) {
+    if (json.contains("overrides")) json["overrides"].erase(pattern);  // the last that matches counts
+    json["overrides"][pattern] = name_of(format);
+  }
+  return json.size() == 1 ? base : json.dump();
 }
 
-std::string recipe_with_larger_budget(const std::string& name) {
-  OrderedJson recipe = json_of_recipe(name);
-  recipe["budget"] = std::max(0.25, 2 * recipe.value("budget", 0.0));
-  return as_option(recipe);
-}
-
-std::string recipe_with_16_bits(const std::string& name, const std::string& weight) {
-  OrderedJson recipe = json_of_recipe(name);
-  recipe["keep_16_bits"].push_back(weight);
-  return as_option(recipe);
-}
+std::string Recipe::option() const { return "--recipe " + shell_quoted(text()); }
 
 }  // namespace hexlm

@@ -14,7 +14,7 @@ struct Recipe {
     WeightFormat format;
   };
 
-  std::string name;  // of a file, its JSON: so equal names mean equal recipes
+  std::string base = "w4a16";  // the built-in recipe that it starts from
   WeightFormat weights = WeightFormat::Lpbq16;
   std::vector<Override> overrides;  // the last that matches counts
   double budget = 0;                // how much the 4-bit weights may grow, as a share, by turning some into int8
@@ -28,6 +28,11 @@ struct Recipe {
   /// "w4a16", "w8a16", "w8a8", a JSON object, or the path of a file with one.
   static Recipe named(const std::string& name_or_path);
 
+  /// What `named` takes back: the name of its base, or else the JSON of what differs from that.
+  std::string text() const;
+  /// "--recipe '...'", for a shell.
+  std::string option() const;
+
   /// For each weight of the graph. Unless overridden, the embedding table, the head and the routers are int8: they are
   /// what 4 bits harm most. A weight that is already quantized keeps its format. A tower's first node stays float.
   ///
@@ -39,10 +44,5 @@ struct Recipe {
 
   bool allows_8_bit_activations(const Weight& weight) const;
 };
-
-/// The option `--recipe '...'`, for a shell: the recipe of that name, with one change.
-std::string recipe_with_int8(const std::string& name, const std::string& weight);
-std::string recipe_with_16_bits(const std::string& name, const std::string& weight);
-std::string recipe_with_larger_budget(const std::string& name);
 
 }  // namespace hexlm

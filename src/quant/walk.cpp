@@ -1,58 +1,56 @@
 #include "quant/walk.hpp"
 
-#include <set>
+#include "graph/routing.hpp"
 
 namespace hexlm {
 
-int effective_rows(std::span<const Window> windows) {
-  constexpr int kMostRepeats = 8;  // on average; prose of calibration's length has about 5
-  std::set<Token> distinct;
-  constexpr int kAlikePatches = 4;  // neighbours say much the same
-  int rows = 0;
-  int embedded = 0;
-  for (const Window& window : windows) {
-    distinct.insert(window.tokens.begin(), window.tokens.end());
-    rows += window.rows();
-    embedded += window.inputs.rows;
-  }
-  return std::min(rows, kMostRepeats * static_cast<int>(distinct.size()) + embedded / kAlikePatches);
+Operands Walker::inputs_of(ValueId id) const {
+  Operands inputs;
+  for (const ValueId input : nodes[id].inputs) inputs.push_back(&values.at(input));
+  return inputs;
 }
 
-Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Window& window, ThreadPool& pool,
-                 const NodeObserver& observer) {
-  const auto [first, end] = graph.layer(layer);
-  std::vector<Matrix> values(end - first);
-  for (ValueId id = first; id < end; ++id) {
-    Operands inputs;
-    for (const ValueId input : graph.nodes[id].inputs)
-      inputs.push_back(input < first ? &stream : &values[input - first]);
-    values[id - first] = evaluate(graph, graph.nodes[id], inputs, window, pool);
-    if (observer) observer(id, inputs, values[id - first]);
+void Walker::run_up_to(ValueId end, ThreadPool& pool, const NodeObserver& observer) {
+  for (; next < end; ++next) {
+    const Operands inputs = inputs_of(next);
+    const Matrix& output = values[next] = evaluate(*graph, nodes[next], inputs, *window, pool, linear_inputs);
+    if (observer) observer({next, nodes[next], inputs, output, *window});
+    for (const ValueId input : nodes[next].inputs) {
+      if (!keeps_all && !any_reads(nodes.subspan(next + 1), input)) values.erase(input);
+    }
   }
-  return std::move(values.back());
 }
 
-void run_expert(const Graph& graph, std::span<const Node> nodes, Matrix x, LinearInputs linear_inputs, ThreadPool& pool,
+std::vector<Walker> walkers_for(const Graph& graph, std::span<const Window> windows, LinearInputs linear_inputs) {
+  std::vector<Walker> walkers;
+  for (const Window& window : windows) walkers.push_back({&graph, &window, linear_inputs});
+  return walkers;
+}
+
+void pass_layer(std::span<Walker> walkers, int layer, ThreadPool& pool, Progress& progress,
                 const NodeObserver& observer) {
-  std::vector<Matrix> values(nodes.size());
-  values[0] = std::move(x);
-  for (ValueId id = 1; id < std::ssize(nodes); ++id) {
-    Operands inputs;
-    for (const ValueId input : nodes[id].inputs) inputs.push_back(&values[input]);
-    values[id] = evaluate(graph, nodes[id], inputs, {}, pool, linear_inputs);
-    observer(id, inputs, values[id]);
-  }
-}
-
-void pass_layer(const Graph& graph, int layer, std::span<const Window> windows, std::vector<Matrix>& streams,
-                ThreadPool& pool, Progress& progress, const NodeObserver& observer) {
-  streams.resize(windows.size());
-  for (size_t i = 0; i < windows.size(); ++i) {
-    streams[i] = run_layer(graph, layer, streams[i], windows[i], pool, observer);
-    if (layer == graph.layers()) streams[i] = {};
+  for (Walker& walker : walkers) {
+    walker.run_up_to(walker.graph->layer(layer).end, pool, observer);
+    if (layer == walker.graph->layers()) walker.values.clear();
     progress.advance();
   }
-  graph.page_out(layer);
+  if (!walkers.empty()) walkers.front().graph->page_out(layer);
+}
+
+void walk(const Graph& graph, std::span<const Window> windows, const std::string& label, ThreadPool& pool,
+          Reporter& reporter, const NodeObserver& observer) {
+  Progress progress(reporter, label, std::ssize(windows) * (graph.layers() + 2));
+  std::vector<Walker> walkers = walkers_for(graph, windows);
+  for (int layer = -1; layer <= graph.layers(); ++layer) pass_layer(walkers, layer, pool, progress, observer);
+}
+
+void walk_expert(const Graph& graph, const Node& node, int expert, Matrix x, LinearInputs linear_inputs,
+                 ThreadPool& pool, const NodeObserver& observer) {
+  const std::vector<Node> nodes = expand_expert(graph, node, expert);
+  const Window none;
+  Walker walker{&graph, &none, linear_inputs, nodes, /*next=*/1};
+  walker.values[0] = std::move(x);
+  walker.run_up_to(static_cast<ValueId>(nodes.size()), pool, observer);
 }
 
 }  // namespace hexlm

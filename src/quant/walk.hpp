@@ -1,28 +1,53 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "base/progress.hpp"
 #include "cpu/evaluate.hpp"
 
 namespace hexlm {
 
-using NodeObserver = std::function<void(ValueId id, const Operands& inputs, const Matrix& output)>;
+/// What a node has just computed.
+struct NodeResult {
+  ValueId id;
+  const Node& node;
+  const Operands& inputs;
+  const Matrix& output;
+  const Window& window;
+};
 
-/// How many rows the windows are worth as evidence: text that repeats a few tokens counts for less.
-int effective_rows(std::span<const Window> windows);
+using NodeObserver = std::function<void(const NodeResult&)>;
 
-/// Runs one layer over a window, from the residual stream before it, and returns its last value.
-Matrix run_layer(const Graph& graph, int layer, const Matrix& stream, const Window& window, ThreadPool& pool,
-                 const NodeObserver& observer = {});
+/// One window on its way through a graph, in float. A copy goes on from the same place.
+struct Walker {
+  const Graph* graph;
+  const Window* window;
+  LinearInputs linear_inputs = LinearInputs::Float;
+  std::span<const Node> nodes = graph->nodes;  // or those of one expert
+  ValueId next = 0;
+  std::map<ValueId, Matrix> values;  // each goes with its last reader, unless it `keeps_all`
+  bool keeps_all = false;
 
-/// Runs the nodes that `expand_expert` gives, on the rows `x`.
-void run_expert(const Graph& graph, std::span<const Node> nodes, Matrix x, LinearInputs linear_inputs, ThreadPool& pool,
-                const NodeObserver& observer);
+  const Matrix& operator[](ValueId id) const { return values.at(id); }
+  Operands inputs_of(ValueId id) const;
 
-/// Takes the stream of every window through one layer, and then pages that layer out. Logits are not kept. The progress
-/// advances once for each window.
-void pass_layer(const Graph& graph, int layer, std::span<const Window> windows, std::vector<Matrix>& streams,
-                ThreadPool& pool, Progress& progress, const NodeObserver& observer = {});
+  void run_up_to(ValueId end, ThreadPool& pool, const NodeObserver& observer = {});
+};
+
+std::vector<Walker> walkers_for(const Graph& graph, std::span<const Window> windows,
+                                LinearInputs linear_inputs = LinearInputs::Float);
+
+/// Takes each walker through one layer, and then pages that layer out. Behind the head they keep nothing.
+void pass_layer(std::span<Walker> walkers, int layer, ThreadPool& pool, Progress& progress,
+                const NodeObserver& observer = {});
+
+/// Takes the windows through the whole graph, a layer at a time.
+void walk(const Graph& graph, std::span<const Window> windows, const std::string& label, ThreadPool& pool,
+          Reporter& reporter, const NodeObserver& observer);
+
+/// Takes the rows `x` through one expert of the node.
+void walk_expert(const Graph& graph, const Node& node, int expert, Matrix x, LinearInputs linear_inputs,
+                 ThreadPool& pool, const NodeObserver& observer);
 
 }  // namespace hexlm

@@ -85,8 +85,8 @@ void Build::verify() {
 void Build::check_and_compile() {
   lower();
   if (reference_)
-    check_weights(graph_, passage_of(*reference_, images()), *reference_, model_.provenance.recipe, report_.weights,
-                  pool_, reporter_);
+    check_weights(graph_, passage_of(*reference_, images()), *reference_, model_.recipe, report_.weights, pool_,
+                  reporter_);
   if (options_.estimates) {
     tuner_.emplace(graph_, target_, &journal_, pool_.size(), reporter_).choose_shapes(plan_, options_.layout);
     lower();
@@ -111,7 +111,7 @@ Script Build::probe_feeds() const {
 }
 
 Samples Build::run_emulator() {
-  const std::string& recipe = model_.provenance.recipe;
+  const Recipe& recipe = model_.recipe;
   if (images() != nullptr)
     return TowerEmulation{graph_, *images(), reference_, recipe, lowered_, probe_feeds(), pool_, reporter_}.run(
         report_);

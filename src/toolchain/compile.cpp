@@ -67,7 +67,8 @@ Quantized take_package(const Package& package, const Draft& draft, Reporter& rep
     for (const auto& entry : package.manifest().files)
       fs::copy_file(package.folder() / entry.first, draft.file(entry.first));
   }
-  Quantized model = {package.graph(), package.codec(), package.reference(), package.manifest().source};
+  const Provenance& source = package.manifest().source;
+  Quantized model = {package.graph(), package.codec(), package.reference(), source, Recipe::named(source.recipe)};
   if (package.has_vision())
     model.tower = {package.vision().graph(), package.image_settings(), package.vision().reference()};
   return model;

@@ -31,7 +31,7 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_
                  hash_bytes(std::as_bytes(std::span(window.inputs.values)));
   }
   return hash_text(fmt::format("{} {} {} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
-                               windows, job.recipe.name, static_cast<int>(job.method), earlier));
+                               windows, job.recipe.text(), static_cast<int>(job.method), earlier));
 }
 
 bool is_all_float(const Graph& graph) {
@@ -80,7 +80,9 @@ class Quantizer {
     if (has_text) job_.windows = parse_calibration(text, options.calibration, model_.codec, text_size(), reporter);
 
     Provenance& provenance = model_.provenance = source.provenance();
-    provenance.recipe = is_float ? job_.recipe.name : "as imported; the rest " + job_.recipe.name;
+    model_.recipe = job_.recipe;
+    provenance.recipe = job_.recipe.text();
+    provenance.came_quantized = !is_float;
     provenance.method = kMethods.name_of(job_.method);
     provenance.calibration = job_.windows.empty() ? "the model's own text" : options.calibration.filename().string();
     if (!model_.tower) return;
@@ -193,7 +195,7 @@ Vision vision_on_cpu(const QuantizedTower& tower, ThreadPool& pool) {
 Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter,
                    const EarlierResult& earlier) {
   Quantizer quantizer(source, options, pool, reporter);
-  auto& [graph, codec, reference, provenance, tower, inputs] = quantizer.model();
+  auto& [graph, codec, reference, provenance, recipe, tower, inputs] = quantizer.model();
   inputs = quantizer.fingerprint_inputs() + (options.allow_incoherent ? " incoherent" : "");
   if (std::optional<Quantized> taken = earlier ? earlier(inputs) : std::nullopt) {
     provenance.incoherent = taken->provenance.incoherent;
@@ -210,7 +212,6 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
   }
 
-  const Recipe recipe = options.chosen_recipe();
   const fs::path journals = draft.claim_journal_folder();
   const WeightStore store(draft.folder());
   if (tower) {

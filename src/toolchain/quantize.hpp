@@ -37,6 +37,7 @@ struct Quantized {
   TextCodec codec;
   std::optional<Reference> reference;
   Provenance provenance;
+  Recipe recipe;
   std::optional<QuantizedTower> tower;
   std::string fingerprint;  // of all that it was quantized from; empty if it was read from a package
 };

@@ -20,8 +20,8 @@ bool are_comparable(const Graph& a, const Graph& b, const Window& window, Thread
     return x.op.index() == y.op.index() && x.inputs == y.inputs && x.width == y.width;
   };
   if (!std::ranges::equal(a.nodes, b.nodes, alike)) return false;
-  const Matrix x = run_layer(a, -1, {}, window, pool);
-  const Matrix y = run_layer(b, -1, {}, window, pool);
+  const Matrix x = evaluate(a, a.nodes[0], {}, window, pool);
+  const Matrix y = evaluate(b, b.nodes[0], {}, window, pool);
   return inner_product(x, y) > 0.9 * std::sqrt(inner_product(x, x) * inner_product(y, y));
 }
 
@@ -49,8 +49,7 @@ class Attributor {
   Attribution run(Reporter& reporter) && {
     {
       Progress progress(reporter, "running the reference", (original_.layers() + 1) * std::ssize(windows_));
-      for (int layer = -1; layer < original_.layers(); ++layer)
-        pass_layer(original_, layer, windows_, last_streams_, pool_, progress);
+      for (int layer = -1; layer < original_.layers(); ++layer) pass_layer(before_head_, layer, pool_, progress);
     }
     const BackwardPass pass = {.label = "tracing the error",
                                .start = std::bind_front(&Attributor::start, this),
@@ -67,7 +66,9 @@ class Attributor {
 
  private:
   Matrix start(size_t window, const Matrix& head_input, const Matrix& logits) {
-    const Matrix expected = run_layer(original_, original_.layers(), last_streams_[window], windows_[window], pool_);
+    Walker reference = std::move(before_head_[window]);
+    reference.run_up_to(original_.size(), pool_);
+    const Matrix& expected = reference[original_.size() - 1];
     Matrix gradient(logits.rows, logits.columns);
     for (const int scored : exercises_[window].scored) {
       const std::span found = logits.row(scored - 1);
@@ -104,7 +105,7 @@ class Attributor {
   ThreadPool& pool_;
   int tokens_ = 0;
   double kl_ = 0;
-  std::vector<Matrix> last_streams_;  // of the original
+  std::vector<Walker> before_head_ = walkers_for(original_, windows_);
   std::map<WeightId, Blame> blames_;
 };
 

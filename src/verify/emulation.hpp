@@ -12,7 +12,7 @@ struct Emulation {
   const Graph& graph;
   const TextCodec& codec;
   const std::optional<Reference>& reference;
-  const std::string& recipe;  // for remedies
+  const Recipe& recipe;  // for remedies
   const Lowered& lowered;
   int length = 0;  // the longest context that is filled
   ThreadPool& pool;
@@ -29,7 +29,7 @@ struct TowerEmulation {
   const Graph& graph;
   const ImageSettings& images;
   const std::optional<Reference>& reference;
-  const std::string& recipe;
+  const Recipe& recipe;
   const Lowered& lowered;
   const Script& script;
   ThreadPool& pool;

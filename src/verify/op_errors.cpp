@@ -2,12 +2,10 @@
 
 #include <cmath>
 
-#include "quant/recipe.hpp"
-
 namespace hexlm {
 namespace {
 
-Fault range_fault(const OpError& op, const std::string& recipe) {
+Fault range_fault(const OpError& op, Recipe recipe) {
   const bool clips = op.mostly_clips();
   Fault fault{op.is_cached ? FaultKind::KvCache
               : clips      ? FaultKind::ClippedRange
@@ -21,7 +19,8 @@ Fault range_fault(const OpError& op, const std::string& recipe) {
                                        100 * OpError::kMostCoarse);
   fault.remedy = "compile the checkpoint again ";
   if (!op.narrow_weight.empty()) {
-    fault.remedy += "with " + recipe_with_16_bits(recipe, op.narrow_weight);
+    recipe.keep_16_bits.push_back(op.narrow_weight);
+    fault.remedy += "with " + recipe.option();
   } else if (clips) {
     fault.remedy += "with more varied --calibration, or with none, so that hexlm makes its own.";
   } else {

@@ -5,6 +5,7 @@
 #include "base/fault.hpp"
 #include "base/matrix.hpp"
 #include "npu/encoding.hpp"
+#include "quant/recipe.hpp"
 
 namespace hexlm {
 
@@ -63,7 +64,7 @@ double beyond_rounding(double distance, double signal, int columns, const Encodi
 class OpLedger {
  public:
   /// `errors` must outlive it. The recipe is only for remedies.
-  OpLedger(std::vector<OpError>& errors, std::string recipe) : errors_(errors), recipe_(std::move(recipe)) {}
+  OpLedger(std::vector<OpError>& errors, Recipe recipe) : errors_(errors), recipe_(std::move(recipe)) {}
 
   struct Comparison {
     const Matrix& expected;
@@ -79,7 +80,7 @@ class OpLedger {
  private:
   std::vector<OpError>& errors_;
   std::map<std::string, size_t> places_;
-  std::string recipe_;
+  Recipe recipe_;
 };
 
 /// For ranges that each keep their limits, and together cause too much divergence. The fault lists those that lose

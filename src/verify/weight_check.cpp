@@ -1,7 +1,5 @@
 #include "verify/weight_check.hpp"
 
-#include "graph/routing.hpp"
-#include "quant/recipe.hpp"
 #include "quant/walk.hpp"
 
 namespace hexlm {
@@ -10,36 +8,24 @@ namespace {
 constexpr int kFloatSketch = 256;
 constexpr int kRoundedSketch = 16;
 
-using OpVisitor = std::function<void(const Node& node, const Operands& inputs, const Matrix& output)>;
-
 /// Every expert gets every row.
-void visit_experts(const Graph& graph, const Node& node, const Matrix& x, ThreadPool& pool, const OpVisitor& visit) {
-  for (int expert = 0; expert < std::ssize(node.as<Experts>()->experts); ++expert) {
-    const std::vector<Node> nodes = expand_expert(graph, node, expert);
-    run_expert(graph, nodes, x, LinearInputs::Float, pool,
-               [&](ValueId id, const Operands& inputs, const Matrix& output) {
-                 if (nodes[id].as<Linear>() != nullptr) visit(nodes[id], inputs, output);
-               });
-  }
-}
-
 void visit_weighted_ops(const Graph& graph, const Window& window, ThreadPool& pool, Reporter& reporter,
-                        const OpVisitor& visit) {
-  Progress progress(reporter, "comparing weights", graph.layers() + 2);
-  std::vector<Matrix> streams;
-  const auto observe = [&](ValueId id, const Operands& inputs, const Matrix& output) {
-    const Node& node = graph.nodes[id];
-    if (node.as<Experts>() != nullptr) return visit_experts(graph, node, *inputs[0], pool, visit);
-    if (!weights_of(node.op).empty()) visit(node, inputs, output);
+                        const NodeObserver& visit) {
+  const auto if_weighted = [&](const NodeResult& at) {
+    if (!weights_of(at.node.op).empty()) visit(at);
   };
-  for (int layer = -1; layer <= graph.layers(); ++layer)
-    pass_layer(graph, layer, {&window, 1}, streams, pool, progress, observe);
+  walk(graph, {&window, 1}, "comparing weights", pool, reporter, [&](const NodeResult& at) {
+    const auto* mixture = at.node.as<Experts>();
+    if (mixture == nullptr) return if_weighted(at);
+    for (int expert = 0; expert < std::ssize(mixture->experts); ++expert)
+      walk_expert(graph, at.node, expert, *at.inputs[0], LinearInputs::Float, pool, if_weighted);
+  });
 }
 
 /// Rows count alike, though a first token's inputs are far larger than the others'.
-Sketch sketch_output(const Node& node, const Operands& inputs, Matrix output, int size) {
-  for (int row = 0; row < output.rows && node.as<Linear>() != nullptr; ++row) {
-    const float length = length_of(inputs[0]->row(row));
+Sketch sketch_output(const NodeResult& at, Matrix output, int size) {
+  for (int row = 0; row < output.rows && at.node.as<Linear>() != nullptr; ++row) {
+    const float length = length_of(at.inputs[0]->row(row));
     for (float& value : output.row(row)) value /= length;
   }
   return make_sketch(output.values, size);
@@ -55,19 +41,20 @@ double most_error(WeightFormat format, bool follows_4_bits) {
 
 void sketch_float_ops(const Graph& quantized, const Graph& unrounded, const Window& passage, Reference& reference,
                       ThreadPool& pool, Reporter& reporter) {
-  const auto record = [&](const Node& node, const Operands& inputs, const Matrix& output) {
-    reference.ops[node.name] = {
-        sketch_output(node, inputs, evaluate(unrounded, node, inputs, passage, pool), kFloatSketch),
-        sketch_output(node, inputs, output, kRoundedSketch)};
+  const auto record = [&](const NodeResult& at) {
+    const Node& node = at.node;
+    reference.ops[node.name] = {sketch_output(at, evaluate(unrounded, node, at.inputs, passage, pool), kFloatSketch),
+                                sketch_output(at, at.output, kRoundedSketch)};
     for (const WeightId id : weights_of(node.op)) unrounded.weights[id].page_out();
   };
   visit_weighted_ops(quantized, passage, pool, reporter, record);
 }
 
-void check_weights(const Graph& quantized, const Window& passage, const Reference& reference, const std::string& recipe,
+void check_weights(const Graph& quantized, const Window& passage, const Reference& reference, Recipe recipe,
                    std::vector<WeightError>& errors, ThreadPool& pool, Reporter& reporter) {
   constexpr double kMostChange = 0.005;  // another machine's exp and cos differ by far less
-  const auto compare = [&](const Node& node, const Operands& inputs, const Matrix& output) {
+  const auto compare = [&](const NodeResult& at) {
+    const Node& node = at.node;
     const Weight& weight = quantized.weights[weights_of(node.op).front()];
     const auto recorded = reference.ops.find(node.name);
     if (recorded == reference.ops.end() || recorded->second.in_float.size() != kFloatSketch ||
@@ -75,7 +62,7 @@ void check_weights(const Graph& quantized, const Window& passage, const Referenc
       throw Error("the record of the float model lacks {}", node.name).with_hint("quantize the checkpoint again.");
     }
     const auto distance_from = [&](const Sketch& expected) {
-      return relative_distance(sketch_output(node, inputs, output, static_cast<int>(expected.size())), expected);
+      return relative_distance(sketch_output(at, at.output, static_cast<int>(expected.size())), expected);
     };
     const double limit = most_error(weight.format, std::ranges::any_of(errors, &WeightError::has_4_bits));
     const WeightError& op =
@@ -91,16 +78,17 @@ void check_weights(const Graph& quantized, const Window& passage, const Referenc
       fault.evidence += fmt::format(", and has changed by {:.1f}% since it was quantized", 100 * change);
       fault.remedy = "quantize the checkpoint again, and leave the package's files as they are.";
     } else {
-      fault.remedy = op.has_4_bits
-                         ? "compile the checkpoint again with " + recipe_with_int8(recipe, weight.name)
-                         : "compile the checkpoint again with the other --method, or other --calibration text.";
+      recipe.overrides.push_back({weight.name, WeightFormat::Int8});
+      fault.remedy = "compile the checkpoint again with " +
+                     (op.has_4_bits ? recipe.option() : "the other --method, or other --calibration text.");
     }
     throw FaultFound(fault);
   };
   visit_weighted_ops(quantized, passage, pool, reporter, compare);
 }
 
-Fault blame_weights(const std::vector<WeightError>& errors, const std::string& recipe, const std::string& evidence) {
+Fault blame_weights(const std::vector<WeightError>& errors, Recipe recipe, const std::string& evidence) {
+  recipe.budget = std::max(0.25, 2 * recipe.budget);
   return {
       FaultKind::Weights,
       std::nullopt,
@@ -111,7 +99,7 @@ Fault blame_weights(const std::vector<WeightError>& errors, const std::string& r
           ? "8 bits are the most that the NPU takes, so raise --max-kl, or run the checkpoint on the CPU."
           : "compile the checkpoint again with --recipe w8a16, or give more of the most sensitive weights int8:\n"
             "--method gptq " +
-                recipe_with_larger_budget(recipe)};
+                recipe.option()};
 }
 
 }  // namespace hexlm

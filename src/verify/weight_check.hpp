@@ -4,6 +4,7 @@
 #include "base/thread_pool.hpp"
 #include "graph/reference.hpp"
 #include "package/reference.hpp"
+#include "quant/recipe.hpp"
 
 // The first link of the chain: the float model against the quantized weights.
 //
@@ -27,10 +28,10 @@ void sketch_float_ops(const Graph& quantized, const Graph& unrounded, const Wind
                       ThreadPool& pool, Reporter& reporter);
 
 /// Adds an error for each op. Throws FaultFound at the first that passes its limit, or has changed.
-void check_weights(const Graph& quantized, const Window& passage, const Reference& reference, const std::string& recipe,
+void check_weights(const Graph& quantized, const Window& passage, const Reference& reference, Recipe recipe,
                    std::vector<WeightError>& errors, ThreadPool& pool, Reporter& reporter);
 
 /// For weights that each keep their limit, and together cause too much divergence.
-Fault blame_weights(const std::vector<WeightError>& errors, const std::string& recipe, const std::string& evidence);
+Fault blame_weights(const std::vector<WeightError>& errors, Recipe recipe, const std::string& evidence);
 
 }  // namespace hexlm

@@ -55,9 +55,10 @@ TEST_P(PassTest, TheBalanceOfAQuantizedModelCanBeFoundAgain) {
 TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
   constexpr float kNudge = 0.01;
   Backward backward(graph, shared_pool());
-  const auto check = [&](ValueId id, const Operands& inputs, const Matrix& output) {
-    const Node& node = graph.nodes[id];
-    const Matrix of_output = noise(output.rows, output.columns, 2);
+  const auto check = [&](const NodeResult& at) {
+    const Node& node = at.node;
+    const Operands& inputs = at.inputs;
+    const Matrix of_output = noise(at.output.rows, at.output.columns, 2);
     const std::vector<Matrix> gradients = backward.through(node, inputs, of_output, window);
     for (size_t i = 0; i < inputs.size() && node.as<Experts>() == nullptr; ++i) {
       const Matrix direction = noise(inputs[i]->rows, inputs[i]->columns, 3);
@@ -73,7 +74,9 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
           << node.name;
     }
   };
-  run_layer(graph, 0, noise(window.rows(), graph.hidden_size(), 1), window, shared_pool(), check);
+  Walker walker{.graph = &graph, .window = &window, .next = 1};
+  walker.values[0] = noise(window.rows(), graph.hidden_size(), 1);
+  walker.run_up_to(graph.layer(0).end, shared_pool(), check);
 }
 
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
@@ -101,9 +104,8 @@ TEST(Balance, TurnsDownAChannelThatOnlyTheFirstTokenExcites) {
   const auto is_gated = [](const Node& node) { return node.as<Gated>() != nullptr; };
   const Node gated = *std::ranges::find_if(graph.nodes, is_gated);
   const auto observe = [&](const std::function<void(ValueId, const Matrix&)>& see) {
-    const Matrix embedded = run_layer(graph, -1, {}, window, shared_pool());
-    run_layer(graph, 0, embedded, window, shared_pool(),
-              [&](ValueId id, const Operands&, const Matrix& out) { see(id, out); });
+    Walker{&graph, &window}.run_up_to(graph.layer(0).end, shared_pool(),
+                                      [&](const NodeResult& at) { see(at.id, at.output); });
   };
   // Channel 0 looks along the first token's input.
   observe([&](ValueId id, const Matrix& out) {

@@ -81,7 +81,7 @@ class SimulationTest : public ::testing::Test {
 TEST_F(SimulationTest, ShardsOfMixedFormatsAgreeOneAtATime) {
   prepare(
       tiny_quantized("qwen2",
-                     {"mixed", WeightFormat::Lpbq32, {{"v_proj", WeightFormat::Int8}, {"mlp", WeightFormat::Lpbq16}}}),
+                     {"w4a16", WeightFormat::Lpbq32, {{"v_proj", WeightFormat::Int8}, {"mlp", WeightFormat::Lpbq16}}}),
       {.context = 32, .chunk = 8, .shard_bytes = 1});
   EXPECT_EQ(lowered.program.binaries, 3);
   EXPECT_THAT(failing_layers(), ElementsAre());

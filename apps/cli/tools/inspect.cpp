@@ -61,7 +61,7 @@ Graph describe_package(const Package& package, Description& out) {
   out.add("kind", "package");
   out.add("source", origin.model);
   if (!origin.revision.empty()) out.add("revision", origin.revision);
-  out.add("recipe", origin.recipe);
+  out.add("recipe", (origin.came_quantized ? "as imported; the rest " : "") + origin.recipe);
   out.add("method", origin.method);
   out.add("calibration", origin.calibration);
   if (origin.incoherent) out.add("incoherent", true, "in float; admitted by --allow-incoherent");
