@@ -22,8 +22,9 @@ class Timer {
           .with_hint("lower --prompt-tokens, -n or --depth.");
     }
     std::minstd_rand generator;
-    for (Token& token : tokens_) token = static_cast<Token>(generator() % model.graph().vocabulary());
+    for (Token& token : tokens_) token = static_cast<Token>(generator() % model.graph().output_width());
     sequence_ = model.start(static_cast<int>(tokens_.size()));
+    sequence_->mark(Mark::Turn, arguments.depth);
     // One row more than the depth, so that every weight has been read once.
     sequence_->forward({.tokens = std::span(tokens_).first(arguments.depth + 1)}, console);
   }

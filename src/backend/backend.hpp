@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -21,11 +22,11 @@ inline const Choices<BackendChoice> kBackends = {"the backend",
                                                   {"npu", BackendChoice::Npu},
                                                   {"hybrid", BackendChoice::Hybrid}}};
 
-/// Rows to append to a sequence. A tower takes a single batch, with embeddings and positions, and gives all its rows.
+/// Rows to append to a sequence. A graph without states takes a single batch, and gives outputs for all of it.
 struct Batch {
   std::span<const Token> tokens;
-  int logit_rows = 1;                   // logits are wanted for this many rows at the end
-  std::span<const float> embeddings;    // optional: [rows, hidden], in place of the tokens' own
+  int output_rows = 1;                  // outputs are wanted for this many rows at the end
+  const NamedRows* inputs = nullptr;    // for the graph's other inputs
   std::span<const Position> positions;  // optional: by default, a row's index in the sequence on each axis,
   int position_shift = 0;               // plus this
   std::span<const uint64_t> sources;    // optional: for each row, a number for its embedding; 0 for the token's own
@@ -33,30 +34,20 @@ struct Batch {
   int rows() const { return static_cast<int>(tokens.size()); }
 };
 
-/// The part of a batch that a backend runs at once. It always has positions.
-struct Chunk : Batch {
-  int past = 0;          // the rows before it in the cache
-  int final_length = 0;  // of the sequence, once the whole batch is in: LongRoPE depends on it
+/// The part of a batch that a backend runs at once.
+struct Chunk : Window {
+  int past = 0;  // the rows before it
+  int output_rows = 0;
+  std::vector<std::span<float>> outputs;  // where those go, for each of the graph's
 };
 
-/// One attention node's keys and values, each [rows, kv_heads * head_dim].
-struct KvRows {
-  Matrix keys;
-  Matrix values;
-};
-
-/// A sequence's state, in a form that any backend can take over.
-struct KvSnapshot {
-  Tokens tokens;
-  int final_length = 0;
-  std::vector<KvRows> caches;
-  std::vector<uint64_t> sources;
-};
+/// A sequence has one mark for each purpose: to begin the next turn of a chat, and to take guessed tokens back.
+enum class Mark { Turn, Guess };
 
 /// Keeps a device's clocks high for as long as it, or a copy, exists.
 using Burst = std::shared_ptr<void>;
 
-/// The rows run so far, and their KV cache. It must not outlive its Model, and serves one thread at a time.
+/// The rows run so far, and their states. It must not outlive its Model, and serves one thread at a time.
 class Sequence {
  public:
   Sequence(const Sequence&) = delete;
@@ -70,47 +61,65 @@ class Sequence {
   int length() const { return static_cast<int>(tokens_.size()); }
   int context() const { return context_; }
 
-  /// Appends the batch, and returns [logit_rows, vocabulary], valid until the next call.
+  /// Appends the batch, and returns the graph's first output for the wanted rows, valid until the next call.
   /// If it is cancelled or fails, the sequence keeps the chunks that were done.
   std::span<const float> forward(const Batch& batch, Reporter& reporter = Reporter::silent());
+
+  /// Any output of that call.
+  std::span<const float> output(std::string_view name) const;
 
   /// How many more rows can come in one batch, and get the logits that they would get one by one.
   int steady_rows() const;
 
-  /// Forgets the rows from `rows` on.
-  void truncate(int rows);
+  /// Makes sure that the sequence can return to where it is now, or to a row that is yet to come. That costs nothing
+  /// until a state is about to lose rows that are needed there: they are then copied.
+  void mark(Mark purpose, int row);
+  void unmark(Mark purpose) { marks_.at(static_cast<size_t>(purpose)) = {}; }
 
-  /// Makes it that long by repeating the cached rows behind the first: a full cache at once, for tests of what comes
+  /// Goes back to `rows` if the states still hold what is needed there; else to the latest mark before that, or to the
+  /// start. Returns the new length.
+  int rewind(int rows);
+
+  /// Goes back to exactly `rows`, and for that runs some tokens again if it has to.
+  void truncate(int rows, Reporter& reporter = Reporter::silent());
+
+  /// Makes it that long by repeating the states' rows behind the first: a full cache at once, for tests of what comes
   /// after. `final_length` is that after the next batch.
   void repeat_up_to(int rows, int final_length);
 
   /// To be held across calls of `forward` that follow closely on one another.
   virtual Burst burst() const { return nullptr; }
 
-  KvSnapshot export_cache() const;
-  void import_cache(const KvSnapshot& snapshot);
+  /// A state's rows from `first` on, in a form that any backend can take over.
+  virtual Matrix read_state(StateId state, int first, int rows) const = 0;
+  virtual void write_state(StateId state, int first, const Matrix& rows) = 0;
 
  protected:
-  Sequence(const Graph& graph, int context) : graph_(graph), context_(context) {
-    tokens_.reserve(context);
-    sources_.reserve(context);
-  }
+  Sequence(const Graph& graph, int context);
 
   /// How many of `waiting` rows the next chunk takes, after `past` rows: at least one.
   virtual int chunk_rows(int past, int waiting) const = 0;
 
-  /// Writes the chunk's keys and values from row `past` on, whatever was there, and [logit_rows, vocabulary] logits.
-  virtual void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) = 0;
+  /// Writes the outputs, and the states from row `past` on. If it throws, the rows that it needed are still there.
+  virtual void run(const Chunk& chunk, Reporter& reporter) = 0;
 
-  /// `cache` counts the attention nodes. Both concern the rows from `first` on.
-  virtual KvRows read_cache(int cache, int first, int rows) const = 0;
-  virtual void write_cache(int cache, int first, const KvRows& rows) = 0;
+  /// The rows that a state has room for. It is a ring, in which each row takes the place of the one so many before it.
+  virtual int capacity(StateId state) const = 0;
 
  private:
   friend class HybridSequence;  // which passes chunks on to other sequences
 
+  struct MarkedRows {
+    std::optional<int> row;
+    std::map<StateId, Matrix> saved;  // of the rows that are needed there, the first ones, which the ring has lost
+  };
+
+  StateId states() const { return static_cast<StateId>(graph_.states.size()); }
   void check(const Batch& batch) const;
-  void append(const Batch& batch, int final_length, Reporter& reporter);
+  void append(const Batch& batch, Reporter& reporter);
+  int rows_up_to_mark(int rows) const;
+  void save_marked_rows(MarkedRows& marked, int end) const;
+  void run_chunk(Reporter& reporter);
 
   const Graph& graph_;
   int context_;
@@ -118,8 +127,10 @@ class Sequence {
   std::vector<uint64_t> sources_;
   int final_length_ = 0;  // the length for which the cached keys were rotated
   bool only_text_ = true;
-  std::vector<Position> positions_;
-  std::vector<float> logits_;
+  std::vector<int> oldest_;  // for each state, the first row that its ring still holds
+  std::array<MarkedRows, 2> marks_;
+  Chunk chunk_;
+  std::vector<std::vector<float>> outputs_;
 };
 
 /// Weights that are ready to run on one backend. Immutable, so any number of sequences can share it.

@@ -6,52 +6,49 @@ class HybridSequence final : public Sequence {
  public:
   HybridSequence(const Model& reader, const Model& writer, int context)
       : Sequence(writer.graph(), context),
-        caches_(static_cast<int>(writer.graph().attention_nodes().size())),
-        reader_{reader.start(context)},
-        writer_{writer.start(context)},
-        few_rows_(std::clamp(reader_.sequence->chunk_rows(0, context) - 1, 1, kGeneratedRows)) {}
+        reader_(reader.start(context)),
+        writer_(writer.start(context)),
+        few_rows_(std::clamp(reader_->chunk_rows(0, context) - 1, 1, kGeneratedRows)) {}
+
+  Matrix read_state(StateId state, int first, int rows) const override {
+    return active_->read_state(state, first, rows);
+  }
+
+  void write_state(StateId state, int first, const Matrix& rows) override {
+    active_->write_state(state, first, rows);
+    idle_rows_ = std::min(idle_rows_, first);
+  }
 
  private:
   static constexpr int kGeneratedRows = 8;  // a token, and the guesses behind it
 
-  struct Side {
-    std::unique_ptr<Sequence> sequence;
-    int rows = 0;  // that its cache holds; one of the two sides has all
-  };
+  int capacity(StateId state) const override { return std::min(reader_->capacity(state), writer_->capacity(state)); }
 
   int chunk_rows(int past, int waiting) const override {
-    const int rows = reader_.sequence->chunk_rows(past, waiting);
-    return rows > few_rows_ ? rows : writer_.sequence->chunk_rows(past, std::min(waiting, few_rows_));
+    const int rows = reader_->chunk_rows(past, waiting);
+    return rows > few_rows_ ? rows : writer_->chunk_rows(past, std::min(waiting, few_rows_));
   }
 
-  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
-    const bool reads = chunk.rows() > few_rows_;
-    Side& own = reads ? reader_ : writer_;
-    Side& other = reads ? writer_ : reader_;
-    const Burst clocks = own.sequence->burst();
-    for (int cache = 0; cache < caches_ && own.rows < chunk.past; ++cache) {
-      own.sequence->write_cache(cache, own.rows, other.sequence->read_cache(cache, own.rows, chunk.past - own.rows));
+  void run(const Chunk& chunk, Reporter& reporter) override {
+    Sequence& next = chunk.rows() > few_rows_ ? *reader_ : *writer_;
+    const Burst clocks = next.burst();
+    idle_rows_ = std::min(idle_rows_, chunk.past);
+    if (&next != active_) {
+      for (StateId state = 0; state < states(); ++state) {
+        const int first = std::max(idle_rows_, oldest_[state]);
+        next.write_state(state, first, read_state(state, first, chunk.past - first));
+      }
+      active_ = &next;
+      idle_rows_ = chunk.past;
     }
-    other.rows = std::min(other.rows, chunk.past);
-    own.rows = chunk.past;
-    own.sequence->run(chunk, logits, reporter);
-    own.rows += chunk.rows();
+    next.run(chunk, reporter);
   }
 
-  KvRows read_cache(int cache, int first, int rows) const override {
-    return (writer_.rows >= first + rows ? writer_ : reader_).sequence->read_cache(cache, first, rows);
-  }
-
-  void write_cache(int cache, int first, const KvRows& rows) override {
-    writer_.sequence->write_cache(cache, first, rows);
-    writer_.rows = first + rows.keys.rows;
-    reader_.rows = std::min(reader_.rows, first);
-  }
-
-  int caches_;
-  Side reader_;
-  Side writer_;
+  std::unique_ptr<Sequence> reader_;
+  std::unique_ptr<Sequence> writer_;
   int few_rows_;
+  Sequence* active_ = writer_.get();  // the one that has all rows
+  int idle_rows_ = 0;                 // the other lacks those from here on
 };
 
 namespace {

@@ -1,28 +1,41 @@
-#include <algorithm>
-#include <optional>
-
 #include "backend/backend.hpp"
-#include "base/error.hpp"
 
 namespace hexlm {
+
+Sequence::Sequence(const Graph& graph, int context)
+    : graph_(graph), context_(context), oldest_(graph.states.size()), outputs_(graph.outputs.size()) {
+  tokens_.reserve(context);
+  sources_.reserve(context);
+  chunk_.tokens.reserve(State::kSpareRows);
+  chunk_.positions.reserve(State::kSpareRows);
+}
 
 void Sequence::check(const Batch& batch) const {
   const size_t rows = batch.tokens.size();
   if (rows == 0) throw Error("there are no tokens to run");
-  if (length() + rows > static_cast<size_t>(context_)) {
+  if (length() + rows > static_cast<size_t>(context_))
     throw Error("{} tokens do not fit a context of {}", length() + rows, context_);
-  }
-  if (batch.logit_rows < 0 || batch.logit_rows > batch.rows() ||
-      (!batch.embeddings.empty() && batch.embeddings.size() != rows * graph_.hidden_size()) ||
-      (!batch.positions.empty() && batch.positions.size() != rows) ||
+  if (batch.output_rows < 0 || batch.output_rows > batch.rows() ||
+      (batch.positions.size() != rows && !(batch.positions.empty() && graph_.takes(kTokens))) ||
       (!batch.sources.empty() && batch.sources.size() != rows)) {
-    throw Error("a batch of {} tokens has {} logit rows, {} numbers of embeddings and {} positions", rows,
-                batch.logit_rows, batch.embeddings.size(), batch.positions.size());
+    throw Error("a batch of {} tokens has {} output rows and {} positions", rows, batch.output_rows,
+                batch.positions.size());
   }
-  if (graph_.is_tower() && (length() > 0 || batch.embeddings.empty() || batch.positions.empty() ||
-                            batch.logit_rows * graph_.merged_rows() != batch.rows() ||
-                            (graph_.has_fixed_tiles() && batch.rows() != graph_.max_context))) {
-    throw Error("{} patches are no whole tile of this vision tower", rows);
+  if (!graph_.has_states() && (length() > 0 || batch.output_rows * graph_.merged_rows() != batch.rows() ||
+                               (graph_.has_fixed_tiles() && batch.rows() != graph_.max_context))) {
+    throw Error("{} rows are no whole input of this graph, which keeps no state", rows);
+  }
+  const NamedRows none;
+  const NamedRows& given = batch.inputs == nullptr ? none : *batch.inputs;
+  for (const auto& [name, values] : given) {
+    const auto input = std::ranges::find(graph_.inputs, name, &Input::name);
+    if (input == graph_.inputs.end()) throw Error("the model has no input \"{}\"", name);
+    if (values.rows != batch.rows() || values.columns != input->width)
+      throw Error("the input \"{}\" is [{}, {}], but must be [{}, {}]", name, values.rows, values.columns, rows,
+                  input->width);
+  }
+  for (const auto& [name, width, is_optional] : graph_.inputs) {
+    if (width > 0 && !is_optional && !given.contains(name)) throw Error("the input \"{}\" is missing", name);
   }
   for (const Token token : batch.tokens) graph_.check_token(token);
 }
@@ -33,46 +46,51 @@ std::span<const float> Sequence::forward(const Batch& batch, Reporter& reporter)
   const bool keys_are_stale = length() > 0 && std::ranges::any_of(graph_.ropes, [&](const RopeSpec& rope) {
                                 return rope.is_long(final_length) != rope.is_long(final_length_);
                               });
+  if (keys_are_stale && !only_text_)
+    throw Error("a sequence with embeddings cannot cross LongRoPE's threshold; start it again");
+  final_length_ = final_length;
   if (keys_are_stale) {
-    if (!only_text_) throw Error("a sequence with embeddings cannot cross LongRoPE's threshold; start it again");
     const Tokens earlier = tokens_;
-    tokens_.clear();
-    append({.tokens = earlier, .logit_rows = 0}, final_length, reporter);
+    rewind(0);
+    append({.tokens = earlier, .output_rows = 0}, reporter);
   }
-  logits_.resize(static_cast<size_t>(batch.logit_rows) * graph_.vocabulary());
-  only_text_ = only_text_ && batch.embeddings.empty() && batch.positions.empty();
-  append(batch, final_length, reporter);
-  return logits_;
+  only_text_ = only_text_ && (batch.inputs == nullptr || batch.inputs->empty()) && batch.positions.empty();
+  append(batch, reporter);
+  return outputs_.front();
 }
 
-void Sequence::append(const Batch& batch, int final_length, Reporter& reporter) {
-  const Burst clocks = burst();
-  final_length_ = final_length;
-  positions_.assign(batch.positions.begin(), batch.positions.end());
-  for (int row = length() + batch.position_shift; std::ssize(positions_) < batch.rows(); ++row)
-    positions_.push_back({row, row, row});
+std::span<const float> Sequence::output(std::string_view name) const {
+  if (!graph_.gives(name)) throw Error("the model has no output \"{}\"", name);
+  return outputs_[std::ranges::find(graph_.outputs, name, &Output::name) - graph_.outputs.begin()];
+}
 
+void Sequence::append(const Batch& batch, Reporter& reporter) {
+  const Burst clocks = burst();
   std::optional<Progress> progress;
   if (chunk_rows(length(), batch.rows()) < batch.rows()) progress.emplace(reporter, "reading tokens", batch.rows());
-  const size_t hidden = graph_.hidden_size();
-  const size_t vocabulary = graph_.vocabulary();
-  const int first_wanted = batch.rows() - batch.logit_rows;
-  for (int done = 0; done < batch.rows();) {
+  const int first_wanted = batch.rows() - batch.output_rows;
+  for (int done = 0; done < batch.rows(); done += chunk_.rows()) {
     reporter.check_cancelled();
-    const int rows = chunk_rows(length(), batch.rows() - done);
-    Chunk chunk;
-    chunk.tokens = batch.tokens.subspan(done, rows);
-    chunk.logit_rows = std::clamp(done + rows - first_wanted, 0, rows);
-    if (!batch.embeddings.empty()) chunk.embeddings = batch.embeddings.subspan(done * hidden, rows * hidden);
-    chunk.positions = std::span(positions_).subspan(done, rows);
-    chunk.past = length();
-    chunk.final_length = final_length;
-    const size_t logits_done = std::max(0, done - first_wanted) * vocabulary;
-    run(chunk, std::span(logits_).subspan(logits_done, chunk.logit_rows * vocabulary), reporter);
-    tokens_.insert(tokens_.end(), chunk.tokens.begin(), chunk.tokens.end());
+    const int rows = chunk_rows(length(), rows_up_to_mark(chunk_rows(length(), batch.rows() - done)));
+    chunk_.tokens.assign(&batch.tokens[done], &batch.tokens[done] + rows);
+    chunk_.positions.clear();
+    for (int row = 0, at = length() + batch.position_shift; row < rows; ++row, ++at)
+      chunk_.positions.push_back(batch.positions.empty() ? Position{at, at, at} : batch.positions[done + row]);
+    chunk_.inputs = batch.inputs == nullptr ? NamedRows() : slice_rows(*batch.inputs, done, rows);
+    chunk_.other_rows = final_length_ - rows;
+    chunk_.past = length();
+    chunk_.output_rows = std::clamp(done + rows - first_wanted, 0, rows);
+    chunk_.outputs.clear();
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const size_t width = graph_.output_width(i);
+      outputs_[i].resize(batch.output_rows * width);
+      chunk_.outputs.emplace_back(outputs_[i].data() + std::max(0, done - first_wanted) * width,
+                                  chunk_.output_rows * width);
+    }
+    run_chunk(reporter);
+    tokens_.insert(tokens_.end(), chunk_.tokens.begin(), chunk_.tokens.end());
     sources_.resize(tokens_.size());
     if (!batch.sources.empty()) std::copy_n(&batch.sources[done], rows, sources_.end() - rows);
-    done += rows;
     if (progress) progress->advance(rows);
   }
 }
@@ -85,47 +103,20 @@ int Sequence::steady_rows() const {
   return end - length();
 }
 
-void Sequence::truncate(int rows) {
-  tokens_.resize(std::clamp(rows, 0, length()));
-  sources_.resize(tokens_.size());
-  only_text_ = only_text_ || tokens_.empty();
-}
-
 void Sequence::repeat_up_to(int rows, int final_length) {
   if (rows <= length()) return;
   if (rows > context_ || length() < 2) throw Error("{} rows cannot be repeated up to {}", length(), rows);
-  const int caches = static_cast<int>(graph_.cached_nodes().size());
-  for (const int period = length() - 1; length() < rows;) {
-    const int count = std::min(period, rows - length());
-    for (int cache = 0; cache < caches; ++cache) write_cache(cache, length(), read_cache(cache, 1, count));
-    for (int row = 1; row <= count; ++row) tokens_.push_back(tokens_[row]);
+  for (StateId state = 0; state < states(); ++state) {
+    const int first = std::max(1, oldest_[state]);
+    const Matrix held = read_state(state, first, length() - first);
+    for (int row = length(); row < rows; row += held.rows)
+      write_state(state, row, held.block(0, std::min(held.rows, rows - row), 0, held.columns));
+    oldest_[state] = std::max(oldest_[state], rows - capacity(state));
   }
+  for (int row = 1; length() < rows; ++row) tokens_.push_back(tokens_[row]);
   sources_.resize(tokens_.size());
   final_length_ = final_length;
-}
-
-KvSnapshot Sequence::export_cache() const {
-  KvSnapshot snapshot{tokens_, final_length_, {}, sources_};
-  const int caches = static_cast<int>(graph_.cached_nodes().size());
-  for (int cache = 0; cache < caches; ++cache) snapshot.caches.push_back(read_cache(cache, 0, length()));
-  return snapshot;
-}
-
-void Sequence::import_cache(const KvSnapshot& snapshot) {
-  const std::vector<ValueId> nodes = graph_.cached_nodes();
-  const int rows = static_cast<int>(snapshot.tokens.size());
-  if (rows > context_) throw Error("{} tokens do not fit a context of {}", rows, context_);
-  const auto fits = [&](const KvRows& cache, ValueId node) {
-    const int width = graph_.nodes[graph_.nodes[node].inputs[1]].width;
-    return cache.keys.rows == rows && cache.values.rows == rows && cache.keys.columns == width &&
-           cache.values.columns == width;
-  };
-  if (!std::ranges::equal(snapshot.caches, nodes, fits)) throw Error("this KV cache is of another model");
-  for (int cache = 0; cache < std::ssize(nodes); ++cache) write_cache(cache, 0, snapshot.caches[cache]);
-  tokens_ = snapshot.tokens;
-  sources_ = snapshot.sources;
-  sources_.resize(tokens_.size());
-  final_length_ = snapshot.final_length;
+  marks_ = {};
 }
 
 }  // namespace hexlm

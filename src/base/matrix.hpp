@@ -27,6 +27,14 @@ struct Matrix {
     return other;
   }
 
+  /// A copy of `height` rows from `top` on, and of `width` columns from `left` on.
+  Matrix block(int top, int height, int left, int width) const {
+    Matrix part(0, width);
+    part.values.reserve(static_cast<size_t>(height) * width);
+    for (int index = top; index < top + height; ++index) part.append(row(index).subspan(left, width));
+    return part;
+  }
+
   /// Whole rows.
   void append(std::span<const float> more) {
     values.insert(values.end(), more.begin(), more.end());

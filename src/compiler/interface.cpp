@@ -43,13 +43,17 @@ ProgramBuffer GraphInterface::value(ValueId id) const {
           shape_.rows, node.width, activation_encoding(node.range)};
 }
 
-ProgramBuffer GraphInterface::wanted_rows() const {
-  return {std::string(kWantedRowsName), shape_.rows, graph_.hidden_size() * graph_.merged_rows(),
-          stream(graph_.layers() - 1).encoding};
+ProgramBuffer GraphInterface::wanted_rows(ValueId select) const {
+  const ValueId stream = graph_.nodes[select].inputs[0];
+  const int layer = graph_.nodes[stream].layer;
+  return {fmt::format("{}{}", kWantedRowsName, layer + 1 == graph_.layers() ? "" : fmt::format("_{}", stream)),
+          shape_.rows, graph_.nodes[select].width, value(stream).encoding};
 }
 
-ProgramBuffer GraphInterface::logits() const {
-  return {std::string(kLogitsName), shape_.rows, graph_.vocabulary(), activation_encoding(graph_.nodes.back().range)};
+ProgramBuffer GraphInterface::output(size_t index) const {
+  ProgramBuffer buffer = value(graph_.outputs[index].value);
+  buffer.name = index == 0 ? std::string(kLogitsName) : fmt::format("output_{}", index);
+  return buffer;
 }
 
 ProgramBuffer GraphInterface::expert_input(ValueId experts) const {
@@ -70,8 +74,9 @@ ProgramBuffer GraphInterface::rope_table(std::string_view function, const Rope& 
           Encoding::symmetric(std::max({1.0F, spec.magnitude, spec.long_magnitude}))};
 }
 
-ProgramBuffer GraphInterface::mask(const Attention& op) const {
-  const int keys = shape_.past + shape_.rows;
+ProgramBuffer GraphInterface::mask(const Node& attention) const {
+  const Attention& op = *attention.as<Attention>();
+  const int keys = graph_.states[attention.state].ring_rows(shape_.past, State::kSpareRows) + shape_.rows;
   return {fmt::format("mask_{}x{}_{}", shape_.rows, keys, op.window), shape_.rows, keys,
           Encoding::covering({-mask_depth_, 0})};
 }
@@ -99,22 +104,37 @@ std::vector<QueryTile> GraphInterface::query_tiles(const Attention& op) const {
   return tiles;
 }
 
-ProgramBuffer GraphInterface::cached(ValueId attention, KvSide side, int head) const {
-  const Node& node = graph_.nodes[attention];
-  const Attention& op = *node.as<Attention>();
-  const bool keys = side == KvSide::Keys;
-  const std::vector<Range>& heads = keys ? op.keys : op.values;
-  const Range range = shape_.attention == AttentionForm::Whole ? hull(heads) : heads[head];
-  // The HTP multiplies only by symmetric 8-bit operands.
-  return {fmt::format("{}_{}_{}", keys ? "keys" : "values", node.layer, head), shape_.past, op.head_dim,
-          Encoding::symmetric(range.peak(), 8)};
-}
-
-ProgramBuffer GraphInterface::fresh(ValueId attention, KvSide side, int head) const {
-  ProgramBuffer buffer = cached(attention, side, head);
-  buffer.name.insert(0, "new_");
-  buffer.rows = shape_.rows;
-  return buffer;
+std::vector<StatePiece> GraphInterface::state_pieces(ValueId id) const {
+  const StateId state_id = graph_.nodes[id].state;
+  const State state = state_id == kNoState ? State{.writer = id} : graph_.states[state_id];
+  const Node& writer = graph_.nodes[state.writer];
+  std::vector<StatePiece> pieces;
+  const auto add = [&](int operand, int index, const ProgramBuffer& ring, std::string past_name, int past_rows) {
+    pieces.push_back({operand,
+                      index,
+                      ring,
+                      {std::move(past_name), past_rows, ring.columns, ring.encoding},
+                      {"new_" + ring.name, shape_.rows, ring.columns, ring.encoding}});
+  };
+  if (state.kind == State::Kind::LastRows) {
+    add(0, 0, {fmt::format("rows_{}", state_id), state.reach, state.width, value(writer.inputs[0]).encoding},
+        fmt::format("last_rows_{}", state_id), state.reach);
+    return pieces;
+  }
+  const Attention& op = *writer.as<Attention>();
+  for (const int operand : {1, 2}) {
+    const std::vector<Range>& heads = operand == 1 ? op.keys : op.values;
+    for (int head = 0; head < op.kv_heads; ++head) {
+      const Range range = shape_.attention == AttentionForm::Whole ? hull(heads) : heads[head];
+      const std::string name = fmt::format("{}_{}_{}", operand == 1 ? "keys" : "values", state_id, head);
+      // The HTP multiplies only by symmetric 8-bit operands.
+      add(operand, head,
+          {name, state.ring_rows(shape_.length(), State::kSpareRows), op.head_dim,
+           Encoding::symmetric(range.peak(), 8)},
+          name, state.ring_rows(shape_.past, State::kSpareRows));
+    }
+  }
+  return pieces;
 }
 
 }  // namespace hexlm

@@ -9,9 +9,16 @@
 // The tensors that pass between the host and the static graphs. Both sides take name, shape and encoding from here.
 namespace hexlm {
 
-enum class KvSide { Keys, Values };
+/// Columns of a state that have an encoding of their own: one KV head's keys or values, or all the last rows.
+struct StatePiece {
+  int operand = 0;      // of the node that keeps them,
+  int index = 0;        // among the pieces of that
+  ProgramBuffer ring;   // where the host keeps them
+  ProgramBuffer past;   // what a graph reads: the ring itself, unless the order of its rows matters
+  ProgramBuffer fresh;  // the chunk's own
+};
 
-/// Some queries of a tower's attention, which go through one product, and the keys that they might see.
+/// Some queries of attention without a state, which go through one product, and the keys that they might see.
 struct QueryTile {
   RowSpan queries;
   RowSpan keys;
@@ -26,18 +33,17 @@ class GraphInterface {
 
   ProgramBuffer value(ValueId id) const;
   ProgramBuffer stream(int layer) const { return value(graph_.layer(layer).end - 1); }
-  ProgramBuffer wanted_rows() const;
-  ProgramBuffer logits() const;
+  ProgramBuffer wanted_rows(ValueId select) const;
+  ProgramBuffer output(size_t index) const;
   ProgramBuffer cos(const Rope& op) const { return rope_table("cos", op); }
   ProgramBuffer sin(const Rope& op) const { return rope_table("sin", op); }
-  ProgramBuffer mask(const Attention& op) const;
+  ProgramBuffer mask(const Node& attention) const;
 
-  /// Of a tower: so few queries at a time that their scores stay under the mask's limit.
+  /// Of attention without a state: so few queries at a time that their scores stay under the mask's limit.
   std::vector<QueryTile> query_tiles(const Attention& op) const;
 
-  /// One KV head's earlier rows, and the chunk's own.
-  ProgramBuffer cached(ValueId attention, KvSide side, int head) const;
-  ProgramBuffer fresh(ValueId attention, KvSide side, int head) const;
+  /// Of the node's state. Attention without one has the same encodings.
+  std::vector<StatePiece> state_pieces(ValueId id) const;
 
   /// The rows that are routed to one expert of the node, and what it makes of them.
   ProgramBuffer expert_input(ValueId experts) const;

@@ -81,7 +81,7 @@ std::vector<int> Layout::head_rows() const {
 int Layout::chunk() const { return std::ranges::max(shapes, {}, &ChunkShape::rows).rows; }
 
 Layout default_layout(const Graph& graph, const LayoutOptions& options) {
-  if (graph.is_tower()) return tower_layout(graph, options);
+  if (!graph.has_states()) return tower_layout(graph, options);
   Layout layout{settle_context(graph, options.context)};
   const int context = layout.context;
   if (options.chunk != 0 && (options.chunk < kLeastChunk || options.chunk > most_rows(context))) {
@@ -122,7 +122,7 @@ bool is_required(const Layout& layout, const ChunkShape& shape, const LayoutOpti
 
 std::vector<ChunkShape> alternatives(const Graph& graph, const Layout& layout, const ChunkShape& shape,
                                      const LayoutOptions& options) {
-  if (graph.is_tower()) return {shape};
+  if (!graph.has_states()) return {shape};
   const std::vector<ValueId> nodes = graph.attention_nodes();
   const bool may_shrink = options.chunk == 0 && layout.is_prefill(shape);
   std::vector<ChunkShape> found;

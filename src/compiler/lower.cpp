@@ -17,7 +17,7 @@ namespace {
 /// where the probes begin. The others get it only where verification asks for it.
 void expose_inner_tensors(const Graph& graph, const Plan& plan, bool has_few_rows, StaticGraph& lowered) {
   const auto reads_gated = [&](const Origin& linear) {
-    return graph.nodes[graph.nodes[linear.value].inputs[0]].as<Gated>() != nullptr;
+    return graph.nodes[graph.nodes[linear.value].inputs[0]].is<Gated>();
   };
   for (const StaticNode& node : lowered.nodes) {
     if (node.op != HtpOp::Conv) continue;
@@ -37,7 +37,7 @@ class ProgramWriter {
   Lowered run() && {
     program().context = plan_.layout.context;
     program().binaries = static_cast<int>(plan_.shards.size());
-    declare_caches();
+    declare_states();
     for (const ChunkShape& shape : plan_.layout.shapes) add_schedule(shape);
     for (const int rows : plan_.layout.head_rows()) add_head(rows);
     std::ranges::stable_sort(lowered_.graphs, {}, &StaticGraph::context);
@@ -56,15 +56,11 @@ class ProgramWriter {
     return known->second;
   }
 
-  void declare_caches() {
-    const GraphInterface interface(graph_, {1, program().context, plan_.layout.shapes.front().attention});
-    for (const ValueId id : graph_.cached_nodes()) {
-      CacheBuffers cache;
-      for (int head = 0; head < graph_.nodes[id].as<Attention>()->kv_heads; ++head) {
-        cache.keys.push_back(buffer(interface.cached(id, KvSide::Keys, head)));
-        cache.values.push_back(buffer(interface.cached(id, KvSide::Values, head)));
-      }
-      program().caches.push_back(std::move(cache));
+  void declare_states() {
+    const GraphInterface interface(graph_, plan_.layout.shapes.front());
+    for (const State& state : graph_.states) {
+      std::vector<BufferId>& rings = program().states.emplace_back();
+      for (const StatePiece& piece : interface.state_pieces(state.writer)) rings.push_back(buffer(piece.ring));
     }
   }
 
@@ -93,7 +89,7 @@ class ProgramWriter {
             steps.emplace_back(WritePatchMask{attention->window, queries.first, keys.first, buffer(*mask)});
         }
       } else if (attention != nullptr) {
-        const WriteMask step{attention->window, buffer(interface.mask(*attention))};
+        const WriteMask step{attention->window, buffer(interface.mask(node))};
         if (written.insert(step.to).second) steps.emplace_back(step);
       }
     }
@@ -123,17 +119,22 @@ class ProgramWriter {
     StaticGraph head{fmt::format("head{}", rows)};
     lower_layers(graph_, graph_.layers(), graph_.layers() + 1, interface, head);
     expose_inner_tensors(graph_, plan_, /*has_few_rows=*/false, head);
-    program().heads.push_back(
-        {rows,
-         0,
-         {TakeRows{buffer(interface.stream(graph_.layers() - 1)), buffer(interface.wanted_rows())},
-          launch(std::move(head), program().binaries - 1), ReadLogits{buffer(interface.logits())}}});
+    std::vector<Step>& steps = program().heads.emplace_back(Schedule{rows}).steps;
+    for (auto [id, end] = graph_.layer(graph_.layers()); id < end; ++id) {
+      if (graph_.nodes[id].is<SelectRows>())
+        steps.emplace_back(
+            TakeRows{buffer(interface.value(graph_.nodes[id].inputs[0])), buffer(interface.wanted_rows(id))});
+    }
+    steps.emplace_back(launch(std::move(head), program().binaries - 1));
+    for (int i = 0; i < std::ssize(graph_.outputs); ++i) steps.emplace_back(ReadOutput{buffer(interface.output(i)), i});
   }
 
   void add_schedule(const ChunkShape& shape) {
     Schedule schedule{shape.rows, shape.past};
     const GraphInterface interface(graph_, shape);
-    schedule.steps.emplace_back(WriteEmbeddings{buffer(interface.stream(-1))});
+    for (ValueId id = 0; id < graph_.size(); ++id) {
+      if (graph_.nodes[id].inputs.empty()) schedule.steps.emplace_back(WriteValue{buffer(interface.value(id)), id});
+    }
     write_tables(interface, schedule.steps);
     for (int first = 0, context = 0; first < graph_.layers();) {
       if (first == plan_.shards[context].end) ++context;
@@ -143,12 +144,11 @@ class ProgramWriter {
         schedule.steps.emplace_back(mix(*experts, interface, context));
       first = end;
     }
-    for (const ValueId id : graph_.cached_nodes()) {
-      for (int head = 0; head < graph_.nodes[id].as<Attention>()->kv_heads; ++head) {
-        for (const KvSide side : {KvSide::Keys, KvSide::Values}) {
-          schedule.steps.emplace_back(
-              AppendRows{buffer(interface.fresh(id, side, head)), buffer(interface.cached(id, side, head))});
-        }
+    for (const State& state : graph_.states) {
+      for (const StatePiece& piece : interface.state_pieces(state.writer)) {
+        if (state.kind == State::Kind::LastRows)
+          schedule.steps.insert(schedule.steps.begin(), WriteLastRows{buffer(piece.ring), buffer(piece.past)});
+        schedule.steps.emplace_back(AppendRows{buffer(piece.fresh), buffer(piece.ring)});
       }
     }
     program().schedules.push_back(std::move(schedule));
@@ -166,7 +166,7 @@ class ProgramWriter {
 StaticGraph lower_part(const Graph& graph, const Plan& plan, const ChunkShape& shape, int first, int end) {
   StaticGraph lowered{.name = fmt::format("{}{}_{}", plan.layout.kind_of(shape.rows), shape.length(), first)};
   lower_layers(graph, first, end, GraphInterface(graph, shape), lowered);
-  expose_inner_tensors(graph, plan, !graph.is_tower() && !plan.layout.is_prefill(shape), lowered);
+  expose_inner_tensors(graph, plan, graph.has_states() && !plan.layout.is_prefill(shape), lowered);
   return lowered;
 }
 

@@ -4,20 +4,9 @@
 
 namespace hexlm {
 
-/// Hands each head's new rows to the host in 8 bits, and returns them behind the cached ones.
-Parts AttentionLowering::extend_cache(ValueId id, KvSide side, Parts heads) {
-  for (int head = 0; head < std::ssize(heads); ++head) {
-    const ProgramBuffer cached = interface_.cached(id, side, head);
-    const TensorId fresh = out_.emit("", {HtpOp::Convert, {heads[head]}}, cached.encoding);
-    out_.expose(fresh, interface_.fresh(id, side, head).name);
-    heads[head] = out_.join_rows("all_" + cached.name, {out_.input(cached), fresh});
-  }
-  return heads;
-}
-
 /// Once for each of the heads whose rows follow one another.
-TensorId AttentionLowering::mask_for(const Attention& op, int heads) {
-  const ProgramBuffer mask = interface_.mask(op);
+TensorId AttentionLowering::mask_for(const Node& node, int heads) {
+  const ProgramBuffer mask = interface_.mask(node);
   const auto [known, is_new] = masks_.try_emplace(fmt::format("{}:times{}", mask.name, heads));
   if (is_new) known->second = out_.join_rows(known->first, Parts(heads, out_.input(mask)));
   return known->second;
@@ -37,15 +26,16 @@ TensorId AttentionLowering::attend(const Node& node, const std::function<std::st
 Parts AttentionLowering::run_in_tiles(ValueId id, const Node& node, const Parts& queries, const Parts& keys,
                                       const Parts& values) {
   const Attention& op = *node.as<Attention>();
+  const std::vector<StatePiece> pieces = interface_.state_pieces(id);
   Parts outputs;
   for (int head = 0; head < op.heads; ++head) {
     const int kv_head = head / (op.heads / op.kv_heads);
-    const auto narrowed = [&](std::string_view part, KvSide side, const Parts& all) {
+    const auto narrowed = [&](std::string_view part, const Parts& all, int first_piece) {
       return out_.emit(fmt::format("{}:{}{}", node.name, part, head), {HtpOp::Convert, {all[kv_head]}},
-                       interface_.cached(id, side, kv_head).encoding);
+                       pieces[first_piece + kv_head].ring.encoding);
     };
-    const TensorId k = narrowed("keys", KvSide::Keys, keys);
-    const TensorId v = narrowed("values", KvSide::Values, values);
+    const TensorId k = narrowed("keys", keys, 0);
+    const TensorId v = narrowed("values", values, op.kv_heads);
     Parts tiles;
     for (const QueryTile& tile : interface_.query_tiles(op)) {
       const auto name = [&](std::string_view part) {
@@ -66,12 +56,8 @@ Parts AttentionLowering::run_in_tiles(ValueId id, const Node& node, const Parts&
 
 // The HTP crashes on a product of more query heads than KV heads. So the queries that share a KV head are folded into
 // the rows, and each KV head is a plane.
-Parts AttentionLowering::run(ValueId id, const Node& node, const Parts& queries, const Parts& new_keys,
-                             const Parts& new_values) {
+Parts AttentionLowering::run(const Node& node, const Parts& queries, const Parts& keys, const Parts& values) {
   const Attention& op = *node.as<Attention>();
-  if (!op.causal) return run_in_tiles(id, node, queries, new_keys, new_values);
-  const Parts keys = extend_cache(id, KvSide::Keys, new_keys);
-  const Parts values = extend_cache(id, KvSide::Values, new_values);
   const ChunkShape& shape = interface_.shape();
   const int group = op.heads / op.kv_heads;
   const int at_once = shape.heads_at_once(op);
@@ -91,7 +77,7 @@ Parts AttentionLowering::run(ValueId id, const Node& node, const Parts& queries,
     const TensorId v = out_.stack(name("values", first), some(values, first / group, count / folded));
     const TensorId x = attend(
         node, [&](std::string_view part) { return name(part, first); }, score_encoding(op, first, count), {q, k, v},
-        mask_for(op, folded));
+        mask_for(node, folded));
     for (int i = 0; i < count; ++i)
       outputs.push_back(out_.pick(name("head", first + i), x, i * shape.rows, shape.rows));
   }

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "base/error.hpp"
+#include "base/overloaded.hpp"
 #include "compiler/limits.hpp"
 #include "compiler/lower_attention.hpp"
 #include "graph/routing.hpp"
@@ -25,12 +25,13 @@ std::vector<int32_t> integer_bias(const Weight& weight, std::span<const float> b
 
 class OpLowering {
  public:
-  /// `nodes` are the graph's own, or an expert's. The value `first - 1` comes from `input`.
+  /// `nodes` are the graph's own, or an expert's.
   OpLowering(const Graph& graph, std::span<const Node> nodes, const GraphInterface& interface, StaticGraph& target,
-             ValueId first, const ProgramBuffer& input)
-      : graph_(graph), nodes_(nodes), interface_(interface), out_(target), attention_(interface, out_), id_(first) {
-    values_[first - 1] = {out_.input(input)};
-  }
+             ValueId first)
+      : graph_(graph), nodes_(nodes), interface_(interface), out_(target), attention_(interface, out_), id_(first) {}
+
+  /// The value before the first node.
+  void start_from(const ProgramBuffer& input) { values_[id_ - 1] = {out_.input(input)}; }
 
   void run_up_to(ValueId end) {
     for (; id_ < end; ++id_) {
@@ -43,13 +44,14 @@ class OpLowering {
     if (out_[whole(value)].role != Role::Input) out_.expose(whole(value), buffer.name);
   }
 
-  Parts operator()(const SelectRows& /*op*/) { return {operand(0)}; }
+  Parts operator()(const SelectRows& /*op*/) { return {out_.input(interface_.wanted_rows(id_))}; }
+  Parts operator()(const InputRows& /*op*/) { return {out_.input(interface_.value(id_))}; }
 
   /// What is added is an output too: in the stream's coarse steps, a fault in it could hide. A tower has too many
   /// rows for that.
   Parts operator()(const Add& /*op*/) {
     const TensorId sum = finish({HtpOp::Add, {operand(0), operand(1)}});
-    if (out_[operand(1)].role == Role::Internal && !graph_.is_tower())
+    if (out_[operand(1)].role == Role::Internal && graph_.has_states())
       out_.expose(operand(1), fmt::format("added_{}", id_));
     out_.expose(sum, interface_.value(id_).name);
     return {sum};
@@ -111,9 +113,14 @@ class OpLowering {
   }
 
   Parts operator()(const Attention& op) {
-    const Parts keys = split(node().inputs[1], op.head_dim);
-    const Parts values = split(node().inputs[2], op.head_dim);
-    return attention_.run(id_, node(), split(node().inputs[0], op.head_dim), keys, values);
+    const bool has_own = node().state == kNoState || graph_.writes_state(id_);
+    const Parts keys = has_own ? split(node().inputs[1], op.head_dim) : Parts();
+    const Parts values = has_own ? split(node().inputs[2], op.head_dim) : Parts();
+    const Parts queries = split(node().inputs[0], op.head_dim);
+    if (node().state == kNoState) return attention_.run_in_tiles(id_, node(), queries, keys, values);
+    const Parts& all = extend_state({{}, keys, values});
+    return attention_.run(node(), queries, {all.begin(), all.begin() + op.kv_heads},
+                          {all.begin() + op.kv_heads, all.end()});
   }
 
   Parts operator()(const Gated& op) {
@@ -125,9 +132,8 @@ class OpLowering {
 
   Parts operator()(const Activate& op) { return {finish(activation(op.nonlinearity))}; }
 
-  template <class Other>
-  Parts operator()(const Other& /*op*/) {
-    throw Error("{} ({}) cannot go to the NPU", node().name, Other::kName);
+  Parts operator()(const AnyOf<Embed, EmbedPatches, Experts> auto& op) {
+    throw Error("{} ({}) is the host's work, and cannot go into a static graph", node().name, op.kName);
   }
 
  private:
@@ -138,6 +144,19 @@ class OpLowering {
 
   TensorId finish(StaticNode last) { return out_.emit(node().name, std::move(last), encoding()); }
   TensorId operand(size_t index) { return whole(node().inputs[index]); }
+
+  /// Each piece of the node's state, with the chunk's rows behind its earlier ones. The node that keeps the state takes
+  /// those from its operands, and hands them to the host.
+  const Parts& extend_state(const std::vector<Parts>& operands) {
+    const auto [known, is_new] = states_.try_emplace(node().state);
+    if (!is_new) return known->second;
+    for (const auto& [operand, index, ring, past, fresh] : interface_.state_pieces(id_)) {
+      if (graph_.writes_state(id_))
+        out_.expose(out_.emit("", {HtpOp::Convert, {operands[operand][index]}}, fresh.encoding), fresh.name);
+      known->second.push_back(out_.join_rows("all_" + ring.name, {out_.input(past), out_.input(fresh)}));
+    }
+    return known->second;
+  }
 
   /// `norm` lacks its first input.
   Parts normalize(const StaticNode& norm, int groups) {
@@ -207,6 +226,7 @@ class OpLowering {
   StaticWriter out_;
   AttentionLowering attention_;
   std::map<ValueId, Parts> values_;
+  std::map<StateId, Parts> states_;
   std::map<ValueId, TensorId> narrowed_;
   ValueId id_;
 };
@@ -214,19 +234,23 @@ class OpLowering {
 }  // namespace
 
 void lower_layers(const Graph& graph, int first, int end, const GraphInterface& interface, StaticGraph& target) {
-  const bool is_head = first == graph.layers();
-  OpLowering lowering(graph, graph.nodes, interface, target, graph.layer(first).first,
-                      is_head ? interface.wanted_rows() : interface.stream(first - 1));
+  OpLowering lowering(graph, graph.nodes, interface, target, graph.layer(first).first);
+  if (first == graph.layers()) {
+    lowering.run_up_to(graph.size());
+    for (size_t i = 0; i < graph.outputs.size(); ++i) lowering.expose(graph.outputs[i].value, interface.output(i));
+    return;
+  }
+  lowering.start_from(interface.stream(first - 1));
   for (int layer = first; layer < end; ++layer) {
     const ValueId last = graph.layer(layer).end - 1;
-    if (const Node& experts = graph.nodes[last - 1]; experts.as<Experts>() != nullptr) {
+    if (const Node& experts = graph.nodes[last - 1]; experts.is<Experts>()) {
       lowering.run_up_to(last - 1);
       for (const ValueId id : {experts.inputs[0], experts.inputs[1], stream_before_experts(graph, last - 1)}) {
         lowering.expose(id, interface.value(id));
       }
     } else {
       lowering.run_up_to(last + 1);
-      lowering.expose(last, is_head ? interface.logits() : interface.value(last));
+      lowering.expose(last, interface.value(last));
     }
   }
 }
@@ -234,7 +258,8 @@ void lower_layers(const Graph& graph, int first, int end, const GraphInterface& 
 void lower_expert(const Graph& graph, ValueId experts, int expert, const GraphInterface& interface,
                   StaticGraph& target) {
   const std::vector<Node> nodes = expand_expert(graph, graph.nodes[experts], expert);
-  OpLowering lowering(graph, nodes, interface, target, 1, interface.expert_input(experts));
+  OpLowering lowering(graph, nodes, interface, target, 1);
+  lowering.start_from(interface.expert_input(experts));
   lowering.run_up_to(1 + Experts::kInnerNodes);
   lowering.expose(Experts::kInnerNodes, interface.expert_output(experts));
 }

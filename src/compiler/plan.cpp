@@ -13,8 +13,7 @@ namespace {
 void check_can_lower(const Graph& graph) {
   for (ValueId id = 1; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (node.as<Experts>() != nullptr &&
-        (graph.layer(node.layer).end != id + 2 || graph.nodes[id + 1].as<Add>() == nullptr)) {
+    if (node.is<Experts>() && (graph.layer(node.layer).end != id + 2 || !graph.nodes[id + 1].is<Add>())) {
       throw Error("{} has routed experts, which go to the NPU only if adding them is their layer's last step",
                   node.name);
     }
@@ -147,7 +146,7 @@ class Planner {
 
 std::optional<ValueId> experts_in(const Graph& graph, int layer) {
   for (auto [id, end] = graph.layer(layer); id < end; ++id) {
-    if (graph.nodes[id].as<Experts>() != nullptr) return id;
+    if (graph.nodes[id].is<Experts>()) return id;
   }
   return std::nullopt;
 }
@@ -168,14 +167,19 @@ int64_t tower_memory(const Graph& tower, const Plan& plan) {
   for (const Shard& shard : plan.shards) bytes += shard.bytes;
   for (const WeightId id : weights_of(tower.nodes[0].op))
     bytes += int64_t{4} * tower.weights[id].rows * tower.weights[id].columns;
-  for (const Node& node : tower.nodes)
-    bytes += node.as<Add>() != nullptr ? int64_t{2} * plan.layout.context * node.width : 0;
+  for (const Node& node : tower.nodes) bytes += node.is<Add>() ? int64_t{2} * plan.layout.context * node.width : 0;
   return bytes;
 }
 
 std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
-  int64_t kv_row_bytes = 0;
-  for (const ValueId id : graph.attention_nodes()) kv_row_bytes += 2 * graph.nodes[graph.nodes[id].inputs[1]].width;
+  const auto state_bytes = [&](int length) {
+    int64_t bytes = 0;
+    for (const State& state : graph.states) {
+      bytes += state.kind == State::Kind::LastRows ? int64_t{2} * state.width * state.reach
+                                                   : int64_t{state.width} * state.ring_rows(length, State::kSpareRows);
+    }
+    return bytes;
+  };
   const Weight& table = graph.weights[graph.embedding_table()];
   int64_t fixed =
       table.format == WeightFormat::Float ? int64_t{2} * table.rows * table.columns : table.layout().bytes();
@@ -183,9 +187,9 @@ std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
 
   // The outputs of the graphs: a chunk's keys and values, both sides of each sum, and the logits.
   int64_t chunk_columns = 0;
-  for (const Node& node : graph.nodes) chunk_columns += node.as<Add>() != nullptr ? 2 * node.width : 0;
-  fixed += plan.layout.chunk() * (kv_row_bytes + 2 * chunk_columns) +
-           int64_t{2} * plan.layout.head_rows().back() * graph.vocabulary();
+  for (const Node& node : graph.nodes) chunk_columns += node.is<Add>() ? 2 * node.width : 0;
+  fixed += plan.layout.chunk() * (state_bytes(1) + 2 * chunk_columns) +
+           int64_t{2} * plan.layout.head_rows().back() * graph.output_width();
 
   // A sequence takes the cache of the next length that has more than a decode graph.
   std::map<int, bool, std::greater<>> reads_prompts;
@@ -193,7 +197,7 @@ std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
   std::vector<PhoneMemory> memory;
   int64_t kv_bytes = 0;
   for (const auto& [length, is_whole] : reads_prompts) {
-    if (is_whole) kv_bytes = length * kv_row_bytes;
+    if (is_whole) kv_bytes = state_bytes(length);
     memory.insert(memory.begin(), {length, kv_bytes, fixed + kv_bytes});
   }
   return memory;

@@ -65,12 +65,10 @@ std::string format_with_encodings(const Graph& graph) {
   const GraphInterface interface(graph, {1, 0});
   return format_graph(graph, [&](ValueId id) {
     std::string text = " as " + format_encoding(interface.value(id).encoding);
-    const auto* attention = graph.nodes[id].as<Attention>();
-    for (const KvSide side : {KvSide::Keys, KvSide::Values}) {
-      for (int head = 0; attention != nullptr && head < attention->kv_heads; ++head) {
-        if (head == 0) text += side == KvSide::Keys ? ", keys as u8 by" : ", values by";
-        text += fmt::format(" {:.4g}", interface.cached(id, side, head).encoding.scale);
-      }
+    if (!graph.nodes[id].is<Attention>()) return text;
+    for (const StatePiece& piece : interface.state_pieces(id)) {
+      if (piece.index == 0) text += piece.operand == 1 ? ", keys as u8 by" : ", values by";
+      text += fmt::format(" {:.4g}", piece.ring.encoding.scale);
     }
     return text;
   });

@@ -119,7 +119,7 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
 
 void check_ops(const Graph& graph, const Soc& soc) {
   for (const Node& node : graph.nodes) {
-    if (node.as<LayerNorm>() != nullptr) require_v73(soc, node.name + " is a LayerNorm, which");
+    if (node.is<LayerNorm>()) require_v73(soc, node.name + " is a LayerNorm, which");
   }
 }
 

@@ -15,7 +15,7 @@ LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double
   constexpr double kCompilerBytesOfValue = 12;
   double patches = 0;
   for (const ChunkShape& shape : plan.layout.shapes)
-    patches += graph.is_tower() && layer < graph.layers() ? shape.rows : 0;
+    patches += !graph.has_states() && layer < graph.layers() ? shape.rows : 0;
   const auto graphs =
       static_cast<double>(layer == graph.layers() ? plan.layout.head_rows().size() : plan.layout.shapes.size());
   double binary = 0;
@@ -24,7 +24,7 @@ LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double
     const Node& node = graph.nodes[id];
     binary += patches * node.width * kOpBytesOfValue;
     compiler += patches * node.width * kCompilerBytesOfValue;
-    const double copies = node.as<Experts>() != nullptr ? 1 : graphs;
+    const double copies = node.is<Experts>() ? 1 : graphs;
     if (const auto* attention = node.as<Attention>()) binary += graphs * attention->heads * kOpBytesOfHead;
     for (const WeightId weight_id : weights_of(node.op)) {
       const Weight& weight = graph.weights[weight_id];

@@ -36,7 +36,7 @@ struct AttentionJob {
 
   /// The rows of the cache that the queries of `row` see.
   Interval seen_from(int row) const {
-    const auto [first, end] = rows_seen(op, first_row + row, positions);
+    const auto [first, end] = op.rows_seen(first_row + row, positions);
     return {first, end};
   }
 

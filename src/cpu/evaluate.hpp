@@ -1,15 +1,15 @@
 #pragma once
 
 #include "base/thread_pool.hpp"
-#include "graph/reference.hpp"
+#include "graph/graph.hpp"
 
 namespace hexlm {
 
 /// What a linear's quantized weight is multiplied by.
 enum class LinearInputs { Float, Int8 };
 
-/// What `evaluate_plainly` computes, on the fast kernels: one node over a whole window. For work that goes through a
-/// model layer by layer. Results do not depend on the thread count.
+/// What an op's plain definition computes, on the fast kernels: one node over a whole window. For work that goes
+/// through a model layer by layer. Results do not depend on the thread count.
 Matrix evaluate(const Graph& graph, const Node& node, const Operands& inputs, const Window& window, ThreadPool& pool,
                 LinearInputs linear_inputs = LinearInputs::Float);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/error.hpp"
+#include "base/overloaded.hpp"
 #include "cpu/blocks.hpp"
 
 namespace hexlm::cpu {
@@ -28,55 +28,58 @@ Setup make_setup(Graph graph, const Machine& machine, const CpuOptions& options)
           .profile = options.profile};
 }
 
-Executor::Executor(const Setup& setup, int context, int voices)
+Executor::Executor(const Setup& setup, int context, int sequences)
     : setup_(setup),
       nodes_(setup.graph.nodes),
-      voices_(voices),
-      most_rows_(voices > 1               ? voices
-                 : setup.graph.is_tower() ? context
-                                          : std::min(setup.chunk, context)),
+      sequences_(sequences),
+      most_rows_(sequences > 1              ? sequences
+                 : setup.graph.has_states() ? std::min(setup.chunk, context)
+                                            : context),
       arena_(setup.plan.row_bytes * most_rows_),
       row_ops_(setup.machine, setup.graph, most_rows_),
-      attender_(setup.machine),
-      mixer_(setup.machine, setup.graph) {
-  for (const Node& node : nodes_) {
-    if (const auto* attention = node.as<Attention>()) {
-      // A tower's layers keep nothing, so they take turns with one cache.
-      const bool can_share = !attention->causal && !caches_.empty() && caches_.back().suits(*attention);
-      for (int voice = 0; voice < voices && !can_share; ++voice)
-        caches_.emplace_back(*attention, context, setup.cache_storage);
-      first_caches_.push_back(caches_.size() - voices);
-      attender_.reserve(*attention, context);
+      ops_(setup.machine, setup.graph, setup.cache_storage) {
+  for (const State& state : setup.graph.states) {
+    // A chunk's keys and values go in before its first row has read the window.
+    const int rows = state.ring_rows(context, std::max(most_rows_, State::kSpareRows));
+    for (int sequence = 0; sequence < sequences; ++sequence) {
+      switch (state.kind) {
+        case State::Kind::KeysAndValues:
+          states_.emplace_back(KvCache(*nodes_[state.writer].as<Attention>(), rows, setup.cache_storage));
+          break;
+        case State::Kind::LastRows: states_.emplace_back(LastRows(state)); break;
+      }
     }
-    if (const auto* mixture = node.as<Experts>()) mixer_.reserve(*mixture, most_rows_);
   }
+  for (const Node& node : nodes_) ops_.reserve(node, most_rows_, context);
   for (const Stage& stage : setup.plan.stages) projections_.reserve(stage.steps.size());
 }
 
-void Executor::run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) {
+void Executor::run(const Chunk& chunk, Reporter& reporter) {
+  chunk_ = &chunk;
   all_ = {0, chunk.rows()};
-  wanted_ = {chunk.rows() - chunk.logit_rows, chunk.rows()};
-  logits_ = logits.data();
-  row_ops_.set_tokens(chunk.tokens, chunk.embeddings);
-  row_ops_.set_positions(chunk.positions, chunk.final_length);
-  auto first_cache = first_caches_.begin();
+  wanted_ = {chunk.rows() - chunk.output_rows, chunk.rows()};
+  row_ops_.set_window(chunk);
   for (const Stage& stage : setup_.plan.stages) {
     const ValueId id = stage.steps.front().value;
     switch (stage.kind) {
       case Stage::Kind::Rows: measure(&CpuProfile::elementwise, [&] { return run_rows(stage); }); break;
-      case Stage::Kind::Experts: measure(&CpuProfile::experts, [&] { return run_experts(id); }); break;
-      case Stage::Kind::Merge: measure(&CpuProfile::elementwise, [&] { return run_merge(id); }); break;
       case Stage::Kind::Linears:
         if (rows_for(id).size() == 0) break;
         measure(nodes_[id].layer == setup_.graph.layers() ? &CpuProfile::head : &CpuProfile::linear,
                 [&] { return run_linears(stage); });
         break;
-      case Stage::Kind::Attention:
+      case Stage::Kind::Single:
         if (chunk.rows() > 1) reporter.check_cancelled();
-        measure(&CpuProfile::attention, [&] { return run_attention(id, &caches_[*first_cache++], chunk); });
+        measure(nodes_[id].is<Attention>() ? &CpuProfile::attention
+                : nodes_[id].is<Experts>() ? &CpuProfile::experts
+                                           : &CpuProfile::elementwise,
+                [&] { return run_single(id); });
         break;
     }
     if (setup_.pages_out) setup_.graph.page_out(nodes_[id].layer);
+  }
+  for (StateMemory& state : states_) {
+    if (auto* last_rows = std::get_if<LastRows>(&state)) last_rows->commit();
   }
 }
 
@@ -124,55 +127,45 @@ Work Executor::run_linears(const Stage& stage) {
     projections_.push_back(
         {&setup_.graph.weights[op.weight], vector_of(setup_.graph, op.bias), floats(step.value, rows)});
   }
-  return project(setup_.machine, activations(nodes_[first].inputs[0], rows), projections_);
+  const ValueId x = nodes_[first].inputs[0];
+  return project(setup_.machine, {floats(x, rows).read_only(), groups(x, rows.first)}, projections_);
 }
 
-Work Executor::run_merge(ValueId id) {
-  const Rows<float> patches = floats(nodes_[id].inputs[0], all_);
-  const Rows<float> out = floats(id, wanted_);
-  const int merged = out.columns / patches.columns;
-  for (int row = 0; row < patches.rows; ++row)
-    std::copy_n(patches.row(row), patches.columns, out.row(row / merged) + row % merged * patches.columns);
-  return {};
-}
-
-Work Executor::run_attention(ValueId id, KvCache* caches, const Chunk& chunk) {
-  const int past = chunk.past;
+Work Executor::run_single(ValueId id) {
   const Node& node = nodes_[id];
+  const int turns = node.state == kNoState ? 1 : sequences_;
   Work work;
-  for (int voice = 0; voice < voices_; ++voice) {
-    const Interval own = voices_ > 1 ? Interval{voice, voice + 1} : all_;
-    const Interval rows = voices_ > 1 ? own : rows_for(id);
-    caches[voice].write(setup_.machine, past, floats(node.inputs[1], own).read_only(),
-                        floats(node.inputs[2], own).read_only());
-    work += attender_.run(std::get<Attention>(node.op), caches[voice], past + rows.first - own.first,
-                          floats(node.inputs[0], rows).read_only(), floats(id, rows), chunk.positions);
+  for (int turn = 0; turn < turns; ++turn) {
+    const Interval all = turns > 1 ? Interval{turn, turn + 1} : all_;
+    const Interval rows = turns > 1 ? all : rows_for(id);
+    Call call{.node = node, .window = *chunk_, .out = floats(id, rows), .past = chunk_->past};
+    for (int i = 0; i < std::ssize(node.inputs); ++i)
+      call.in.at(i) = floats(node.inputs[i], needs_all_rows(node, i) ? all : rows).read_only();
+    if (!node.inputs.empty()) call.groups = groups(node.inputs[0], rows.first);
+    if (node.state != kNoState) call.state = &states_[node.state * sequences_ + turn];
+    if (setup_.graph.writes_state(id)) write_state(call);
+    work += ops_.run(call);
   }
   return work;
 }
 
-Work Executor::run_experts(ValueId id) {
-  const Node& node = nodes_[id];
-  const Interval rows = rows_for(id);
-  return mixer_.run(std::get<Experts>(node.op), activations(node.inputs[0], rows),
-                    floats(node.inputs[1], rows).read_only(), floats(id, rows));
+void Executor::write_state(const Call& call) const {
+  std::visit(Overloaded{[&](KvCache& cache) { cache.write(setup_.machine, call.past, call.in[1], call.in[2]); },
+                        [&](LastRows& last_rows) { last_rows.stage(call.past, call.in[0]); }},
+             *call.state);
 }
 
 Rows<float> Executor::floats(ValueId id, Interval rows) const {
   const int width = nodes_[id].width;
-  if (id + 1 == setup_.graph.size()) {
+  if (const int output = plan_of(id).output; output >= 0) {
     const size_t stride = width;
-    return {logits_ + (rows.first - wanted_.first) * stride, rows.size(), width, stride};
+    return {chunk_->outputs[output].data() + (rows.first - wanted_.first) * stride, rows.size(), width, stride};
   }
   return {place<float>(plan_of(id).floats) + rows.first * stride_for(width), rows.size(), width, stride_for(width)};
 }
 
 InputGroup* Executor::groups(ValueId id, size_t row) const {
-  return place<InputGroup>(plan_of(id).groups) + row * groups_in(nodes_[id].width);
-}
-
-Activations Executor::activations(ValueId id, Interval rows) const {
-  return {floats(id, rows).read_only(), plan_of(id).quantized ? groups(id, rows.first) : nullptr};
+  return plan_of(id).quantized ? place<InputGroup>(plan_of(id).groups) + row * groups_in(nodes_[id].width) : nullptr;
 }
 
 }  // namespace hexlm::cpu

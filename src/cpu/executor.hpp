@@ -1,10 +1,8 @@
 #pragma once
 
-#include "cpu/attention.hpp"
 #include "cpu/cpu.hpp"
-#include "cpu/experts.hpp"
+#include "cpu/op_runner.hpp"
 #include "cpu/plan.hpp"
-#include "cpu/row_ops.hpp"
 #include "cpu/shares.hpp"
 
 namespace hexlm::cpu {
@@ -22,16 +20,16 @@ struct Setup {
 
 Setup make_setup(Graph graph, const Machine& machine, const CpuOptions& options);
 
-/// Runs the plan. With one voice a chunk's rows follow one another; with several, each row is of another voice.
+/// Runs the plan. For one sequence a chunk's rows follow one another; for several, each has one row.
 class Executor {
  public:
-  Executor(const Setup& setup, int context, int voices);
+  Executor(const Setup& setup, int context, int sequences);
 
   int most_rows() const { return most_rows_; }
-  KvCache& cache(int index) { return caches_[index]; }
-  const KvCache& cache(int index) const { return caches_[index]; }
+  StateMemory& state(StateId id) { return states_[id]; }
+  const StateMemory& state(StateId id) const { return states_[id]; }
 
-  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter);
+  void run(const Chunk& chunk, Reporter& reporter);
 
  private:
   template <class Action>
@@ -39,9 +37,8 @@ class Executor {
 
   Work run_rows(const Stage& stage);
   Work run_linears(const Stage& stage);
-  Work run_merge(ValueId id);
-  Work run_attention(ValueId id, KvCache* caches, const Chunk& chunk);
-  Work run_experts(ValueId id);
+  Work run_single(ValueId id);
+  void write_state(const Call& call) const;
 
   const ValuePlan& plan_of(ValueId id) const { return setup_.plan.values[id]; }
   Interval rows_for(ValueId id) const { return plan_of(id).all_rows ? all_ : wanted_; }
@@ -53,24 +50,21 @@ class Executor {
 
   Rows<float> floats(ValueId id, Interval rows) const;
   InputGroup* groups(ValueId id, size_t row) const;
-  Activations activations(ValueId id, Interval rows) const;
 
   const Setup& setup_;
   const std::vector<Node>& nodes_;
-  int voices_;
+  int sequences_;
   int most_rows_;
   Buffer arena_;
-  std::vector<KvCache> caches_;
-  std::vector<size_t> first_caches_;  // of each attention node
+  std::vector<StateMemory> states_;  // each once for every sequence
   RowOps row_ops_;
-  Attender attender_;
-  ExpertMixer mixer_;
+  OpRunner ops_;
   std::vector<Projection> projections_;
 
   // Of the chunk that is running.
   Interval all_;
   Interval wanted_;
-  float* logits_ = nullptr;
+  const Chunk* chunk_ = nullptr;
 };
 
 }  // namespace hexlm::cpu

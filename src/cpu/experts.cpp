@@ -21,7 +21,7 @@ Work ExpertMixer::run(const Experts& op, const Activations& x, Rows<const float>
   const size_t chosen = op.chosen;
   routes_.resize(out.rows * chosen);
   for_each_row(machine_.pool, {0, out.rows}, [&](int row) {
-    route(op, {logits.row(row), op.experts.size()}, std::span(routes_).subspan(row * chosen, chosen));
+    op.route({logits.row(row), op.experts.size()}, std::span(routes_).subspan(row * chosen, chosen));
     std::fill_n(out.row(row), out.columns, 0.F);
   });
 

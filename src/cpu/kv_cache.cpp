@@ -23,11 +23,11 @@ float real_value(int8_t stored, const float* scale) { return static_cast<float>(
 
 }  // namespace
 
-KvCache::KvCache(const Attention& op, int context, Storage storage)
+KvCache::KvCache(const Attention& op, int rows, Storage storage)
     : heads_(op.kv_heads),
       head_dim_(op.head_dim),
       width_(width_for(op)),
-      segments_((context - 1) / kSegmentRows + 1),
+      segments_((rows - 1) / kSegmentRows + 1),
       storage_(storage),
       data_(static_cast<size_t>(heads_) * segments_ * kSegmentRows * row_bytes()) {}
 
@@ -75,14 +75,21 @@ void KvCache::write(const Machine& machine, int first, Rows<const float> keys, R
   });
 }
 
-KvRows KvCache::read(int first, int rows) const {
-  KvRows out = {Matrix(rows, heads_ * head_dim_), Matrix(rows, heads_ * head_dim_)};
+void KvCache::write(const Machine& machine, int first, const Matrix& rows) {
+  const auto half = [&](int side) {
+    return Rows<const float>{&rows.values[side * rows.columns / 2], rows.rows, rows.columns / 2, size_t(rows.columns)};
+  };
+  if (rows.rows > 0) write(machine, first, half(0), half(1));
+}
+
+Matrix KvCache::read(int first, int rows) const {
+  Matrix out(rows, 2 * heads_ * head_dim_);
   for (int head = 0; head < heads_; ++head) {
     for (int row = 0; row < rows; ++row) {
       const auto copy = [&](auto source) {
         for (int i = 0; i < head_dim_; ++i) {
-          out.keys.row(row)[head * head_dim_ + i] = real_value(source.key[i * kKeyTile], source.key_scale);
-          out.values.row(row)[head * head_dim_ + i] = real_value(source.value[i], source.value_scale);
+          out.row(row)[head * head_dim_ + i] = real_value(source.key[i * kKeyTile], source.key_scale);
+          out.row(row)[(heads_ + head) * head_dim_ + i] = real_value(source.value[i], source.value_scale);
         }
       };
       if (storage_ == Storage::I8) copy(slot<int8_t>(head, first + row));

@@ -1,21 +1,22 @@
 #pragma once
 
-#include "backend/backend.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/products.hpp"
+#include "graph/ops.hpp"
 
 namespace hexlm::cpu {
 
-/// One attention node's keys and values, in the segments that the kernels read. Pages are touched only as rows come.
+/// A ring of keys and values, in the segments that the kernels read. Pages are touched only as rows come.
 class KvCache {
  public:
   /// `storage` is F32, F16 or I8.
-  KvCache(const Attention& op, int context, Storage storage);
+  KvCache(const Attention& op, int rows, Storage storage);
 
   /// The padded width of a head.
   static int width_for(const Attention& op) { return round_up(op.head_dim, kWidthStep); }
 
   bool suits(const Attention& op) const { return op.kv_heads == heads_ && op.head_dim == head_dim_; }
+  int capacity() const { return segments_ * kSegmentRows; }
   Storage storage() const { return storage_; }
   size_t row_bytes() const {
     if (storage_ == Storage::I8) return 2 * (width_ + sizeof(float));
@@ -26,7 +27,9 @@ class KvCache {
   /// Replaces the rows from `first` on. Both inputs are [rows, kv_heads * head_dim].
   void write(const Machine& machine, int first, Rows<const float> keys, Rows<const float> values);
 
-  KvRows read(int first, int rows) const;
+  /// Keys and values side by side.
+  Matrix read(int first, int rows) const;
+  void write(const Machine& machine, int first, const Matrix& rows);
 
  private:
   template <class T>
@@ -38,7 +41,7 @@ class KvCache {
   };
 
   std::byte* segment_at(int head, int index) const {
-    return data_.data() + (static_cast<size_t>(head) * segments_ + index) * kSegmentRows * row_bytes();
+    return data_.data() + (static_cast<size_t>(head) * segments_ + index % segments_) * kSegmentRows * row_bytes();
   }
 
   template <class T>

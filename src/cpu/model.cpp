@@ -13,6 +13,14 @@ class CpuSequence final : public Sequence {
   CpuSequence(const Setup& setup, int context)
       : Sequence(setup.graph, context), machine_(setup.machine), executor_(setup, context, 1) {}
 
+  Matrix read_state(StateId state, int first, int rows) const override {
+    return std::visit([&](const auto& memory) { return memory.read(first, rows); }, executor_.state(state));
+  }
+
+  void write_state(StateId state, int first, const Matrix& rows) override {
+    std::visit([&](auto& memory) { memory.write(machine_, first, rows); }, executor_.state(state));
+  }
+
  private:
   /// Even chunks, as a short last one would read all the weights for a few rows.
   int chunk_rows(int /*past*/, int waiting) const override {
@@ -21,15 +29,11 @@ class CpuSequence final : public Sequence {
     return std::min({round_up(even, kWholeTiles), waiting, executor_.most_rows()});
   }
 
-  KvRows read_cache(int cache, int first, int rows) const override { return executor_.cache(cache).read(first, rows); }
-
-  void write_cache(int cache, int first, const KvRows& rows) override {
-    executor_.cache(cache).write(machine_, first, rows_of(rows.keys), rows_of(rows.values));
+  int capacity(StateId state) const override {
+    return std::visit([](const auto& memory) { return memory.capacity(); }, executor_.state(state));
   }
 
-  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
-    executor_.run(chunk, logits, reporter);
-  }
+  void run(const Chunk& chunk, Reporter& reporter) override { executor_.run(chunk, reporter); }
 
   const Machine& machine_;
   Executor executor_;
@@ -64,16 +68,17 @@ std::unique_ptr<hexlm::Model> hexlm::make_cpu_model(Graph graph, ThreadPool& poo
 }
 
 void hexlm::run_in_lockstep(Graph graph, ThreadPool& pool, Tokens first_tokens, int rows, const NextTokens& next) {
-  const int voices = static_cast<int>(first_tokens.size());
+  const int count = static_cast<int>(first_tokens.size());
   const cpu::Setup setup = cpu::make_setup(std::move(graph), {cpu::default_kernels(), pool}, {});
-  cpu::Executor executor(setup, rows, voices);
-  Matrix logits(voices, setup.graph.vocabulary());
-  Tokens tokens = std::move(first_tokens);
-  for (int row = 0; row < rows; ++row) {
-    for (const Token token : tokens) setup.graph.check_token(token);
-    const std::vector<Position> positions(voices, {row, row, row});
-    executor.run({{.tokens = tokens, .logit_rows = voices, .positions = positions}, row, rows}, logits.values,
-                 Reporter::silent());
-    next(logits, tokens);
+  cpu::Executor executor(setup, rows, count);
+  std::vector<Matrix> outputs;
+  for (const Output& output : setup.graph.outputs) outputs.emplace_back(count, setup.graph.nodes[output.value].width);
+  Chunk chunk{{.tokens = std::move(first_tokens), .other_rows = rows - count}, /*past=*/0, /*output_rows=*/count};
+  for (Matrix& output : outputs) chunk.outputs.emplace_back(output.values);
+  for (; chunk.past < rows; ++chunk.past) {
+    for (const Token token : chunk.tokens) setup.graph.check_token(token);
+    chunk.positions.assign(count, {chunk.past, chunk.past, chunk.past});
+    executor.run(chunk, Reporter::silent());
+    next(outputs.front(), chunk.tokens);
   }
 }

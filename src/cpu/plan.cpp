@@ -3,26 +3,22 @@
 #include <algorithm>
 
 #include "cpu/linear.hpp"
-#include "cpu/row_ops.hpp"
 
 namespace hexlm::cpu {
 namespace {
 
-bool merges_rows(const Node& node) { return node.as<SelectRows>() != nullptr && node.as<SelectRows>()->merged > 1; }
-
 void mark_all_rows(const Graph& graph, Plan& plan) {
   for (ValueId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool reads_others = (node.as<Attention>() != nullptr && i > 0) || merges_rows(node);
-      if (reads_others || plan.values[id].all_rows) plan.values[node.inputs[i]].all_rows = true;
-    }
+    plan.values[id].all_rows |= node.is<EmbedPatches>();
+    for (int i = 0; i < std::ssize(node.inputs); ++i)
+      plan.values[node.inputs[i]].all_rows |= needs_all_rows(node, i) || plan.values[id].all_rows;
   }
 }
 
 void mark_quantized(const Graph& graph, Plan& plan) {
   for (const Node& node : graph.nodes) {
-    if (is_row_op(node.op)) continue;
+    if (node.inputs.empty()) continue;
     for (const WeightId id : weights_of(node.op)) {
       if (is_quantized(graph.weights[id])) plan.values[node.inputs[0]].quantized = true;
     }
@@ -33,7 +29,7 @@ void mark_quantized(const Graph& graph, Plan& plan) {
 Stage gather_linears(const Graph& graph, const Plan& plan, ValueId first) {
   Stage stage = {Stage::Kind::Linears, {}};
   for (ValueId id = first; id < graph.size() && graph.nodes[id].layer == graph.nodes[first].layer; ++id) {
-    if (graph.nodes[id].as<Linear>() != nullptr && graph.nodes[id].inputs == graph.nodes[first].inputs &&
+    if (graph.nodes[id].is<Linear>() && graph.nodes[id].inputs == graph.nodes[first].inputs &&
         plan.values[id].all_rows == plan.values[first].all_rows) {
       stage.steps.push_back({id});
     }
@@ -50,12 +46,10 @@ void order_stages(const Graph& graph, Plan& plan) {
   std::vector<bool> gathered(graph.size());
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    if (merges_rows(node)) {
-      stages.push_back({Stage::Kind::Merge, {{id}}});
-    } else if (is_row_op(node.op)) {
+    if (traits_of(node.op).is_light) {
       add_row_step({id});
-    } else if (node.as<Linear>() == nullptr) {
-      stages.push_back({node.as<Attention>() != nullptr ? Stage::Kind::Attention : Stage::Kind::Experts, {{id}}});
+    } else if (!node.is<Linear>()) {
+      stages.push_back({Stage::Kind::Single, {{id}}});
     } else if (!gathered[id]) {
       stages.push_back(gather_linears(graph, plan, id));
       for (const Stage::Step& step : stages.back().steps) gathered[step.value] = true;
@@ -107,7 +101,7 @@ void place_values(const Graph& graph, Plan& plan) {
       const int width = graph.nodes[id].width;
       if (quantizes) {
         plan.values[id].groups = arena.take(groups_in(width) * sizeof(InputGroup), stage, last_stage[id]);
-      } else if (id + 1 < graph.size()) {
+      } else if (plan.values[id].output < 0) {
         plan.values[id].floats = arena.take(stride_for(width) * sizeof(float), stage, last_stage[id]);
       }
     }
@@ -117,8 +111,14 @@ void place_values(const Graph& graph, Plan& plan) {
 
 }  // namespace
 
+bool needs_all_rows(const Node& node, int operand) {
+  if (const auto* select = node.as<SelectRows>()) return select->merged > 1;
+  return !traits_of(node.op).row_by_row && operand >= traits_of(node.op).local_operands;
+}
+
 Plan make_plan(const Graph& graph, bool quantize) {
   Plan plan = {.values = std::vector<ValuePlan>(graph.size())};
+  for (int i = 0; i < std::ssize(graph.outputs); ++i) plan.values[graph.outputs[i].value].output = i;
   mark_all_rows(graph, plan);
   if (quantize) mark_quantized(graph, plan);
   order_stages(graph, plan);

@@ -1,40 +1,37 @@
 #pragma once
 
 #include <array>
-#include <span>
-#include <vector>
 
-#include "base/token.hpp"
 #include "cpu/machine.hpp"
 #include "graph/graph.hpp"
 
 namespace hexlm::cpu {
 
-/// Whether the op is light, and needs no row but its own: all but Linear, Attention and Experts.
-bool is_row_op(const Op& op);
+template <class T>
+concept LightOp = T::kTraits.is_light;
+template <class T>
+concept HeavyOp = !LightOp<T>;
 
-/// Computes such ops, one row at a time, so that a row can pass through several while it is in the L1 cache.
+/// Computes the light ops, one row at a time.
 class RowOps {
  public:
   using Inputs = std::array<const float*, 2>;
 
   RowOps(const Machine& machine, const Graph& graph, int most_rows);
 
-  /// Says what the first node gives from now on. The embeddings may be empty.
-  void set_tokens(std::span<const Token> tokens, std::span<const float> embeddings);
-
-  /// Works out the rows' angles, once for all the Rope nodes.
-  void set_positions(std::span<const Position> positions, int final_length);
+  /// For the rows from now on, and it must outlive that. Their angles are worked out once, for all the Rope nodes.
+  void set_window(const Window& window);
 
   void compute(const Node& node, int row, Inputs inputs, float* out) const;
 
  private:
+  /// False if the window has no such input.
+  bool copy_input(std::string_view name, int row, float* out) const;
   void rotate(const Rope& op, int row, const float* x, int width, float* out) const;
 
   Machine machine_;
   const Graph& graph_;
-  std::span<const Token> tokens_;
-  std::span<const float> embeddings_;
+  const Window* window_ = nullptr;
   std::vector<Matrix> angles_;  // for each RopeSpec: a row's cosines, then its sines
 };
 

@@ -9,13 +9,17 @@
 namespace hexlm {
 namespace {
 
-/// Cuts the sequence back to where it agrees with the prompt. The last token is always run, for its logits.
+/// Takes the sequence back to where it agrees with the prompt. The last token is always run, for its logits.
 int keep_common_prefix(Sequence& sequence, const Prompt& prompt) {
+  constexpr int kAnswerOpening = 16;  // the most tokens with which a template begins an answer, and may drop later
   const auto same_in = [](const auto& own, const auto& held) {
     return static_cast<int>(std::ranges::mismatch(own, held).in2 - held.begin());
   };
-  sequence.truncate(std::min({same_in(prompt.tokens, sequence.tokens()), same_in(prompt.sources(), sequence.sources()),
-                              static_cast<int>(prompt.tokens.size()) - 1}));
+  const int rows = static_cast<int>(prompt.tokens.size());
+  sequence.rewind(
+      std::min({same_in(prompt.tokens, sequence.tokens()), same_in(prompt.sources(), sequence.sources()), rows - 1}));
+  sequence.unmark(Mark::Guess);
+  sequence.mark(Mark::Turn, rows - kAnswerOpening);
   return sequence.length();
 }
 
@@ -34,7 +38,8 @@ std::vector<ScoredToken> likeliest(std::span<const float> logits, float shift, i
 }
 
 /// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are
-/// used only if the caller then picks that very token, so nothing that it sees depends on the guesses.
+/// used only if the caller then picks that very token, so nothing that it sees depends on the guesses. Where a state
+/// cannot be cut behind the right ones, they are run again with the next token.
 class Stepper {
  public:
   Stepper(Sequence& sequence, const Prompt& prompt, int most_tokens, bool speculates)
@@ -63,17 +68,17 @@ class Stepper {
     const bool was_guessed = waiting_.size() > row_size_ && sequence_.tokens()[text_.size()] == token;
     waiting_ = was_guessed ? waiting_.subspan(row_size_) : std::span<const float>();
     guessed_right_ += was_guessed ? 1 : 0;
-    if (!was_guessed) sequence_.truncate(static_cast<int>(text_.size()));
+    if (!was_guessed) sequence_.rewind(static_cast<int>(text_.size()));
     text_.push_back(token);
   }
 
  private:
   void run_with_pictures(Reporter& reporter) {
     const int first = sequence_.length();
-    const Matrix embeddings = prompt_.embeddings(sequence_.graph(), first, reporter);
+    const NamedRows inputs = prompt_.inputs(sequence_.graph(), first, reporter);
     const std::vector<uint64_t> sources = prompt_.sources();
     waiting_ = sequence_.forward({.tokens = std::span(text_).subspan(first),
-                                  .embeddings = embeddings.values,
+                                  .inputs = &inputs,
                                   .positions = std::span(positions_).subspan(first),
                                   .sources = std::span(sources).subspan(first)},
                                  reporter);
@@ -85,9 +90,11 @@ class Stepper {
     std::span<const Token> guesses;
     if (speculates_ && sequence_.length() == known - 1) guesses = guess_continuation(text_);
     const int count = std::min({static_cast<int>(guesses.size()), end_ - known - 1, sequence_.steady_rows() - 1});
+    sequence_.unmark(Mark::Guess);
+    if (count > 0) sequence_.mark(Mark::Guess, sequence_.length());
     for (const Token token : guesses.first(count)) text_.push_back(token);
     waiting_ = sequence_.forward(
-        {.tokens = std::span(text_).subspan(sequence_.length()), .logit_rows = 1 + count, .position_shift = shift_},
+        {.tokens = std::span(text_).subspan(sequence_.length()), .output_rows = 1 + count, .position_shift = shift_},
         reporter);
     row_size_ = waiting_.size() / (1 + count);
     text_.resize(known);

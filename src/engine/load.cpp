@@ -13,7 +13,8 @@ std::unique_ptr<Model> load_emulator(const Package& package, const LoadOptions& 
   Graph graph = package.graph();
   Program program = package.build(soc, graph).program;
   auto emulator = std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool);
-  return make_program_model("emulator", std::move(graph), std::move(program), std::move(emulator), options.npu_profile);
+  return make_program_model("emulator", std::move(graph), std::move(program), std::move(emulator), options.npu_profile,
+                            &pool);
 }
 
 std::unique_ptr<Model> load_simulator(const Package& package, const LoadOptions& options, Reporter& reporter) {
@@ -34,12 +35,15 @@ LoadRecord fallback_record(const Package& package, const LoadOptions& options) {
   return {options.cache_folder, key};
 }
 
-std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
-  return npu_is_simulated() ? load_simulator(package, options, reporter) : load_own_npu(package, options, reporter);
+std::unique_ptr<Model> load_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,
+                                Reporter& reporter) {
+  return npu_is_simulated() ? load_simulator(package, options, reporter)
+                            : load_own_npu(package, options, pool, reporter);
 }
 
 /// Null, with a note that says why, if this device cannot use an NPU build of the package.
-std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
+std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,
+                                   Reporter& reporter) {
   if (package.socs().empty()) return nullptr;
   if (npu_is_simulated()) {
     reporter.note(fmt::format("using the CPU, since this machine has no Hexagon NPU{}",
@@ -47,7 +51,7 @@ std::unique_ptr<Model> try_own_npu(const Package& package, const LoadOptions& op
     return nullptr;
   }
   try {
-    return load_npu(package, options, reporter);
+    return load_npu(package, options, pool, reporter);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     if (!package.has_delivery(kCpuDelivery)) {
@@ -103,12 +107,13 @@ std::unique_ptr<Model> load_package(const Package& given, const LoadOptions& opt
   const Package package = given.with_cache(Cache(options.cache_folder));
   if (options.backend == BackendChoice::Emulator) return load_emulator(package, options, pool);
   if (options.backend == BackendChoice::Npu || (options.needs_qnn() && package.part() == Part::Vision))
-    return load_npu(package, options, reporter);
+    return load_npu(package, options, pool, reporter);
   if (options.backend == BackendChoice::Hybrid) {
-    return make_hybrid_model(load_npu(package, options, reporter), make_cpu_model(package.graph(), pool, options.cpu));
+    return make_hybrid_model(load_npu(package, options, pool, reporter),
+                             make_cpu_model(package.graph(), pool, options.cpu));
   }
   if (options.backend == BackendChoice::Auto) {
-    if (auto model = try_own_npu(package, options, reporter)) return model;
+    if (auto model = try_own_npu(package, options, pool, reporter)) return model;
   }
   return make_cpu_model(package.graph(), pool, options.cpu);
 }

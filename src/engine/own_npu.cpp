@@ -37,8 +37,8 @@ struct LoadedNpu {
   ProbeResult probes;
 };
 
-LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, bool all_probes, LoadRecord& record,
-                         Reporter& reporter) {
+LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, ThreadPool* pool, bool all_probes,
+                         LoadRecord& record, Reporter& reporter) {
   const qnn::Target target{qnn::locate(options.qnn_folder), choose_soc(package, options)};
   const std::string_view soc = target.soc.name;
   const Graph graph = package.graph(WeightsWanted::EmbeddingsOnly);
@@ -51,7 +51,7 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, boo
   for (int context = 0; is_first && context < build.program.binaries; ++context)
     package.check_hash(binary_file(soc, context));
   const auto device = std::make_shared<qnn::Hexagon>(target, package.binaries(target.soc, build.program), reporter);
-  LoadedNpu loaded{make_program_model("npu", graph, build.program, device, options.npu_profile)};
+  LoadedNpu loaded{make_program_model("npu", graph, build.program, device, options.npu_profile, pool)};
   if (is_first || all_probes) {
     const Probes probes = read_probes(package, target.soc, graph, build.program);
     loaded.probes = replay_probes(all_probes ? probes : probes.quick(), graph, build.program, device, reporter,
@@ -61,7 +61,8 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, boo
   return loaded;
 }
 
-LoadedNpu load_on_record(const Package& package, const LoadOptions& options, bool all_probes, Reporter& reporter) {
+LoadedNpu load_on_record(const Package& package, const LoadOptions& options, ThreadPool* pool, bool all_probes,
+                         Reporter& reporter) {
   LoadRecord record = record_of(package, options);
   if (const auto objection = record.objection(); objection && options.backend == BackendChoice::Auto)
     throw Error("{}\n--backend npu or `hexlm verify` tries it again", *objection);
@@ -69,7 +70,7 @@ LoadedNpu load_on_record(const Package& package, const LoadOptions& options, boo
   if (!record.is_kept())
     reporter.note("every load replays the NPU's probes, and a crash is not remembered: set HEXLM_CACHE to a folder");
   try {
-    return load_and_probe(package, options, all_probes, record, reporter);
+    return load_and_probe(package, options, pool, all_probes, record, reporter);
   } catch (const FaultFound& found) {
     record.fail(found.what());
     throw;
@@ -101,14 +102,15 @@ bool has_failed_to_load(const Package& package, const LoadOptions& options) {
   return record_of(package, options).objection().has_value();
 }
 
-std::unique_ptr<Model> load_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
-  return load_on_record(package, options, /*all_probes=*/false, reporter).model;
+std::unique_ptr<Model> load_own_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,
+                                    Reporter& reporter) {
+  return load_on_record(package, options, &pool, /*all_probes=*/false, reporter).model;
 }
 
 ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter) {
   LoadOptions asked = options;
   asked.backend = BackendChoice::Npu;
-  return load_on_record(package, asked, /*all_probes=*/true, reporter).probes;
+  return load_on_record(package, asked, nullptr, /*all_probes=*/true, reporter).probes;
 }
 
 }  // namespace hexlm

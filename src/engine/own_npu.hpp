@@ -18,7 +18,8 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options);
 bool has_failed_to_load(const Package& package, const LoadOptions& options);
 
 /// A build's first load with each QNN replays the quick probes.
-std::unique_ptr<Model> load_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter);
+std::unique_ptr<Model> load_own_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,
+                                    Reporter& reporter);
 
 /// Loads a build whatever came of that before, and replays all its probes.
 ProbeResult probe_own_npu(const Package& package, const LoadOptions& options, Reporter& reporter);

@@ -19,7 +19,7 @@ class StreamWatcher final : public Device {
   };
 
   StreamWatcher(const Graph& graph, const Program& program, std::shared_ptr<Device> device)
-      : device_(std::move(device)), layers_(graph.layers() + (graph.is_tower() ? 1 : 0)) {
+      : device_(std::move(device)), layers_(graph.layers() + (graph.gives(kLogits) ? 0 : 1)) {
     for (int layer = 0; layer < layers_; ++layer) {
       const std::string name = layer < graph.layers() ? stream_name(layer) : std::string(kLogitsName);
       const auto found = std::ranges::find(program.buffers, name, &ProgramBuffer::name);
@@ -29,14 +29,12 @@ class StreamWatcher final : public Device {
     const auto wanted = std::ranges::find(program.buffers, kWantedRowsName, &ProgramBuffer::name);
     if (graph.has_experts() && wanted != program.buffers.end()) streams_[wanted->name] = {layers_ - 1, &*wanted};
 
-    const std::vector<ValueId> attentions = graph.cached_nodes();
     for (const Step& step : program.schedules.front().steps) {
       const auto* append = std::get_if<AppendRows>(&step);
-      for (size_t cache = 0; append != nullptr && cache < program.caches.size(); ++cache) {
-        const auto& [keys, values] = program.caches[cache];
+      for (size_t state = 0; append != nullptr && state < program.states.size(); ++state) {
         const ProgramBuffer& fresh = program.buffers[append->from];
-        if (std::ranges::count(keys, append->to) + std::ranges::count(values, append->to) > 0)
-          fresh_rows_[fresh.name] = {graph.nodes[attentions.at(cache)].layer, &fresh};
+        if (std::ranges::count(program.states[state], append->to) > 0)
+          fresh_rows_[fresh.name] = {graph.nodes[graph.states[state].writer].layer, &fresh};
       }
     }
   }
@@ -131,10 +129,10 @@ Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr
   const auto watcher = std::make_shared<StreamWatcher>(graph, program, std::move(device));
   const std::unique_ptr<Model> model = make_program_model("npu", graph, program, watcher);
   Probes probes{{script}};
-  if (graph.is_tower()) {
-    run_tower(*model, script, reporter);
-  } else {
+  if (graph.gives(kLogits)) {
     probes.logits = Recording::make(*model, std::move(script), reporter);
+  } else {
+    run_tower(*model, script, reporter);
   }
   probes.streams = sketches_of(watcher->sightings());
   probes.cached = sketches_of(watcher->cached());
@@ -144,7 +142,7 @@ Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr
 Probes read_probes(const Package& package, const Soc& soc, const Graph& graph, const Program& program) {
   const fs::path path = package.file(build_file(soc.name, kProbesFile));
   Probes probes = Probes::read(path);
-  if (probes.picture.has_value() != graph.is_tower()) throw Error("{} is of another build", path.string());
+  if (probes.picture.has_value() != graph.takes(kPatches)) throw Error("{} is of another build", path.string());
   if (!probes.picture) return probes;
   // A build that was verified with --quick has answers for fewer tiles.
   Script& script = probes.logits.script = tile_script(graph, package.image_settings(), program, *probes.picture);
@@ -158,10 +156,10 @@ ProbeResult replay_probes(const Probes& probes, const Graph& graph, const Progra
   const auto watcher = std::make_shared<StreamWatcher>(graph, program, std::move(device));
   const std::unique_ptr<Model> model = make_program_model("npu", graph, program, watcher);
   ProbeResult result;
-  if (graph.is_tower()) {
-    run_tower(*model, probes.logits.script, reporter);
-  } else {
+  if (graph.gives(kLogits)) {
     result.logits = probes.logits.compare(*model, reporter);
+  } else {
+    run_tower(*model, probes.logits.script, reporter);
   }
   const auto& sightings = watcher->sightings();
   const std::vector<double> drifts = drifts_of(sightings, probes.streams);
@@ -177,8 +175,8 @@ ProbeResult replay_probes(const Probes& probes, const Graph& graph, const Progra
       .evidence = fmt::format("the probes' residual stream is up to {:.1f}% off what was recorded (limit {:.0f}%)",
                               100 * result.drift, 100 * limits.drift),
       .remedy = "compile again with the QNN release that runs it; --backend cpu works meanwhile.",
-      .in_tower = graph.is_tower()};
-  if (!graph.is_tower())
+      .in_tower = graph.takes(kPatches)};
+  if (graph.gives(kLogits))
     fault.evidence +=
         fmt::format(", and their logits have a KL divergence of {:.4f} (limit {})", result.logits.kl, limits.kl);
   if (streams_hold) {

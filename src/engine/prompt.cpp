@@ -54,8 +54,9 @@ std::vector<Position> Prompt::positions(const Graph& graph) const {
   return all;
 }
 
-Matrix Prompt::embeddings(const Graph& graph, int first, Reporter& reporter) const {
-  Matrix all(static_cast<int>(tokens.size()) - first, graph.hidden_size());
+NamedRows Prompt::inputs(const Graph& graph, int first, Reporter& reporter) const {
+  NamedRows given;
+  Matrix& all = given[kEmbeddings] = {static_cast<int>(tokens.size()) - first, graph.hidden_size()};
   for (int row = 0; row < all.rows; ++row) {
     graph.check_token(tokens[first + row]);
     graph.weights[graph.embedding_table()].read_row(tokens[first + row], all.row(row));
@@ -68,11 +69,11 @@ Matrix Prompt::embeddings(const Graph& graph, int first, Reporter& reporter) con
       std::ranges::copy(values, all.row(tile.first + row - first).begin());
     }
   }
-  return all;
+  return given;
 }
 
 Window Prompt::window(const Graph& graph, Reporter& reporter) const {
-  return {.tokens = tokens, .positions = positions(graph), .inputs = embeddings(graph, 0, reporter)};
+  return {.tokens = tokens, .positions = positions(graph), .inputs = inputs(graph, 0, reporter)};
 }
 
 Prompt question_about(const std::shared_ptr<Picture>& picture, const std::string& question, const TextCodec& codec) {

@@ -45,7 +45,7 @@ ProbeResult verify_build(const Package& package, const LoadOptions& options, Thr
                       .graph = failure.graph,
                       .evidence = failure.reason,
                       .remedy = "`hexlm compile` the package with this QNN, which finds the op and may work around it.",
-                      .in_tower = graph.is_tower()});
+                      .in_tower = package.part() == Part::Vision});
   }
 }
 

@@ -1,18 +1,17 @@
 #pragma once
 
-#include "base/thread_pool.hpp"
-#include "graph/reference.hpp"
-#include "image/settings.hpp"
+#include "graph/graph.hpp"
+#include "image/patches.hpp"
 #include "npu/program.hpp"
 #include "package/recording.hpp"
 
 // A tile on its way into a tower.
 namespace hexlm {
 
-Window window_of_tile(const Image& tile, const ImageSettings& settings);
-
-/// The host's part is done: the patches have become embeddings.
-Feed feed_of_tile(const Graph& tower, const Window& window, ThreadPool& pool);
+Window window_of_patches(Patches patches);
+inline Feed feed_of_tile(const Graph& tower, const Window& tile) {
+  return feed_of(tile, tile.rows() / tower.merged_rows());
+}
 
 /// The tower's outputs for the feeds, one after another.
 Matrix run_tower(const Model& tower, const Script& script, Reporter& reporter);

@@ -38,10 +38,8 @@ std::shared_ptr<Picture> Vision::prepare(Image image, int most_tokens, Reporter&
 
 Matrix Vision::encode(const Image& tile, Reporter& reporter) const {
   const Model& model = tower(reporter);
-  Patches patches = cut_into_patches(tile, settings_);
-  Script script(1);
-  script[0] = feed_of_tile(model.graph(), Window::of_patches(std::move(patches.values), patches.positions), pool_);
-  const Matrix outputs = run_tower(model, script, reporter);
+  const Patches patches = cut_into_patches(tile, settings_);
+  const Matrix outputs = run_tower(model, {feed_of_tile(model.graph(), window_of_patches(patches))}, reporter);
   if (!std::ranges::all_of(outputs.values, [](float value) { return std::isfinite(value); }))
     throw Error("the image's embeddings are not finite").with_hint("the vision tower's weights are damaged.");
   Matrix in_order(outputs.rows, outputs.columns);
@@ -59,7 +57,7 @@ Picture::Picture(const Vision& vision, ImageLayout layout, std::vector<Image> ti
 
 const Matrix& Picture::embeddings(Reporter& reporter) {
   if (is_encoded()) return embeddings_;
-  Matrix all(0, vision_.tower(reporter).graph().vocabulary());
+  Matrix all(0, vision_.tower(reporter).graph().output_width());
   Progress progress(reporter, "encoding the image", std::ssize(tiles_));
   for (const Image& tile : tiles_) {
     all.append(vision_.encode(tile, reporter).values);

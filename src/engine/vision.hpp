@@ -4,21 +4,20 @@
 #include <mutex>
 
 #include "backend/backend.hpp"
-#include "base/thread_pool.hpp"
 #include "image/layout.hpp"
 
 namespace hexlm {
 
 class Picture;
 
-/// A model's tower, which is loaded when the first image comes. Threads may share it. The pool must outlive it.
+/// A model's tower, which is loaded when the first image comes. Threads may share it.
 class Vision {
  public:
   using Loader = std::function<std::unique_ptr<Model>(Reporter&)>;
 
   /// Unless the tower `may_be_static`, as the NPU's is, an image is laid out without loading it.
-  Vision(ImageSettings settings, Loader load, ThreadPool& pool, bool may_be_static = false)
-      : settings_(std::move(settings)), load_(std::move(load)), pool_(pool), may_be_static_(may_be_static) {}
+  Vision(ImageSettings settings, Loader load, bool may_be_static = false)
+      : settings_(std::move(settings)), load_(std::move(load)), may_be_static_(may_be_static) {}
 
   const ImageSettings& settings() const { return settings_; }
 
@@ -34,7 +33,6 @@ class Vision {
  private:
   ImageSettings settings_;
   Loader load_;
-  ThreadPool& pool_;
   bool may_be_static_;
   mutable std::mutex loading_;
   mutable std::unique_ptr<Model> tower_;

@@ -35,6 +35,7 @@ struct Value {
 
   const Node& node() const { return builder->blueprint.graph.nodes[id]; }
   int width() const { return node().width; }
+  void give_as(std::string output) const { builder->blueprint.graph.outputs.push_back({std::move(output), id}); }
 };
 
 /// A module's place among a checkpoint's tensor names: `Scope(builder) / "model" / "layers" / 3`.

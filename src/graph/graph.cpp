@@ -1,67 +1,84 @@
 #include "graph/graph.hpp"
 
-#include <array>
-
-#include "base/error.hpp"
-#include "base/overloaded.hpp"
-#include "base/strings.hpp"
-#include "graph/shapes.hpp"
-
 namespace hexlm {
 namespace {
 
-bool suits_kind(const Node& node, bool in_tower) {
-  if (const auto* attention = node.as<Attention>()) return attention->causal != in_tower;
-  if (const auto* select = node.as<SelectRows>()) return in_tower || select->merged == 1;
-  return !in_tower || node.as<Experts>() == nullptr;
+void declare_input(Graph& graph, const Input& input) {
+  const auto known = std::ranges::find(graph.inputs, input.name, &Input::name);
+  if (known == graph.inputs.end()) return graph.inputs.push_back(input);
+  if (*known != input) throw Error("an earlier node takes the input \"{}\" in another form", input.name);
+}
+
+/// Nodes that would keep the same keys and values share them.
+StateId declare_state(Graph& graph, const Node& node, State state) {
+  const auto is_shared = [&](const State& other) {
+    const Node& writer = graph.nodes[other.writer];
+    return node.is<Attention>() && writer.is<Attention>() && other.reach == state.reach &&
+           node.as<Attention>()->kv_heads == writer.as<Attention>()->kv_heads &&
+           std::equal(node.inputs.begin() + 1, node.inputs.end(), writer.inputs.begin() + 1);
+  };
+  const auto id = static_cast<StateId>(std::ranges::find_if(graph.states, is_shared) - graph.states.begin());
+  state.writer = graph.size();
+  if (id == std::ssize(graph.states)) graph.states.push_back(state);
+  return id;
+}
+
+bool is_in_place(const Graph& graph, ValueId id) {
+  const Node& node = graph.nodes[id];
+  const Traits traits = traits_of(node.op);
+  const int before = graph.nodes[id - 1].layer;
+  const bool opens_layer = node.layer != before;
+  if (opens_layer ? node.layer != before + 1 || graph.nodes[id - 1].width != graph.hidden_size() : id == 1)
+    return false;
+  if (node.inputs.empty() && !node.is<InputRows>()) return false;
+  // A chunk at a time, only a state can show other rows.
+  if (graph.has_states() && !traits.row_by_row && node.state == kNoState) return false;
+  if (node.layer < graph.layers()) return !node.is<SelectRows>();
+  const auto* select = node.as<SelectRows>();
+  if (select == nullptr) return !opens_layer && traits.row_by_row && !traits.reads_window;
+  return select->merged == (graph.has_states() ? 1 : graph.merged_rows());
+}
+
+bool may_read(const Graph& graph, ValueId id, int operand) {
+  const Node& node = graph.nodes[id];
+  const ValueId input = node.inputs[operand];
+  const int from = graph.nodes[input].layer;
+  const bool is_stream = from < node.layer && graph.layer(from).end == input + 1;
+  if (node.is<SelectRows>()) return is_stream;
+  const bool is_shared = node.state != kNoState && !graph.writes_state(id) && operand > 0;
+  return from == node.layer || is_shared || (is_stream && from + 1 == node.layer && node.layer < graph.layers());
 }
 
 }  // namespace
-
-std::string_view name_of(Nonlinearity nonlinearity) {
-  return std::array{"silu", "gelu", "gelu_tanh", "quick_gelu"}.at(static_cast<size_t>(nonlinearity));
-}
 
 std::string_view name_of(const Op& op) {
   return std::visit([](const auto& known) { return known.kName; }, op);
 }
 
-RowSpan rows_seen(const Attention& op, int row, std::span<const Position> positions) {
-  if (op.causal) return {op.window == 0 ? 0 : std::max(0, row + 1 - op.window), row + 1};
-  if (op.window == 0) return {0, static_cast<int>(positions.size())};
-  const auto window_of = [](const Position& position) { return position[0]; };
-  return {static_cast<int>(std::ranges::lower_bound(positions, positions[row][0], {}, window_of) - positions.begin()),
-          static_cast<int>(std::ranges::upper_bound(positions, positions[row][0], {}, window_of) - positions.begin())};
+Traits traits_of(const Op& op) {
+  return std::visit([](const auto& known) { return known.kTraits; }, op);
 }
 
 std::vector<WeightId> weights_of(const Op& op) {
-  std::vector<WeightId> ids;
-  std::visit(Overloaded{
-                 [&](const Embed& embed) { ids = {embed.table}; },
-                 [&](const EmbedPatches& embed) {
-                   ids = {embed.weight, embed.bias, embed.places};
-                 },
-                 [&](const Linear& linear) {
-                   ids = {linear.weight, linear.bias};
-                 },
-                 [&](const RmsNorm& norm) { ids = {norm.gain}; },
-                 [&](const LayerNorm& norm) {
-                   ids = {norm.gain, norm.bias};
-                 },
-                 [&](const Experts& mixture) {
-                   for (const Expert& expert : mixture.experts)
-                     ids.insert(ids.end(), {expert.gate, expert.up, expert.down});
-                 },
-                 [](const auto&) {},
-             },
-             op);
+  std::vector<WeightId> ids = std::visit([](const auto& known) { return known.weights(); }, op);
   std::erase(ids, kNoWeight);
   return ids;
 }
 
+bool any_reads(std::span<const Node> nodes, ValueId value) {
+  return std::ranges::any_of(nodes, [&](const Node& node) { return std::ranges::count(node.inputs, value) > 0; });
+}
+
 ValueId Graph::add(Node node) {
   try {
-    node.width = infer_width(*this, node);
+    ShapeRule rule{.graph = *this, .is_calibrated = !node.range.empty()};
+    for (const ValueId input : node.inputs) {
+      if (input < 0 || input >= size()) throw Error("its input %{} does not come before it", input);
+      rule.widths.push_back(nodes[input].width);
+    }
+    node.width = std::visit([&](const auto& op) { return op.width(rule); }, node.op);
+    for (const Input& input : rule.takes) declare_input(*this, input);
+    node.state = rule.keeps ? declare_state(*this, node, *rule.keeps) : kNoState;
   } catch (const Error& error) {
     throw error.within(fmt::format("{} ({})", node.name, name_of(node.op)));
   }
@@ -69,44 +86,47 @@ ValueId Graph::add(Node node) {
   return size() - 1;
 }
 
+void Graph::set_nodes(std::vector<Node> all) {
+  nodes.clear();
+  inputs.clear();
+  states.clear();
+  for (Node& node : all) add(std::move(node));
+}
+
 ValueId Graph::insert_after(ValueId value, Node node) {
-  std::vector<Node> later(nodes.begin() + value + 1, nodes.end());
-  nodes.resize(value + 1);
-  const ValueId inserted = add(std::move(node));
-  for (Node& moved : later) {
-    for (ValueId& input : moved.inputs) input += input >= value ? 1 : 0;
-    add(std::move(moved));
+  for (Node& later : std::span(nodes).subspan(value + 1)) {
+    for (ValueId& input : later.inputs) input += input >= value ? 1 : 0;
   }
-  return inserted;
+  for (Output& output : outputs) output.value += output.value >= value ? 1 : 0;
+  nodes.insert(nodes.begin() + value + 1, std::move(node));
+  set_nodes(nodes);
+  return value + 1;
 }
 
 void Graph::check_structure() const {
-  if (size() < 3 || !nodes[0].inputs.empty() || nodes[0].layer != -1) {
+  if (size() < 3 || !(nodes[0].is<Embed>() || nodes[0].is<EmbedPatches>()) || nodes[0].layer != -1)
     throw Error("the graph does not start with an embedding");
-  }
   if (max_context < 1) throw Error("the graph's context is {} tokens", max_context);
-  ValueId stream = 0;
+  if (!std::ranges::is_sorted(nodes, {}, &Node::layer)) throw Error("the graph's layers are out of order");
   for (ValueId id = 1; id < size(); ++id) {
     const Node& node = nodes[id];
-    const bool opens_layer = node.layer != nodes[id - 1].layer;
-    if (opens_layer) stream = id - 1;
-    const bool in_order = opens_layer ? node.layer == nodes[id - 1].layer + 1 : id > 1;
-    const bool in_head = node.layer == layers();
-    const bool needs_all_rows = node.as<Attention>() != nullptr || node.as<Rope>() != nullptr;
-    if (!in_order || node.inputs.empty() || (in_head && needs_all_rows) || !suits_kind(node, is_tower()) ||
-        (node.as<SelectRows>() != nullptr) != (opens_layer && in_head) || nodes[stream].width != hidden_size()) {
+    if (!is_in_place(*this, id))
       throw Error("{} ({}) is out of place in layer {}", node.name, name_of(node.op), node.layer);
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (!may_read(*this, id, i))
+        throw Error("{} reads {}, which lies outside its layer", node.name, nodes[node.inputs[i]].name);
     }
-    for (const ValueId input : node.inputs) {
-      if (input < stream + (in_head && !opens_layer ? 1 : 0)) {
-        throw Error("{} reads {}, which lies outside its layer", node.name, nodes[input].name);
-      }
-    }
+  }
+  if (outputs.empty() || outputs[0].value != size() - 1) throw Error("the graph's first output is not its last node");
+  for (const auto& [name, value] : outputs) {
+    if (value < layer(layers()).first || value >= size() || nodes[value].is<SelectRows>() || any_reads(nodes, value) ||
+        std::ranges::count(outputs, value, &Output::value) + std::ranges::count(outputs, name, &Output::name) > 2)
+      throw Error("the output \"{}\" is not a result of the head that serves nothing else", name);
   }
 }
 
 void Graph::check_token(Token token) const {
-  if (is_tower()) return;
+  if (embedding_table() == kNoWeight) return;
   const int known = weights[embedding_table()].rows;
   if (token >= 0 && token < known) return;
   throw Error("token {} is outside the model's vocabulary of {}", token, known)
@@ -121,7 +141,7 @@ NodeSpan Graph::layer(int index) const {
 
 std::vector<ValueId> Graph::readers(ValueId value) const {
   std::vector<ValueId> ids;
-  for (ValueId id = value + 1; id < size() && nodes[id].layer <= nodes[value].layer + 1; ++id) {
+  for (ValueId id = value + 1; id < size(); ++id) {
     if (std::ranges::count(nodes[id].inputs, value) > 0) ids.push_back(id);
   }
   return ids;
@@ -136,7 +156,7 @@ void Graph::page_out(int index) const {
 std::vector<ValueId> Graph::attention_nodes() const {
   std::vector<ValueId> ids;
   for (ValueId id = 0; id < size(); ++id) {
-    if (nodes[id].as<Attention>() != nullptr) ids.push_back(id);
+    if (nodes[id].is<Attention>()) ids.push_back(id);
   }
   return ids;
 }

@@ -1,35 +1,33 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "base/token.hpp"
 #include "graph/ops.hpp"
-#include "graph/rope.hpp"
-#include "graph/weight.hpp"
 
 namespace hexlm {
-
-/// A node has one output, which goes by the node's index.
-using ValueId = int;
 
 struct Node {
   std::string name;
   Op op;
-  std::vector<ValueId> inputs;
-  int layer = -1;  // -1 before the first layer, Graph::layers() after the last
-  int width = 0;   // derived from the op and its inputs
-  Range range;     // calibrated
+  std::vector<ValueId> inputs;  // a node without any is computed by the host
+  int layer = -1;               // -1 before the first layer, Graph::layers() after the last
+  int width = 0;                // derived from the op and its inputs
+  Range range;                  // calibrated
+  StateId state = kNoState;     // derived too
+  HEXLM_FIELDS(name, op, inputs, layer, range)
 
   template <class T>
   const T* as() const {
     return std::get_if<T>(&op);
   }
+  template <class T>
+  bool is() const {
+    return std::holds_alternative<T>(op);
+  }
 };
 
-inline bool any_reads(std::span<const Node> nodes, ValueId value) {
-  return std::ranges::any_of(nodes, [&](const Node& node) { return std::ranges::count(node.inputs, value) > 0; });
-}
+std::string_view name_of(const Op& op);
+Traits traits_of(const Op& op);
+std::vector<WeightId> weights_of(const Op& op);
+bool any_reads(std::span<const Node> nodes, ValueId value);
 
 /// The nodes from `first` up to, but without, `end`.
 struct NodeSpan {
@@ -37,20 +35,28 @@ struct NodeSpan {
   ValueId end = 0;
 };
 
-/// A model. Its nodes stand in the order of execution: Embed, the layers, SelectRows, and the head, whose last
-/// node gives the logits. Only a layer's last value, the residual stream, is read outside that layer.
-///
-/// A vision tower is the same, but for starting with EmbedPatches. It takes a whole tile at once, of at most
-/// `max_context` patches, and its "logits" are the embeddings of that tile's tokens.
-struct Graph {
-  std::string family;  // only for people to read
-  int max_context = 0;
-  std::vector<RopeSpec> ropes;
-  std::vector<Weight> weights;
-  std::vector<Node> nodes;
+struct Output {
+  std::string name;
+  ValueId value = 0;
+  HEXLM_FIELDS(name, value)
+};
 
-  /// Appends the node and derives its width. Throws, naming the op and the shapes, if it does not fit its inputs.
+/// A model. Its nodes stand in the order of execution: an embedding, the layers, and the head. Only a layer's last
+/// value, the residual stream, and shared keys and values are read outside that layer. The head takes the wanted rows
+/// from the streams, and computes the outputs.
+///
+/// A graph without states, such as a vision tower, takes all its rows at once.
+struct Graph : Declarations {
+  std::string family;  // only for people to read
+  std::vector<Node> nodes;
+  std::vector<Output> outputs;  // the first is the last node
+  HEXLM_FIELDS(family, max_context, ropes, weights, nodes, outputs)
+
+  /// Appends the node, with what its op declares. Throws, naming the op and the shapes, if it does not fit its inputs.
   ValueId add(Node node);
+
+  /// Adds these in the place of all that it has.
+  void set_nodes(std::vector<Node> all);
 
   /// Puts `node` right after `value`, whose later readers then read the new node instead. Ids above `value` move up.
   ValueId insert_after(ValueId value, Node node);
@@ -58,37 +64,39 @@ struct Graph {
   /// Throws unless the nodes have the order described above.
   void check_structure() const;
 
-  /// Throws unless the embedding table has this token.
+  /// Throws if the graph takes tokens, and its table lacks this one.
   void check_token(Token token) const;
+
+  bool takes(std::string_view input) const { return std::ranges::count(inputs, input, &Input::name) > 0; }
+  bool gives(std::string_view output) const { return std::ranges::count(outputs, output, &Output::name) > 0; }
+  bool has_states() const { return !states.empty(); }
+  bool writes_state(ValueId id) const { return nodes[id].state != kNoState && states[nodes[id].state].writer == id; }
+  bool has_experts() const { return std::ranges::any_of(nodes, &Node::is<Experts>); }
+  bool calibrated() const { return !nodes.front().range.empty(); }
 
   int size() const { return static_cast<int>(nodes.size()); }
   int layers() const { return nodes.back().layer; }
   int hidden_size() const { return nodes.front().width; }
-  int vocabulary() const { return nodes.back().width; }
-  bool is_tower() const { return nodes.front().as<EmbedPatches>() != nullptr; }
-  /// Of a tower: whether every tile has `max_context` patches.
-  bool has_fixed_tiles() const { return nodes.front().as<EmbedPatches>()->places != kNoWeight; }
+  /// Of logits, that is the vocabulary.
+  int output_width(size_t output = 0) const { return nodes[outputs[output].value].width; }
+  /// Whether it always takes `max_context` patches.
+  bool has_fixed_tiles() const {
+    return nodes[0].is<EmbedPatches>() && nodes[0].as<EmbedPatches>()->places != kNoWeight;
+  }
   /// The rows that make one row of the head.
   int merged_rows() const { return nodes[layer(layers()).first].as<SelectRows>()->merged; }
-  WeightId embedding_table() const { return is_tower() ? kNoWeight : nodes.front().as<Embed>()->table; }
+  WeightId embedding_table() const { return nodes[0].is<Embed>() ? nodes[0].as<Embed>()->table : kNoWeight; }
   WeightId head_weight() const { return weights_of(nodes.back().op).front(); }
-  bool has_experts() const {
-    return std::ranges::any_of(nodes, [](const Node& node) { return node.as<Experts>() != nullptr; });
-  }
-  bool calibrated() const { return !nodes.front().range.empty(); }
 
-  /// -1 is the embedding and layers() the head. The input of either of the others is the value before `first`.
+  /// -1 is the embedding and layers() the head. The stream into a layer is the value before `first`.
   NodeSpan layer(int index) const;
 
   /// The nodes that read the value, in order.
   std::vector<ValueId> readers(ValueId value) const;
+  std::vector<ValueId> attention_nodes() const;
 
   /// Lets go of the memory of a layer's mapped weights, for work that takes one layer at a time.
   void page_out(int index) const;
-
-  std::vector<ValueId> attention_nodes() const;
-  /// Those of them that have a KV cache, in the order of the caches.
-  std::vector<ValueId> cached_nodes() const { return is_tower() ? std::vector<ValueId>() : attention_nodes(); }
 };
 
 }  // namespace hexlm

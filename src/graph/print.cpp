@@ -10,6 +10,9 @@ namespace hexlm {
 
 std::string format_graph(const Graph& graph, const std::function<std::string(ValueId)>& annotate) {
   std::string text;
+  for (const auto& [name, width, is_optional] : graph.inputs)
+    text += fmt::format("input {}{}{}\n", name, width > 0 ? fmt::format(" : {}", width) : "",
+                        is_optional ? ", optional" : "");
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
     std::vector<std::string> operands;
@@ -23,10 +26,18 @@ std::string format_graph(const Graph& graph, const std::function<std::string(Val
       }
     }
     text += fmt::format("%{} = {}({}) : {}", id, name_of(node.op), format_list(operands), node.width);
-    if (node.as<Linear>() != nullptr && node.as<Linear>()->activation_bits == 8) text += " in 8 bits,";
+    if (node.is<Linear>() && node.as<Linear>()->activation_bits == 8) text += " in 8 bits,";
     if (!node.range.empty()) text += fmt::format(" in [{:.4g}, {:.4g}]", node.range.low, node.range.high);
-    text += fmt::format("{}  # {}\n", annotate ? annotate(id) : "", node.name);
+    if (annotate) text += annotate(id);
+    if (node.state != kNoState) {
+      const State& state = graph.states[node.state];
+      text +=
+          fmt::format(", {} state {} ({}{})", state.writer == id ? "keeps" : "reads", node.state, name_of(state.kind),
+                      state.reach == State::kAllRows ? "" : fmt::format(", {} rows", state.reach));
+    }
+    text += fmt::format("  # {}\n", node.name);
   }
+  for (const auto& [name, value] : graph.outputs) text += fmt::format("output {} = %{}\n", name, value);
   return text;
 }
 

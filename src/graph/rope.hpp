@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "base/fields.hpp"
 #include "base/token.hpp"
 
 namespace hexlm {
@@ -18,6 +19,7 @@ struct RopeSpec {
   int long_after = 0;
   std::vector<float> long_frequencies;
   float long_magnitude = 1;
+  HEXLM_FIELDS(frequencies, magnitude, axes, long_after, long_frequencies, long_magnitude)
 
   int pairs() const { return static_cast<int>(frequencies.size()); }
   bool is_long(int sequence_length) const { return long_after > 0 && sequence_length > long_after; }

@@ -6,20 +6,19 @@
 
 namespace hexlm {
 
-void route(const Experts& op, std::span<const float> logits, std::span<Route> routes) {
-  const int experts = static_cast<int>(logits.size());
-  for (int turn = 0; turn < op.chosen; ++turn) {
+void Experts::route(std::span<const float> logits, std::span<Route> routes) const {
+  for (int turn = 0; turn < chosen; ++turn) {
     const auto is_left = [&](int expert) {
       return std::ranges::count(routes.first(turn), expert, &Route::expert) == 0;
     };
     int best = -1;
-    for (int expert = 0; expert < experts; ++expert) {
+    for (int expert = 0; expert < std::ssize(logits); ++expert) {
       if (is_left(expert) && (best < 0 || logits[expert] > logits[best])) best = expert;
     }
     float sum = 0;
-    for (int expert = 0; expert < experts; ++expert) {
+    for (int expert = 0; expert < std::ssize(logits); ++expert) {
       const float gap = logits[best] - logits[expert];
-      const bool too_far = gap / std::max(std::abs(logits[expert]), logits[best]) > op.margin;
+      const bool too_far = gap / std::max(std::abs(logits[expert]), logits[best]) > margin;
       if (is_left(expert) && !too_far) sum += std::exp(-gap);
     }
     routes[turn] = {best, 1 / sum};
@@ -30,7 +29,7 @@ Matrix routed_rows(const Experts& op, int expert, const Matrix& x, const Matrix&
   std::vector<Route> routes(op.chosen);
   Matrix rows(0, x.columns);
   for (int row = 0; row < x.rows; ++row) {
-    route(op, logits.row(row), routes);
+    op.route(logits.row(row), routes);
     if (std::ranges::count(routes, expert, &Route::expert) > 0) rows.append(x.row(row));
   }
   return rows;

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "base/fields.hpp"
 #include "base/matrix.hpp"
 #include "base/tensor.hpp"
 #include "formats/checkpoint.hpp"
@@ -30,6 +31,7 @@ struct Weight {
   int columns = 0;
   WeightFormat format = WeightFormat::Float;
   Tensor data;  // rows of f32, f16 or bf16; or tiles, as bytes; or nothing, if not loaded
+  HEXLM_FIELDS(name, rows, columns, format)
 
   bool loaded() const { return !data.data.empty(); }
   void page_out() const { data.data.page_out(); }

@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 
+#include "base/fields.hpp"
 #include "base/token.hpp"
 #include "formats/config.hpp"
 #include "image/resize.hpp"
@@ -36,6 +37,8 @@ struct ImageSettings {
   std::string after_grid;
   std::string before_overview;
   std::string after_image;
+  HEXLM_FIELDS(token, patch, merge, frames, window, filter, mean, deviation, least_pixels, most_pixels, tile,
+               longest_side, splits, before_tile, after_row, after_grid, before_overview, after_image)
 
   /// `processor` is preprocessor_config.json, or its like.
   ImageSettings read(const Config& processor) const;

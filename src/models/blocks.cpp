@@ -61,7 +61,8 @@ Blueprint language_model(const Settings& s, const DecoderParts& decoder) {
   x = decoder.final_norm(model / "norm", (model / "wanted_rows").emit(SelectRows{}, {x}), s);
   head.emit(Linear{s.tied ? table : head.matrix("weight", s.vocabulary, s.hidden),
                    decoder.head_bias == Bias::Yes ? head.vector("bias", s.vocabulary) : kNoWeight},
-            {x});
+            {x})
+      .give_as(kLogits);
   return std::move(builder.blueprint);
 }
 

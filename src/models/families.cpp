@@ -55,9 +55,9 @@ std::optional<TowerBlueprint> describe_tower(const Config& config) {
   if (family == families_by_model_type().end() || family->second.tower == nullptr) return std::nullopt;
   const Graph text = describe_model(config).graph;
   TowerBlueprint tower = family->second.tower(config, text.hidden_size());
-  if (tower.images.token < 0 || tower.images.token >= text.vocabulary()) {
+  if (tower.images.token < 0 || tower.images.token >= text.output_width()) {
     throw Error("{} is {}, but the vocabulary has {} tokens", config.where("image_token_id"), tower.images.token,
-                text.vocabulary());
+                text.output_width());
   }
   tower.blueprint.graph.family = family->first;
   tower.blueprint.graph.check_structure();

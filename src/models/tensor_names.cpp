@@ -30,7 +30,7 @@ bool could_change_results(const std::string& name, const Graph& graph) {
   const auto is_under = [&](std::initializer_list<std::string_view> modules) {
     return std::ranges::any_of(modules, [&](std::string_view module) { return name.starts_with(module); });
   };
-  const bool is_inside = graph.is_tower()
+  const bool is_inside = graph.takes(kPatches)
                              ? is_under({"visual.", "model.vision_model.", "model.connector."})
                              : is_under({"model.layers.", "model.embed_tokens.", "model.norm.", "lm_head."});
   return is_inside && name.find(".rotary_") == std::string::npos && !name.ends_with(".position_ids");
@@ -107,7 +107,7 @@ void check_tensors_match(const Blueprint& blueprint, const Checkpoint& checkpoin
 
   const std::string place = checkpoint.path().string();
   const auto looks_visual = [](const std::string& name) { return name.find("vis") != std::string::npos; };
-  if (blueprint.graph.is_tower() && missing == needed && std::ranges::none_of(unused, looks_visual)) {
+  if (blueprint.graph.takes(kPatches) && missing == needed && std::ranges::none_of(unused, looks_visual)) {
     throw Error("{} lacks all {} vision tensors, which a {} model needs: it holds only the text model", place,
                 missing.size(), blueprint.graph.family)
         .with_hint("use a file with the whole model, such as the original checkpoint.");

@@ -23,7 +23,7 @@ TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, cons
   const Scope tower(builder, parts.name);
   Value x = parts.embed(tower);
   for (builder.layer = 0; builder.layer < s.layers; ++builder.layer) x = parts.layer(tower, x, builder.layer);
-  parts.head(tower, (tower / "merged_patches").emit(SelectRows{images.merge * images.merge}, {x}));
+  parts.head(tower, (tower / "merged_patches").emit(SelectRows{images.merge * images.merge}, {x})).give_as(kEmbeddings);
   return {std::move(builder.blueprint), images};
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/error.hpp"
 #include "cpu/products.hpp"
-#include "graph/reference.hpp"
+#include "graph/nonlinearity.hpp"
 
 namespace hexlm {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "graph/ops.hpp"
+#include "graph/ops/op.hpp"
 
 namespace hexlm {
 

@@ -9,10 +9,8 @@ ProgramMemory::ProgramMemory(const Program& program, int length, Device& device)
   constexpr size_t kPage = 4096;
   std::vector<size_t> sizes;
   for (const ProgramBuffer& buffer : buffers_) sizes.push_back(buffer.rows * buffer.row_bytes());
-  for (const CacheBuffers& cache : program.caches) {
-    for (const auto* side : {&cache.keys, &cache.values}) {
-      for (const BufferId id : *side) sizes[id] = length * buffers_[id].row_bytes();
-    }
+  for (const std::vector<BufferId>& rings : program.states) {
+    for (const BufferId id : rings) sizes[id] = std::min(sizes[id], length * buffers_[id].row_bytes());
   }
   while (places_.size() < sizes.size()) {
     size_t end = places_.size();

@@ -8,7 +8,7 @@ namespace hexlm {
 /// A sequence's buffers, in memory that the device reads in place.
 class ProgramMemory {
  public:
-  /// Its KV caches hold `length` rows.
+  /// Its states hold at most `length` rows.
   ProgramMemory(const Program& program, int length, Device& device);
 
   const ProgramBuffer& operator[](BufferId id) const { return buffers_[id]; }
@@ -19,6 +19,9 @@ class ProgramMemory {
             static_cast<int>(places_[binding.buffer].size() / buffer.row_bytes())};
   }
 
+  /// Where a row of the sequence lies in a ring.
+  int place_in(BufferId ring, int row) const { return row % buffers_[ring].rows; }
+
   /// Throws if the buffer is too short.
   std::span<std::byte> rows(BufferId id, int first, int count) const;
 
@@ -28,8 +31,8 @@ class ProgramMemory {
   void read(BufferId id, int row, std::span<float> values) const {
     buffers_[id].encoding.decode(rows(id, row, 1).data(), values);
   }
-  void copy(BufferId from, int from_row, BufferId to, int to_row, int count = 1) const {
-    std::ranges::copy(rows(from, from_row, count), rows(to, to_row, count).begin());
+  void copy(BufferId from, int from_row, BufferId to, int to_row) const {
+    std::ranges::copy(rows(from, from_row, 1), rows(to, to_row, 1).begin());
   }
 
  private:

@@ -13,7 +13,12 @@ class StepRule {
   StepRule(const Program& program, const Graph& graph, int rows, int past)
       : program_(program), graph_(graph), rows_(rows), past_(past) {}
 
-  bool operator()(const WriteEmbeddings& step) const { return holds(step.to, rows_, graph_.hidden_size()); }
+  bool operator()(const WriteValue& step) const {
+    return step.node >= 0 && step.node < graph_.size() && graph_.nodes[step.node].inputs.empty() &&
+           holds(step.to, rows_, graph_.nodes[step.node].width);
+  }
+
+  bool operator()(const WriteLastRows& step) const { return copies(step.from, step.to, 1); }
 
   bool operator()(const WriteRope& step) const {
     const int width = columns(step.cos);
@@ -21,7 +26,10 @@ class StepRule {
            holds(step.cos, rows_, width) && holds(step.sin, rows_, width);
   }
 
-  bool operator()(const WriteMask& step) const { return holds(step.to, rows_, past_ + rows_); }
+  bool operator()(const WriteMask& step) const {
+    const int needed = step.window > 0 ? std::min(past_, step.window - 1) : past_;
+    return columns(step.to) >= needed + rows_ && holds(step.to, rows_, columns(step.to));
+  }
 
   bool operator()(const WritePatchMask& step) const {
     return holds(step.to, 1, columns(step.to)) && step.first_row >= 0 && step.first_row < rows_ &&
@@ -42,32 +50,35 @@ class StepRule {
     const int width = graph_.nodes[step.node].width;
     const auto fits = [&](const Launch& expert) {
       return (*this)(expert) && expert.inputs.size() == 1 && expert.outputs.size() == 1 &&
-             copies(step.x, expert.inputs[0].buffer, 1) &&
+             copies(step.x, expert.inputs[0].buffer, rows_) &&
              holds(expert.outputs[0].buffer, expert.inputs[0].rows, width);
     };
     return holds(step.logits, rows_, static_cast<int>(op->experts.size())) && holds(step.onto, rows_, width) &&
            holds(step.to, rows_, width) && std::ranges::all_of(step.experts, fits);
   }
 
-  bool operator()(const AppendRows& step) const { return copies(step.from, step.to, past_ + rows_); }
+  bool operator()(const AppendRows& step) const { return copies(step.from, step.to, rows_); }
   bool operator()(const TakeRows& step) const {
     return holds(step.from, 1, graph_.hidden_size()) &&
            holds(step.to, rows_, graph_.hidden_size() * graph_.merged_rows()) &&
            program_.buffers[step.from].encoding == program_.buffers[step.to].encoding;
   }
-  bool operator()(const ReadLogits& step) const { return holds(step.from, rows_, graph_.vocabulary()); }
+  bool operator()(const ReadOutput& step) const {
+    return step.output >= 0 && step.output < std::ssize(graph_.outputs) &&
+           holds(step.from, rows_, graph_.output_width(step.output));
+  }
 
   bool holds(BufferId id, int rows, int width) const {
     return width > 0 && columns(id) == width && rows > 0 && program_.buffers[id].rows >= rows;
   }
 
- private:
   int columns(BufferId id) const {
     return id >= 0 && id < std::ssize(program_.buffers) ? program_.buffers[id].columns : 0;
   }
 
-  bool copies(BufferId from, BufferId to, int room) const {
-    return holds(from, rows_, columns(to)) && holds(to, room, columns(from)) &&
+ private:
+  bool copies(BufferId from, BufferId to, int rows) const {
+    return holds(from, rows, columns(to)) && holds(to, 1, columns(from)) &&
            program_.buffers[from].encoding == program_.buffers[to].encoding;
   }
 
@@ -85,17 +96,19 @@ void check_steps(const std::vector<Step>& steps, const StepRule& rule) {
   }
 }
 
-void check_caches(const Program& program, const Graph& graph) {
+void check_states(const Program& program, const Graph& graph) {
   const StepRule rule(program, graph, 1, 0);
-  const auto fits = [&](const CacheBuffers& cache, ValueId node) {
-    const Attention& op = *graph.nodes[node].as<Attention>();
-    const auto holds_head = [&](BufferId id) { return rule.holds(id, program.context, op.head_dim); };
-    return std::ssize(cache.keys) == op.kv_heads && std::ssize(cache.values) == op.kv_heads &&
-           std::ranges::all_of(cache.keys, holds_head) && std::ranges::all_of(cache.values, holds_head);
+  const auto fits = [&](const std::vector<BufferId>& rings, const State& state) {
+    int64_t width = 0;
+    for (const BufferId id : rings) {
+      if (!rule.holds(id, std::clamp(state.reach, 1, std::max(1, program.context)), rule.columns(id)) ||
+          program.buffers[id].rows != program.buffers[rings.front()].rows)
+        return false;
+      width += rule.columns(id);
+    }
+    return width == state.width;
   };
-  if (!std::ranges::equal(program.caches, graph.cached_nodes(), fits)) {
-    throw Error("the program's KV caches do not fit the graph");
-  }
+  if (!std::ranges::equal(program.states, graph.states, fits)) throw Error("the program's states do not fit the graph");
 }
 
 }  // namespace
@@ -147,14 +160,14 @@ void check_program(const Program& program, const Graph& graph) {
       throw Error("the program's buffer {} has an impossible shape or encoding", buffer.name);
     }
   }
-  check_caches(program, graph);
+  check_states(program, graph);
   int reach = 0;
   for (const Schedule& schedule : program.schedules) {
     if (schedule.rows < 1 || schedule.past < 0 || int64_t{schedule.past} + schedule.rows > program.context) {
       throw Error("the program has a schedule of {} rows after {}, in a context of {}", schedule.rows, schedule.past,
                   program.context);
     }
-    reach = std::max(reach, graph.is_tower() ? schedule.rows : schedule.past + 1);
+    reach = std::max(reach, graph.has_states() ? schedule.past + 1 : schedule.rows);
     check_steps(schedule.steps, StepRule(program, graph, schedule.rows, schedule.past));
   }
   if (program.heads.empty()) throw Error("the program has no head");

@@ -18,6 +18,7 @@ struct ProgramBuffer {
   int rows = 0;
   int columns = 0;
   Encoding encoding;
+  HEXLM_FIELDS(name, rows, columns, encoding)
 
   size_t row_bytes() const { return columns * encoding.bytes(); }
 };
@@ -29,10 +30,20 @@ inline constexpr std::string_view kWantedRowsName = "wanted_rows";
 inline constexpr std::string_view kLogitsName = "logits";
 inline std::string stream_name(int layer) { return "stream_" + std::to_string(layer); }
 
-/// Looks up the chunk's tokens, or takes its embeddings.
-struct WriteEmbeddings {
+/// Computes a node that has no operands, such as the embedding.
+struct WriteValue {
   static constexpr std::string_view kName = "embed";
   BufferId to = 0;
+  ValueId node = 0;
+  HEXLM_FIELDS(to, node)
+};
+
+/// Puts the rows of a ring in their order, with zeros for those before the sequence's start.
+struct WriteLastRows {
+  static constexpr std::string_view kName = "last_rows";
+  BufferId from = 0;
+  BufferId to = 0;
+  HEXLM_FIELDS(from, to)
 };
 
 /// For one head: [cos, cos, 1...] and [-sin, sin, 0...], which multiply x and x with its halves swapped.
@@ -41,13 +52,16 @@ struct WriteRope {
   int spec = 0;
   BufferId cos = 0;
   BufferId sin = 0;
+  HEXLM_FIELDS(spec, cos, sin)
 };
 
-/// Over the cache's rows and then the chunk's: 0 where a row may look, and the lowest value where it may not.
+/// Over the places of a KV cache's ring and then the chunk's: 0 where a row may look, and the lowest value where it may
+/// not.
 struct WriteMask {
   static constexpr std::string_view kName = "mask";
   int window = 0;
   BufferId to = 0;
+  HEXLM_FIELDS(window, to)
 };
 
 /// For a tower: 0 where a row may look, and the lowest value where it may not. The buffer has the keys from `first_key`
@@ -58,11 +72,13 @@ struct WritePatchMask {
   int first_row = 0;
   int first_key = 0;
   BufferId to = 0;
+  HEXLM_FIELDS(window, first_row, first_key, to)
 };
 
 struct Binding {
   BufferId buffer = 0;
   int rows = 0;
+  HEXLM_FIELDS(buffer, rows)
 };
 
 struct Launch {
@@ -71,6 +87,7 @@ struct Launch {
   int context = 0;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
+  HEXLM_FIELDS(graph, context, inputs, outputs)
 };
 
 /// Routes each row of `x` by its `logits`, and gives `onto` plus the weighted outputs of its experts. An expert's graph
@@ -83,29 +100,34 @@ struct MixExperts {
   BufferId onto = 0;
   BufferId to = 0;
   std::vector<Launch> experts;  // each with one input and one output
+  HEXLM_FIELDS(node, x, logits, onto, to, experts)
 };
 
-/// Copies the chunk's rows into a cache, behind the rows that it has.
+/// Copies the chunk's rows, without its padding, into a state's ring. These steps come last.
 struct AppendRows {
   static constexpr std::string_view kName = "append";
   BufferId from = 0;
   BufferId to = 0;
+  HEXLM_FIELDS(from, to)
 };
 
-/// Copies the rows whose logits are wanted; for a tower, those of each token side by side.
+/// Copies the rows whose outputs are wanted; those that are merged, side by side.
 struct TakeRows {
   static constexpr std::string_view kName = "take_rows";
   BufferId from = 0;
   BufferId to = 0;
+  HEXLM_FIELDS(from, to)
 };
 
-struct ReadLogits {
+struct ReadOutput {
   static constexpr std::string_view kName = "logits";
   BufferId from = 0;
+  int output = 0;  // among the graph's
+  HEXLM_FIELDS(from, output)
 };
 
-using Step = std::variant<WriteEmbeddings, WriteRope, WriteMask, WritePatchMask, Launch, MixExperts, AppendRows,
-                          TakeRows, ReadLogits>;
+using Step = std::variant<WriteValue, WriteLastRows, WriteRope, WriteMask, WritePatchMask, Launch, MixExperts,
+                          AppendRows, TakeRows, ReadOutput>;
 
 /// One way to run a chunk of up to `rows` rows after up to `past` cached ones.
 struct Schedule {
@@ -114,21 +136,17 @@ struct Schedule {
   std::vector<Step> steps;
 
   int length() const { return past + rows; }
-};
-
-/// One attention node's cache: a buffer for each KV head.
-struct CacheBuffers {
-  std::vector<BufferId> keys;
-  std::vector<BufferId> values;
+  HEXLM_FIELDS(rows, past, steps)
 };
 
 struct Program {
   int context = 0;   // in rows
   int binaries = 0;  // the QNN contexts that its launches are spread over
   std::vector<ProgramBuffer> buffers;
-  std::vector<CacheBuffers> caches;
+  std::vector<std::vector<BufferId>> states;  // for each, the rings of its columns: see StatePiece
   std::vector<Schedule> schedules;
-  std::vector<Schedule> heads;  // they run after a chunk, on the rows whose logits are wanted
+  std::vector<Schedule> heads;  // they run after a chunk, on the rows whose outputs are wanted
+  HEXLM_FIELDS(context, binaries, buffers, states, schedules, heads)
 
   /// The shortest of the schedules' lengths that holds so many rows. A sequence's cache is that long.
   int length_for(int rows) const;

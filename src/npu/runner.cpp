@@ -2,8 +2,7 @@
 
 #include <mutex>
 
-#include "base/error.hpp"
-#include "graph/routing.hpp"
+#include "cpu/evaluate.hpp"
 #include "npu/memory.hpp"
 
 namespace hexlm {
@@ -12,12 +11,13 @@ namespace {
 class ProgramModel final : public Model {
  public:
   ProgramModel(std::string_view backend, Graph graph, Program program, std::shared_ptr<Device> device,
-               NpuProfile* profile)
+               NpuProfile* profile, ThreadPool* pool)
       : backend_(backend),
         graph_(std::move(graph)),
         program_(std::move(program)),
         device_(std::move(device)),
-        profile_(profile) {
+        profile_(profile),
+        pool_(pool) {
     check_program(program_, graph_);
   }
 
@@ -28,6 +28,11 @@ class ProgramModel final : public Model {
 
   const Program& program() const { return program_; }
   Device& device() const { return *device_; }
+
+  Matrix compute(ValueId id, const Window& window) const {
+    ThreadPool alone(1);
+    return evaluate(graph_, graph_.nodes[id], {}, window, pool_ != nullptr ? *pool_ : alone);
+  }
 
   void launch(std::string_view graph, Ports ports, Reporter& reporter) const {
     const std::lock_guard lock(one_launch_);
@@ -44,6 +49,7 @@ class ProgramModel final : public Model {
   Program program_;
   std::shared_ptr<Device> device_;
   NpuProfile* profile_;
+  ThreadPool* pool_;
   mutable std::mutex one_launch_;
 };
 
@@ -54,21 +60,19 @@ struct StepRunner {
   const Schedule& schedule;
   const Chunk& chunk;
   Reporter& reporter;
-  int first_wanted = 0;  // these two for a head
-  std::span<float> logits;
+  int rows_left = 0;  // for a head: the wanted rows that have no outputs yet
 
   int source_of(int row) const { return std::min(row, chunk.rows() - 1); }
 
-  void operator()(const WriteEmbeddings& step) const {
-    const Graph& graph = model.graph();
-    std::vector<float> values(graph.hidden_size());
-    for (int row = 0; row < schedule.rows; ++row) {
-      if (!chunk.embeddings.empty()) {
-        std::ranges::copy(chunk.embeddings.subspan(source_of(row) * values.size(), values.size()), values.begin());
-      } else if (row < chunk.rows()) {
-        graph.weights[graph.embedding_table()].read_row(chunk.tokens[row], values);
-      }
-      memory.write(step.to, row, values);
+  void operator()(const WriteValue& step) const {
+    const Matrix values = model.compute(step.node, chunk);
+    for (int row = 0; row < schedule.rows; ++row) memory.write(step.to, row, values.row(source_of(row)));
+  }
+
+  void operator()(const WriteLastRows& step) const {
+    for (int place = 0, row = chunk.past - memory[step.to].rows; row < chunk.past; ++place, ++row) {
+      if (row < 0) memory.write(step.to, place, std::vector<float>(memory[step.to].columns));
+      if (row >= 0) memory.copy(step.from, memory.place_in(step.from, row), step.to, place);
     }
   }
 
@@ -78,7 +82,7 @@ struct StepRunner {
     std::vector<float> cos(memory[step.cos].columns, 1);
     std::vector<float> sin(cos.size(), 0);
     for (int row = 0; row < schedule.rows; ++row) {
-      spec.angles(chunk.positions[source_of(row)], chunk.final_length, cos, std::span(sin).subspan(pairs));
+      spec.angles(chunk.positions[source_of(row)], chunk.rows() + chunk.other_rows, cos, std::span(sin).subspan(pairs));
       for (int pair = 0; pair < pairs; ++pair) {
         cos[pairs + pair] = cos[pair];
         sin[pair] = -sin[pairs + pair];
@@ -89,13 +93,13 @@ struct StepRunner {
   }
 
   void operator()(const WriteMask& step) const {
-    std::vector<float> mask(schedule.past + schedule.rows);
+    std::vector<float> mask(memory[step.to].columns);
+    const int places = memory[step.to].columns - schedule.rows;
     for (int row = 0; row < schedule.rows; ++row) {
       std::ranges::fill(mask, memory[step.to].encoding.range().low);
-      const int last = chunk.past + source_of(row);
-      for (int seen = step.window == 0 ? 0 : std::max(0, last + 1 - step.window); seen <= last; ++seen) {
-        mask[seen < chunk.past ? seen : seen - chunk.past + schedule.past] = 0;
-      }
+      const auto [first, end] = Attention{.window = step.window}.rows_seen(chunk.past + source_of(row), {});
+      for (int seen = first; seen < end; ++seen)
+        mask[seen < chunk.past ? seen % places : places + seen - chunk.past] = 0;
       memory.write(step.to, row, mask);
     }
   }
@@ -107,7 +111,7 @@ struct StepRunner {
     for (int index = 0; index < buffer.rows; ++index) {
       const int row = step.first_row + index;
       const RowSpan seen = row < chunk.rows()
-                               ? rows_seen({.window = step.window, .causal = false}, row, chunk.positions)
+                               ? Attention{.window = step.window, .causal = false}.rows_seen(row, chunk.positions)
                                : RowSpan{row, row + 1};
       for (int key = step.first_key; key < step.first_key + buffer.columns; ++key)
         mask[key - step.first_key] = key >= seen.first && key < seen.end ? 0 : buffer.encoding.range().low;
@@ -134,7 +138,7 @@ struct StepRunner {
     for (int row = 0; row < chunk.rows(); ++row) {
       memory.read(step.onto, row, sums.row(row));
       memory.read(step.logits, row, scores);
-      route(op, scores, routes);
+      op.route(scores, routes);
       for (const Route& chosen : routes) members[chosen.expert].push_back({row, chosen.weight});
     }
     for (size_t expert = 0; expert < members.size(); ++expert) {
@@ -146,20 +150,23 @@ struct StepRunner {
     for (int row = 0; row < schedule.rows; ++row) memory.write(step.to, row, sums.row(source_of(row)));
   }
 
-  void operator()(const AppendRows& step) const { memory.copy(step.from, 0, step.to, chunk.past, chunk.rows()); }
+  void operator()(const AppendRows& step) const {
+    for (int row = 0; row < chunk.rows(); ++row)
+      memory.copy(step.from, row, step.to, memory.place_in(step.to, chunk.past + row));
+  }
 
   void operator()(const TakeRows& step) const {
     const int merged = model.graph().merged_rows();
     for (int row = 0; row < schedule.rows; ++row) {
-      const int first = std::min(first_wanted + row * merged, chunk.rows() - merged);
+      const int first = chunk.rows() - std::max(1, rows_left - row) * merged;
       std::ranges::copy(memory.rows(step.from, first, merged), memory.rows(step.to, row, 1).begin());
     }
   }
 
-  void operator()(const ReadLogits& step) const {
+  void operator()(const ReadOutput& step) const {
     const size_t width = memory[step.from].columns;
-    for (int row = 0; row * width < logits.size(); ++row)
-      memory.read(step.from, row, logits.subspan(row * width, width));
+    for (int row = 0; row < std::min(rows_left, schedule.rows); ++row)
+      memory.read(step.from, row, chunk.outputs[step.output].last((rows_left - row) * width).first(width));
   }
 
   struct Member {
@@ -179,8 +186,8 @@ struct StepRunner {
     }
   }
 
-  void run() const {
-    for (const Step& step : schedule.steps) std::visit(*this, step);
+  void run(std::span<const Step> steps) const {
+    for (const Step& step : steps) std::visit(*this, step);
   }
 };
 
@@ -195,56 +202,48 @@ class ProgramSequence final : public Sequence {
 
   Burst burst() const override { return model_.device().burst(); }
 
+  Matrix read_state(StateId state, int first, int rows) const override {
+    Matrix all(rows, graph().states[state].width);
+    for_each_piece(state, first, all,
+                   [&](BufferId ring, int place, auto values) { memory_.read(ring, place, values); });
+    return all;
+  }
+
+  void write_state(StateId state, int first, const Matrix& rows) override {
+    for_each_piece(state, first, rows,
+                   [&](BufferId ring, int place, auto values) { memory_.write(ring, place, values); });
+  }
+
  private:
+  void for_each_piece(StateId state, int first, auto& rows, const auto& visit) const {
+    for (int row = 0; row < rows.rows; ++row) {
+      std::span left = rows.row(row);
+      for (const BufferId ring : program_.states[state]) {
+        visit(ring, memory_.place_in(ring, first + row), left.first(memory_[ring].columns));
+        left = left.subspan(memory_[ring].columns);
+      }
+    }
+  }
+
+  int capacity(StateId state) const override { return memory_[program_.states[state].front()].rows; }
+
   int chunk_rows(int past, int waiting) const override {
     return std::min(waiting, program_.schedule_for(past, waiting, length_).rows);
   }
 
-  void run(const Chunk& chunk, std::span<float> logits, Reporter& reporter) override {
+  /// The states change last, when nothing can fail any more.
+  void run(const Chunk& chunk, Reporter& reporter) override {
     const Schedule& schedule = program_.schedule_for(chunk.past, chunk.rows(), length_);
+    const auto appends =
+        std::ranges::find_if(schedule.steps, [](const Step& step) { return std::holds_alternative<AppendRows>(step); });
     model_.device().announce(chunk, schedule.past);
-    StepRunner{model_, memory_, schedule, chunk, reporter}.run();
-    const size_t vocabulary = model_.graph().vocabulary();
-    for (int left = chunk.logit_rows; left > 0;) {
+    const StepRunner layers{model_, memory_, schedule, chunk, reporter};
+    layers.run({schedule.steps.begin(), appends});
+    for (int left = chunk.output_rows; left > 0; left -= program_.head_for(left).rows) {
       const Schedule& head = program_.head_for(left);
-      const int rows = std::min(left, head.rows);
-      StepRunner{model_,
-                 memory_,
-                 head,
-                 chunk,
-                 reporter,
-                 chunk.rows() - left * model_.graph().merged_rows(),
-                 logits.last(left * vocabulary).first(rows * vocabulary)}
-          .run();
-      left -= rows;
+      StepRunner{model_, memory_, head, chunk, reporter, left}.run(head.steps);
     }
-  }
-
-  KvRows read_cache(int cache, int first, int rows) const override {
-    const auto gather = [&](const std::vector<BufferId>& heads) {
-      const int width = memory_[heads[0]].columns;
-      Matrix all(rows, width * static_cast<int>(heads.size()));
-      for (int row = 0; row < rows; ++row) {
-        for (size_t head = 0; head < heads.size(); ++head) {
-          memory_.read(heads[head], first + row, all.row(row).subspan(head * width, width));
-        }
-      }
-      return all;
-    };
-    return {gather(program_.caches[cache].keys), gather(program_.caches[cache].values)};
-  }
-
-  void write_cache(int cache, int first, const KvRows& rows) override {
-    const auto scatter = [&](const Matrix& all, const std::vector<BufferId>& heads) {
-      const int width = memory_[heads[0]].columns;
-      for (int row = 0; row < all.rows; ++row) {
-        for (size_t head = 0; head < heads.size(); ++head) {
-          memory_.write(heads[head], first + row, all.row(row).subspan(head * width, width));
-        }
-      }
-    };
-    scatter(rows.keys, program_.caches[cache].keys);
-    scatter(rows.values, program_.caches[cache].values);
+    layers.run({appends, schedule.steps.end()});
   }
 
   const ProgramModel& model_;
@@ -278,8 +277,9 @@ std::shared_ptr<Device> join_devices(const Program& program, const std::vector<s
 }
 
 std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program,
-                                          std::shared_ptr<Device> device, NpuProfile* profile) {
-  return std::make_unique<ProgramModel>(backend, std::move(graph), std::move(program), std::move(device), profile);
+                                          std::shared_ptr<Device> device, NpuProfile* profile, ThreadPool* pool) {
+  return std::make_unique<ProgramModel>(backend, std::move(graph), std::move(program), std::move(device), profile,
+                                        pool);
 }
 
 }  // namespace hexlm

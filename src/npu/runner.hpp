@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/backend.hpp"
+#include "base/thread_pool.hpp"
 #include "npu/device.hpp"
 #include "npu/program.hpp"
 
@@ -10,9 +11,11 @@ namespace hexlm {
 using NpuProfile = std::map<std::string, Measurements, std::less<>>;
 
 /// A model that interprets the program, and leaves its launches to the device, one at a time.
-/// Of the graph's weights it needs only those of the first node. A profile must outlive it.
+/// Of the graph's weights it needs only those of the first node. It computes that on the pool, if there is one.
+/// The profile and the pool must outlive it.
 std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program,
-                                          std::shared_ptr<Device> device, NpuProfile* profile = nullptr);
+                                          std::shared_ptr<Device> device, NpuProfile* profile = nullptr,
+                                          ThreadPool* pool = nullptr);
 
 /// Passes each of the program's launches on to the device of its context.
 std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& contexts);

@@ -58,8 +58,12 @@ bool operands_fit(const StaticNode& node, const std::vector<Extent>& in, Extent 
       }
       return out.*along == 0;
     }
-    default: return in == std::vector{out};
+    case HtpOp::Softmax:
+    case HtpOp::Sigmoid:
+    case HtpOp::Gelu:
+    case HtpOp::Convert: break;
   }
+  return in == std::vector{out};
 }
 
 void check_tensor(const StaticTensor& tensor) {

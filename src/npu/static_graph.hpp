@@ -26,6 +26,7 @@ struct StaticTensor {
   Encoding encoding;
   std::vector<float> constant;  // real values; a single one stands for all
   int planes = 1;               // its rows are this many matrices, one after another
+  HEXLM_FIELDS(name, role, rows, columns, encoding, constant, planes)
 
   size_t size() const { return static_cast<size_t>(rows) * columns; }
   size_t bytes() const { return size() * encoding.bytes(); }
@@ -60,6 +61,7 @@ struct Origin {
   std::string name;
   int value = 0;                  // its place in the graph, or in an expert's own nodes
   std::vector<TensorId> results;  // they hold its value, side by side
+  HEXLM_FIELDS(name, value, results)
 };
 
 /// It goes by the name of its output.
@@ -74,6 +76,7 @@ struct StaticNode {
   int first = 0;
   int origin = 0;
   bool as_int8 = false;  // an LPBQ weight goes to QNN as the int8 weight of the same values
+  HEXLM_FIELDS(op, inputs, output, layer, weight, bias, factor, first, origin, as_int8)
 };
 
 struct StaticGraph {
@@ -83,6 +86,7 @@ struct StaticGraph {
   std::vector<StaticNode> nodes;
   int vtcm_megabytes = 0;  // of the NPU's own memory that it may use; 0 for all
   std::vector<Origin> origins;
+  HEXLM_FIELDS(name, context, tensors, nodes, vtcm_megabytes, origins)
 
   /// "model.layers.3.mlp.up_proj (conv)".
   std::string label(const StaticNode& node) const;

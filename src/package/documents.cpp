@@ -1,6 +1,7 @@
 #include "package/documents.hpp"
 
 #include "package/fields.hpp"
+#include "package/version1.hpp"
 
 namespace hexlm {
 namespace {
@@ -10,7 +11,7 @@ constexpr int kOneLine = -1;
 
 template <class Read>
 auto read_document(std::string_view text, std::string_view source, const Read& read) {
-  const Json json = parse_json(text, source);
+  Json json = parse_json(text, source);
   try {
     return read(json);
   } catch (const Json::exception& error) {
@@ -27,7 +28,18 @@ bool stays_inside(const fs::path& path) {
          path.string().find('\0') == std::string::npos;
 }
 
+template <class... Ops>
+bool is_known(std::string_view need, const std::variant<Ops...>& /*any*/) {
+  return need == TileLayout::kName || ((need == Ops::kName) || ...);
+}
+
 }  // namespace
+
+std::set<std::string> needs_of(const Graph& graph) {
+  std::set<std::string> needs = {std::string(TileLayout::kName)};
+  for (const Node& node : graph.nodes) needs.emplace(name_of(node.op));
+  return needs;
+}
 
 std::string format_document(const Manifest& manifest) {
   Json json = manifest;
@@ -38,19 +50,19 @@ std::string format_document(const Manifest& manifest) {
 }
 
 Manifest parse_manifest(std::string_view text, std::string_view source) {
-  return read_document(text, source, [](const Json& json) {
+  return read_document(text, source, [](Json& json) {
     if (!json.is_object() || json.value("format", Json()) != kFormatName) throw Error("this is not a hexlm manifest");
-    if (json.at("format_version") != kFormatVersion) {
-      throw Error("the package has format version {}, but this hexlm reads up to {}", json.at("format_version").dump(),
-                  kFormatVersion)
+    if (const Json& version = json.at("format_version");
+        !version.is_number_integer() || version < 1 || version > kFormatVersion) {
+      throw Error("the package has format version {}, but this hexlm reads 1 to {}", version.dump(), kFormatVersion)
           .with_hint("update hexlm.");
     }
-    Json whole = Manifest();
-    whole.merge_patch(json);
-    auto manifest = whole.get<Manifest>();
-    if (const std::string_view mark = "as imported; the rest "; manifest.source.recipe.starts_with(mark)) {
-      manifest.source.recipe.erase(0, mark.size());
-      manifest.source.came_quantized = true;
+    version1::upgrade_manifest(json);
+    Json with_defaults = Manifest();
+    with_defaults.merge_patch(json);
+    auto manifest = with_defaults.get<Manifest>();
+    for (const std::string& need : manifest.needs) {
+      if (!is_known(need, Op())) refuse_unknown(need);
     }
     for (const auto& file : manifest.files) {
       if (!stays_inside(file.first)) throw Error("it lists \"{}\", which is no path inside the package", file.first);
@@ -66,12 +78,13 @@ std::string format_document(const Graph& graph) {
 }
 
 Graph parse_graph(std::string_view text, std::string_view source) {
-  return read_document(text, source, [](const Json& json) {
-    if (const auto layout = json.at("weight_layout").get<std::string>(); layout != TileLayout::kName) {
-      throw Error("the weights are laid out as {}, but this hexlm reads {}", layout, TileLayout::kName);
-    }
+  return read_document(text, source, [](Json& json) {
+    if (const auto layout = json.at("weight_layout").get<std::string>(); layout != TileLayout::kName)
+      refuse_unknown(layout);
+    json.erase("weight_layout");
+    version1::upgrade_graph(json);
     auto graph = json.get<Graph>();
-    for (Node& node : std::exchange(graph.nodes, {})) graph.add(std::move(node));
+    graph.set_nodes(std::move(graph.nodes));
     graph.check_structure();
     return graph;
   });
@@ -95,7 +108,8 @@ bool NpuBuild::loads_on_pc() const {
 std::string format_document(const NpuBuild& build) { return format_json(build, kOneLine); }
 
 NpuBuild parse_build(std::string_view text, std::string_view source, const Graph& graph) {
-  return read_document(text, source, [&](const Json& json) {
+  return read_document(text, source, [&](Json& json) {
+    version1::upgrade_build(json);
     auto build = json.get<NpuBuild>();
     check_program(build.program, graph);
     return build;

@@ -16,10 +16,14 @@ struct NpuBuild {
   std::string qnn_version;
   bool shared_weights = true;
   Program program;
+  HEXLM_FIELDS(qnn_version, shared_weights, program)
 
   /// The simulator takes no binary whose graphs share weights or differ in VTCM, as those of experts do.
   bool loads_on_pc() const;
 };
+
+/// For a manifest: the names of its ops and of the layout of its weights.
+std::set<std::string> needs_of(const Graph& graph);
 
 std::string format_document(const Manifest& manifest);
 Manifest parse_manifest(std::string_view text, std::string_view source);

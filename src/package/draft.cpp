@@ -104,6 +104,10 @@ void Draft::commit(const Provenance& source, Reporter& reporter) {
   const Files before = before_ ? before_->files : Files();
   Manifest manifest{without_paths(source), files_that_stay(before, fresh, destination_)};
   manifest.files.insert(fresh.begin(), fresh.end());
+  for (const std::string& name : {std::string(kGraphFile), part_file(Part::Vision, kGraphFile)}) {
+    const fs::path path = (fresh.contains(name) ? staging_ : destination_) / name;
+    if (manifest.files.contains(name)) manifest.needs.merge(needs_of(parse_graph(read_file(path), path.string())));
+  }
   reporter.check_cancelled();
 
   remember_origin(manifest, source);

@@ -6,31 +6,70 @@
 #include "base/json.hpp"
 #include "package/documents.hpp"
 
-// Format version 1, field by field: one list both reads and writes a record. A field that a later release adds needs
-// a default, so that earlier packages still open.
+// How records become JSON. A field that has its default is left out, so a document names only what it uses, and a
+// reader can refuse every name that it does not know.
 namespace hexlm {
+
+[[noreturn]] inline void refuse_unknown(std::string_view name) {
+  throw Error("it needs \"{}\", which this version of hexlm does not know", name).with_hint("update hexlm.");
+}
+
+template <class T>
+concept Record = requires {
+  T::kKeys;
+};
+
+template <class T, class Visit>
+void for_each_field(T& record, const Visit& visit) {
+  std::string_view keys = T::kKeys;
+  [[maybe_unused]] const auto next_key = [&] {
+    const std::string_view key = keys.substr(0, keys.find(','));
+    keys.remove_prefix(std::min(keys.size(), key.size() + std::size(", ") - 1));
+    return std::string(key);
+  };
+  std::apply([&](auto&... fields) { (visit(next_key(), fields), ...); }, record.fields());
+}
+
+template <Record T>
+Json all_fields(const T& record) {
+  Json json = Json::object();
+  for_each_field(record, [&](const std::string& key, const auto& field) { json[key] = field; });
+  return json;
+}
+
+template <Record T>
+void to_json(Json& json, const T& record) {
+  static const Json defaults = all_fields(T{});
+  json = all_fields(record);
+  for (const auto& usual : defaults.items()) {
+    if (json.at(usual.key()) == usual.value()) json.erase(usual.key());
+  }
+}
+
+template <Record T>
+void from_json(const Json& json, T& record) {
+  const auto& object = json.get_ref<const Json::object_t&>();
+  static const Json defaults = all_fields(T{});
+  for (const auto& entry : object) {
+    if (!defaults.contains(entry.first)) refuse_unknown(entry.first);
+  }
+  for_each_field(record, [&](const std::string& key, auto& field) {
+    if (object.contains(key)) object.at(key).get_to(field);
+  });
+}
 
 /// A tagged union is its alternative's fields, and the alternative's name under "kind".
 template <class... Kinds>
 void to_json(Json& json, const std::variant<Kinds...>& value) {
-  std::visit(
-      [&]<class Kind>(const Kind& known) {
-        if constexpr (!std::is_empty_v<Kind>) json = known;
-        json["kind"] = std::string(Kind::kName);
-      },
-      value);
+  std::visit([&](const auto& known) { (json = known)["kind"] = std::string(known.kName); }, value);
 }
 
 template <class... Kinds>
 void from_json(const Json& json, std::variant<Kinds...>& value) {
   const auto name = json.at("kind").get<std::string>();
-  const auto read_as = [&]<class Kind>(Kind known) {
-    if (name != Kind::kName) return false;
-    if constexpr (!std::is_empty_v<Kind>) json.get_to(known);
-    value = std::move(known);
-    return true;
-  };
-  if (!(read_as(Kinds{}) || ...)) throw Error("\"{}\" is not known to this version of hexlm", name);
+  Json fields = json;
+  fields.erase("kind");
+  if (!((name == Kinds::kName && (value = fields.get<Kinds>(), true)) || ...)) refuse_unknown(name);
 }
 
 /// An enum is its name. nlohmann's own macro would read an unknown name as the first value.
@@ -38,7 +77,7 @@ void from_json(const Json& json, std::variant<Kinds...>& value) {
   inline void to_json(Json& json, Enum value) { json = std::string(name_of(value)); }                        \
   inline void from_json(const Json& json, Enum& value) { /* NOLINT(bugprone-macro-parentheses) */            \
     for (value = {}; name_of(value) != json.get<std::string>(); value = Enum(static_cast<int>(value) + 1)) { \
-      if (value == Enum::last) throw Error("{} is not known to this version of hexlm", json.dump());         \
+      if (value == Enum::last) refuse_unknown(json.get<std::string>());                                      \
     }                                                                                                        \
   }
 
@@ -56,51 +95,10 @@ inline void from_json(const Json& json, Range& range) {
 inline void to_json(Json& json, const Encoding& encoding) { json = {encoding.bits, encoding.scale, encoding.zero}; }
 inline void from_json(const Json& json, Encoding& encoding) { encoding = {json.at(0), json.at(1), json.at(2)}; }
 
-#define HEXLM_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE
-
-HEXLM_FIELDS(FileRecord, bytes, hash)
-HEXLM_FIELDS(Provenance, model, revision, base, config, recipe, method, calibration, incoherent, came_quantized)
-HEXLM_FIELDS(Manifest, source, files, in_deliveries)
-
-HEXLM_FIELDS(ImageSettings, token, patch, merge, frames, window, filter, mean, deviation, least_pixels, most_pixels,
-             tile, longest_side, splits, before_tile, after_row, after_grid, before_overview, after_image)
-
-HEXLM_FIELDS(Embed, table)
-HEXLM_FIELDS(EmbedPatches, weight, bias, places, side)
-HEXLM_FIELDS(Linear, weight, bias, activation_bits)
-HEXLM_FIELDS(RmsNorm, gain, epsilon, groups)
-HEXLM_FIELDS(LayerNorm, gain, bias, epsilon, groups)
-HEXLM_FIELDS(Rope, spec, head_dim)
-HEXLM_FIELDS(Attention, heads, kv_heads, head_dim, scale, window, causal, keys, values, top_scores)
-HEXLM_FIELDS(Gated, nonlinearity)
-HEXLM_FIELDS(Activate, nonlinearity)
-HEXLM_FIELDS(SelectRows, merged)
-HEXLM_FIELDS(Expert, gate, up, down)
-HEXLM_FIELDS(Experts, experts, chosen, margin, nonlinearity, inner)
-HEXLM_FIELDS(Node, name, op, inputs, layer, range)
-HEXLM_FIELDS(RopeSpec, frequencies, magnitude, axes, long_after, long_frequencies, long_magnitude)
-HEXLM_FIELDS(Weight, name, rows, columns, format)
-HEXLM_FIELDS(Graph, family, max_context, ropes, weights, nodes)
-
-HEXLM_FIELDS(ProgramBuffer, name, rows, columns, encoding)
-HEXLM_FIELDS(WriteEmbeddings, to)
-HEXLM_FIELDS(WriteRope, spec, cos, sin)
-HEXLM_FIELDS(WriteMask, window, to)
-HEXLM_FIELDS(WritePatchMask, window, first_row, first_key, to)
-HEXLM_FIELDS(Binding, buffer, rows)
-HEXLM_FIELDS(Launch, graph, context, inputs, outputs)
-HEXLM_FIELDS(MixExperts, node, x, logits, onto, to, experts)
-HEXLM_FIELDS(AppendRows, from, to)
-HEXLM_FIELDS(TakeRows, from, to)
-HEXLM_FIELDS(ReadLogits, from)
-HEXLM_FIELDS(Schedule, rows, past, steps)
-HEXLM_FIELDS(CacheBuffers, keys, values)
-HEXLM_FIELDS(Program, context, binaries, buffers, caches, schedules, heads)
-HEXLM_FIELDS(NpuBuild, qnn_version, shared_weights, program)
-
-HEXLM_FIELDS(StaticTensor, name, role, rows, columns, encoding, constant, planes)
-HEXLM_FIELDS(Origin, name, value, results)
-HEXLM_FIELDS(StaticNode, op, inputs, output, layer, weight, bias, factor, first, origin, as_int8)
-HEXLM_FIELDS(StaticGraph, name, context, tensors, nodes, vtcm_megabytes, origins)
+// Other programs read the manifest, so it has all its keys. It may gain more: what matters is in `needs`.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileRecord, bytes, hash)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Provenance, model, revision, base, config, recipe, method, calibration, incoherent,
+                                   came_quantized)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, source, files, in_deliveries, needs)
 
 }  // namespace hexlm

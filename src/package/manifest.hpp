@@ -2,13 +2,14 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 
 #include "base/files.hpp"
 
 namespace hexlm {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 // The files of a package.
 inline constexpr const char* kManifestFile = "manifest.json";
@@ -58,6 +59,7 @@ struct Manifest {
   Provenance source;
   std::map<std::string, FileRecord> files;  // by their paths in the package
   bool in_deliveries = false;               // then it lists only what those hold, and whole ones may be absent
+  std::set<std::string> needs;              // what a runtime must know to open it
 };
 
 // A device needs only some of a package: these two deliveries, and one for each SoC, which has its name.

@@ -158,7 +158,9 @@ void Package::refuse_stray_settings() const {
 Graph Package::graph(WeightsWanted wanted) const {
   const fs::path path = file(kGraphFile);
   Graph graph = parse_graph(read_file(path), path.string());
-  if (part_of(graph) != part_) throw Error("{} holds the graph of the model's other part", path.string());
+  const bool is_text = part_ == Part::Text;
+  if (!graph.takes(is_text ? kTokens : kPatches) || graph.outputs[0].name != (is_text ? kLogits : kEmbeddings))
+    throw Error("{} holds the graph of the model's other part", path.string());
   attach_weights(graph, file(kEmbeddingsFile), true);
   if (wanted == WeightsWanted::All) attach_weights(graph, file(kWeightsFile), false);
   return graph;
@@ -197,13 +199,13 @@ std::vector<StaticGraph> Package::static_graphs(const Soc& soc, const Graph& gra
   return parse_static_graphs(read_file(path), path.string(), graph);
 }
 
-void write_graph(const Graph& graph, const fs::path& folder) {
+void write_graph(const Graph& graph, const fs::path& folder, Part part) {
   TensorMap embeddings;
   TensorMap others;
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
     (is_of_embedding(graph, id) ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
   }
-  const auto path_of = [&](const char* name) { return folder / part_file(part_of(graph), name); };
+  const auto path_of = [&](const char* name) { return folder / part_file(part, name); };
   write_file(path_of(kGraphFile), format_document(graph));
   write_safetensors(path_of(kEmbeddingsFile), embeddings);
   write_safetensors(path_of(kWeightsFile), others);

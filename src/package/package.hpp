@@ -72,9 +72,7 @@ class Package {
   Part part_ = Part::Text;
 };
 
-inline Part part_of(const Graph& graph) { return graph.is_tower() ? Part::Vision : Part::Text; }
-
 /// Writes graph.json and the weights.
-void write_graph(const Graph& graph, const fs::path& folder);
+void write_graph(const Graph& graph, const fs::path& folder, Part part = Part::Text);
 
 }  // namespace hexlm

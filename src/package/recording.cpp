@@ -20,28 +20,30 @@ void play(const Model& model, const Script& script, Reporter& reporter,
     longest = std::max(longest, length);
   }
   const std::unique_ptr<Sequence> sequence = model.start(std::min(longest, model.max_context()));
-  const size_t vocabulary = model.graph().vocabulary();
+  const size_t vocabulary = model.graph().output_width();
   int first_row = 0;
-  for (const Feed& feed : script) {
+  for (auto next = script.begin(); next != script.end();) {
+    const Feed& feed = *next++;
     const int past = std::min(feed.past.value_or(sequence->length()), sequence->context());
-    sequence->truncate(past);
+    sequence->truncate(past, reporter);
     sequence->repeat_up_to(past, past + static_cast<int>(feed.tokens.size()));
+    const auto goes_further_back = [&](const Feed& later) { return later.past.value_or(past) < past; };
+    if (next != script.end() && std::none_of(next, script.end(), goes_further_back)) sequence->mark(Mark::Turn, past);
     const int fitting = std::min<int>(feed.tokens.size(), sequence->context() - sequence->length());
-    const int wanted = std::max<int>(0, feed.logit_rows - (std::ssize(feed.tokens) - fitting));
+    const int wanted = std::max<int>(0, feed.output_rows - (std::ssize(feed.tokens) - fitting));
     if (fitting > 0) {
-      const auto fitting_part = [&](const auto& all) {
-        return std::span(all).first(all.size() / feed.tokens.size() * fitting);
-      };
-      const std::span logits = sequence->forward(
-          {fitting_part(feed.tokens), wanted, fitting_part(feed.embeddings), fitting_part(feed.positions)}, reporter);
+      const NamedRows inputs = slice_rows(feed.inputs, 0, fitting);
+      const std::span positions = std::span(feed.positions).first(feed.positions.empty() ? 0 : fitting);
+      const std::span logits =
+          sequence->forward({std::span(feed.tokens).first(fitting), wanted, &inputs, positions}, reporter);
       for (int row = 0; row < wanted; ++row) on_row(first_row + row, logits.subspan(row * vocabulary, vocabulary));
     }
-    first_row += feed.logit_rows;
+    first_row += feed.output_rows;
   }
 }
 
 Recording Recording::make(const Model& model, Script script, Reporter& reporter) {
-  Recording recording{std::move(script), std::min(kKept, model.graph().vocabulary())};
+  Recording recording{std::move(script), std::min(kKept, model.graph().output_width())};
   play(model, recording.script, reporter, [&](int /*row*/, std::span<const float> logits) {
     const float shift = log_normalizer(logits);
     Tokens best;
@@ -92,13 +94,13 @@ Recording Recording::from_tensors(const TensorMap& tensors) {
   int64_t rows = 0;
   for (size_t i = 0; i + kFeedFields <= feeds.size(); i += kFeedFields) {
     const int length = feeds[i + 1];
-    const int logit_rows = feeds[i + 2];
-    if (logit_rows < 0 || logit_rows > length || feeds[i] > kMostPast || length > fed.end() - next)
+    const int output_rows = feeds[i + 2];
+    if (output_rows < 0 || output_rows > length || feeds[i] > kMostPast || length > fed.end() - next)
       throw Error("its feeds do not fit its tokens");
-    recording.script.push_back({{next, next + length}, logit_rows});
+    recording.script.push_back({{next, next + length}, output_rows});
     if (feeds[i] >= 0) recording.script.back().past = feeds[i];
     next += length;
-    rows += logit_rows;
+    rows += output_rows;
   }
   recording.kept = rows == 0 ? 0 : static_cast<int>(std::ssize(recording.tokens) / rows);
   if (recording.kept == 0 || recording.logprobs.size() != recording.tokens.size()) throw Error("it has no answers");
@@ -109,7 +111,7 @@ TensorMap Recording::to_tensors() const {
   std::vector<int32_t> feeds;
   Tokens fed;
   for (const Feed& feed : script) {
-    feeds.insert(feeds.end(), {feed.past.value_or(-1), static_cast<int32_t>(feed.tokens.size()), feed.logit_rows});
+    feeds.insert(feeds.end(), {feed.past.value_or(-1), static_cast<int32_t>(feed.tokens.size()), feed.output_rows});
     fed.insert(fed.end(), feed.tokens.begin(), feed.tokens.end());
   }
   const Shape answers = {std::ssize(tokens) / kept, kept};

@@ -12,14 +12,19 @@ namespace hexlm {
 /// One call of Sequence::forward.
 struct Feed {
   Tokens tokens;
-  int logit_rows = 1;
+  int output_rows = 1;
 
   /// The rows before it; by default all that there are. More than that are made by repeating those.
   std::optional<int> past;
   // Optional, and not kept in a package.
-  std::vector<float> embeddings;
+  NamedRows inputs;
   std::vector<Position> positions;
 };
+
+/// A window as a sequence of its own.
+inline Feed feed_of(Window window, int output_rows) {
+  return {std::move(window.tokens), output_rows, /*past=*/0, std::move(window.inputs), std::move(window.positions)};
+}
 
 using Script = std::vector<Feed>;
 

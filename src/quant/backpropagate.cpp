@@ -95,7 +95,7 @@ void backpropagate(const Graph& graph, std::span<const Window> windows, const Ba
 
 decltype(BackwardPass::start) drawn_loss(const Graph& graph, ThreadPool& pool) {
   return [&](size_t window, const Matrix& /*head_input*/, const Matrix& logits) {
-    if (graph.is_tower()) return direction_gradient(graph, logits, window, pool);
+    if (!graph.gives(kLogits)) return direction_gradient(graph, logits, window, pool);
     return drawn_gradient(graph.weights[graph.head_weight()], logits, window, pool);
   };
 }

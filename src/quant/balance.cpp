@@ -58,7 +58,7 @@ struct GatedMlp {
 
   /// Nothing unless the three linears around the node have its inner channels to themselves.
   static std::optional<GatedMlp> around(const Graph& graph, ValueId gated) {
-    if (graph.nodes[gated].as<Gated>() == nullptr) return std::nullopt;
+    if (!graph.nodes[gated].is<Gated>()) return std::nullopt;
     const std::vector<ValueId> readers = graph.readers(gated);
     const std::vector<ValueId>& inputs = graph.nodes[gated].inputs;
     const auto* gate = graph.nodes[inputs[0]].as<Linear>();
@@ -147,7 +147,7 @@ void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightSto
   for (int layer = -1; layer < graph.layers(); ++layer) {
     std::map<ValueId, ColumnSizes> activations;
     pass_layer(walkers, layer, pool, progress, [&](const NodeResult& at) {
-      if (at.node.as<Gated>() != nullptr) activations[at.id].add(at.output, /*unusual=*/1);
+      if (at.node.is<Gated>()) activations[at.id].add(at.output, /*unusual=*/1);
     });
     for (const auto& [id, sizes] : activations) {
       if (const std::optional<GatedMlp> mlp = GatedMlp::around(graph, id))

@@ -161,7 +161,7 @@ int effective_rows(std::span<const Window> windows) {
   for (const Window& window : windows) {
     distinct.insert(window.tokens.begin(), window.tokens.end());
     rows += window.rows();
-    embedded += window.inputs.rows;
+    embedded += window.inputs.empty() ? 0 : window.rows();
   }
   return std::min(rows, kMostRepeats * static_cast<int>(distinct.size()) + embedded / kAlikePatches);
 }

@@ -2,7 +2,7 @@
 
 #include "base/progress.hpp"
 #include "base/thread_pool.hpp"
-#include "graph/reference.hpp"
+#include "graph/graph.hpp"
 #include "quant/journal.hpp"
 #include "text/codec.hpp"
 

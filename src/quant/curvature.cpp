@@ -95,7 +95,7 @@ std::vector<double> measure_curvatures(const Graph& graph, std::span<const Windo
   std::map<ValueId, BlockGram> inputs;
   const auto visit = [&](const NodeGradients& at) {
     const Node& node = graph.nodes[at.id];
-    if (node.as<Linear>() == nullptr) return;
+    if (!node.is<Linear>()) return;
     outputs[at.id].add(at.of_output, pool);
     if (graph.readers(node.inputs[0]).front() == at.id) inputs[node.inputs[0]].add(*at.inputs[0], pool);
   };

@@ -34,17 +34,12 @@ void through_norm(const NormShape& norm, const float* x, float* gradient) {
   for (size_t i = 0; i < n; ++i) gradient[i] = (gradient[i] - mean_gradient - (x[i] - mean) * share) * scale;
 }
 
-Matrix head_of(const Matrix& all, int head, int width) {
-  Matrix one(all.rows, width);
-  for (int row = 0; row < all.rows; ++row)
-    std::ranges::copy(all.row(row).subspan(head * width, width), one.row(row).begin());
-  return one;
-}
+Matrix head_of(const Matrix& all, int head, int width) { return all.block(0, all.rows, head * width, width); }
 
 /// Turns scores into shares, and the gradient of the shares into that of the scores.
 void through_softmax(const Attention& op, const Window& window, Matrix& shares, Matrix& gradient) {
   for (int row = 0; row < shares.rows; ++row) {
-    const auto [first, end] = rows_seen(op, row, window.positions);
+    const auto [first, end] = op.rows_seen(row, window.positions);
     const std::span p = shares.row(row);
     const std::span g = gradient.row(row);
     const std::span seen = p.subspan(first, end - first);
@@ -140,8 +135,7 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
           [&](const Experts& /*op*/) {
             return Gradients{Matrix(gradient.rows, node.width), Matrix(gradient.rows, inputs[1]->columns)};
           },
-          [](const Embed& /*op*/) { return Gradients(); },
-          [](const EmbedPatches& /*op*/) { return Gradients(); },
+          [](const AnyOf<Embed, EmbedPatches, InputRows> auto& /*op*/) { return Gradients(); },
       },
       node.op);
 }

@@ -94,12 +94,12 @@ class LayerwiseRounding {
       const std::vector<WeightId> weights = weights_of(node.op);
       if (std::ranges::none_of(weights, [&](WeightId weight) { return is_due(weight); })) continue;
       // A lookup has no inputs to fit to, and an int8 head has too little error to be worth its size.
-      if (node.as<Embed>() != nullptr || (id + 1 == original_.size() && formats_[weights[0]] == WeightFormat::Int8)) {
+      if (node.is<Embed>() || (id + 1 == original_.size() && formats_[weights[0]] == WeightFormat::Int8)) {
         rounded_.weights[weights[0]] = round_to_nearest(original_.weights[weights[0]], formats_[weights[0]]);
         continue;
       }
       run_up_to(id, progress);
-      if (node.as<Experts>() != nullptr) {
+      if (node.is<Experts>()) {
         round_experts(node, progress);
       } else if (const std::optional<ValueId> stream = stream_beside(id)) {
         round_writer(node, *stream, progress);
@@ -163,8 +163,8 @@ class LayerwiseRounding {
   /// The residual stream that the linear's output is added to, if no other linear reads its input.
   std::optional<ValueId> stream_beside(ValueId id) const {
     const std::vector<ValueId> readers = original_.readers(id);
-    const auto is_linear = [&](ValueId reader) { return original_.nodes[reader].as<Linear>() != nullptr; };
-    if (readers.size() != 1 || original_.nodes[readers[0]].as<Add>() == nullptr ||
+    const auto is_linear = [&](ValueId reader) { return original_.nodes[reader].is<Linear>(); };
+    if (readers.size() != 1 || !original_.nodes[readers[0]].is<Add>() ||
         std::ranges::count_if(original_.readers(original_.nodes[id].inputs[0]), is_linear) != 1) {
       return std::nullopt;
     }

@@ -37,8 +37,8 @@ void narrow_activations(Graph& graph, const Recipe& recipe, std::span<const Wind
   std::ranges::stable_sort(candidates, {}, [&](ValueId id) {
     return costs[id] / graph.nodes[id].width / graph.nodes[graph.nodes[id].inputs[0]].width;
   });
-  constexpr double kCosinePerKl = 0.1;  // what a tower may lose
-  double left = recipe.activation_kl * (graph.is_tower() ? kCosinePerKl : 1);
+  constexpr double kCosinePerKl = 0.1;  // what embeddings may lose
+  double left = recipe.activation_kl * (graph.gives(kLogits) ? 1 : kCosinePerKl);
   for (const ValueId id : candidates) {
     if (costs[id] > left) continue;
     left -= costs[id];
@@ -51,8 +51,7 @@ std::vector<ValueId> kept_at_16_bits(const Graph& graph) {
   bool any_narrow = false;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const auto* linear = graph.nodes[id].as<Linear>();
-    if (linear != nullptr ? linear->activation_bits == 16 : graph.nodes[id].as<Experts>() != nullptr)
-      wide.push_back(id);
+    if (linear != nullptr ? linear->activation_bits == 16 : graph.nodes[id].is<Experts>()) wide.push_back(id);
     any_narrow = any_narrow || (linear != nullptr && linear->activation_bits == 8);
   }
   return any_narrow ? wide : std::vector<ValueId>();

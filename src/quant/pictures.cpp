@@ -82,10 +82,9 @@ std::vector<Window> tile_windows(const std::vector<Image>& pictures, const Image
       return cut_into_tiles(picture, lay_out_image(picture.size, settings, tokens), settings);
     };
     const std::vector<Image> tiles = tiles_within(settings.tile != 0 ? 0 : kViewTokens);
-    windows.push_back(window_of_tile(tiles.back(), settings));
-    windows.push_back(window_of_tile(
-        settings.tile != 0 ? tiles[windows.size() * 5 % tiles.size()] : tiles_within(kViewTokens / 4).back(),
-        settings));
+    const auto add = [&](const Image& tile) { windows.push_back(window_of_patches(cut_into_patches(tile, settings))); };
+    add(tiles.back());
+    add(settings.tile != 0 ? tiles[windows.size() * 5 % tiles.size()] : tiles_within(kViewTokens / 4).back());
   }
   return windows;
 }

@@ -23,9 +23,9 @@ constexpr int kRangeWindows = 8;
 /// every window counts, though not all of the rest.
 std::vector<Window> range_windows(const Graph& graph, const QuantizeJob& job) {
   constexpr size_t kStartRows = 8;
-  std::vector<Window> chosen = graph.is_tower() ? job.windows : spread(job.windows, kRangeWindows);
+  std::vector<Window> chosen = graph.takes(kTokens) ? spread(job.windows, kRangeWindows) : job.windows;
   chosen.insert(chosen.end(), job.openings.begin(), job.openings.end());
-  if (graph.is_tower()) return chosen;
+  if (!graph.takes(kTokens)) return chosen;
   for (const Window& window : job.windows) {
     chosen.push_back(Window::of_text(std::span(window.tokens).first(std::min(kStartRows, window.tokens.size()))));
   }

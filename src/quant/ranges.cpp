@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "base/error.hpp"
+#include "base/overloaded.hpp"
 #include "cpu/products.hpp"
 #include "graph/routing.hpp"
 #include "quant/algebra.hpp"
@@ -43,7 +43,7 @@ void include_heads(std::span<Range> ranges, const Graph& graph, const Node& prod
 void include_top_scores(Attention& op, const Matrix& queries, const Matrix& keys, const Window& window,
                         ThreadPool& pool) {
   constexpr int kBand = 128;  // of rows, so that little is computed that they do not see
-  const auto seen_from = [&](int row) { return rows_seen(op, row, window.positions); };
+  const auto seen_from = [&](int row) { return op.rows_seen(row, window.positions); };
   pool.for_each(op.heads, [&](int head, int /*thread*/) {
     const int key_column = head / (op.heads / op.kv_heads) * op.head_dim;
     for (int first = 0; first < queries.rows; first += kBand) {
@@ -89,21 +89,25 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
   }
   const auto* rope = node.as<Rope>();
   include_heads({&node.range, 1}, graph, node, output, rope == nullptr ? output.columns : rope->head_dim);
-  if (auto* op = std::get_if<Attention>(&node.op)) {
-    op->keys.resize(op->kv_heads);
-    op->values.resize(op->kv_heads);
-    op->top_scores.resize(op->heads);
-    include_heads(op->keys, graph, graph.nodes[node.inputs[1]], *inputs[1], op->head_dim);
-    include_heads(op->values, graph, graph.nodes[node.inputs[2]], *inputs[2], op->head_dim);
-    include_top_scores(*op, *inputs[0], *inputs[1], window, pool);
-  }
-  if (node.as<Experts>() != nullptr) include_experts(graph, node, *inputs[0], *inputs[1], pool);
+  const auto of_attention = [&](Attention& op) {
+    op.keys.resize(op.kv_heads);
+    op.values.resize(op.kv_heads);
+    op.top_scores.resize(op.heads);
+    include_heads(op.keys, graph, graph.nodes[node.inputs[1]], *inputs[1], op.head_dim);
+    include_heads(op.values, graph, graph.nodes[node.inputs[2]], *inputs[2], op.head_dim);
+    include_top_scores(op, *inputs[0], *inputs[1], window, pool);
+  };
+  std::visit(
+      Overloaded{of_attention, [&](Experts& /*op*/) { include_experts(graph, node, *inputs[0], *inputs[1], pool); },
+                 [](AnyOf<Embed, EmbedPatches, InputRows, Linear, RmsNorm, LayerNorm, Rope, Add, Gated, Activate,
+                          SelectRows> auto& /*has_no_inner_range*/) {}},
+      node.op);
 }
 
 }  // namespace
 
 void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter) {
-  if (!graph.is_tower()) include_table(graph.nodes.front().range, graph.weights[graph.embedding_table()]);
+  if (graph.takes(kTokens)) include_table(graph.nodes.front().range, graph.weights[graph.embedding_table()]);
   walk(graph, windows, "calibrating ranges", pool, reporter,
        [&](const NodeResult& at) { observe_ranges(graph, graph.nodes[at.id], at.inputs, at.output, at.window, pool); });
 }

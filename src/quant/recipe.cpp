@@ -128,14 +128,14 @@ void Recipe::check_patterns(const Graph& text, const Graph* tower) const {
 }
 
 std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const double> sensitivities) const {
-  const WeightFormat usual = graph.is_tower() ? vision_weights : weights;
+  const WeightFormat usual = graph.takes(kPatches) ? vision_weights : weights;
   std::vector<WeightFormat> chosen(graph.weights.size(), usual);
   const auto protect = [&](const Node& node) {
     if (usual != WeightFormat::Float) chosen[weights_of(node.op).front()] = WeightFormat::Int8;
   };
   for (const Node& node : graph.nodes) {
-    if (node.as<Embed>() != nullptr || (node.as<Linear>() != nullptr && node.layer == graph.layers())) protect(node);
-    if (node.as<Experts>() != nullptr) protect(graph.nodes[node.inputs[1]]);
+    if (node.is<Embed>() || (node.is<Linear>() && node.layer == graph.layers())) protect(node);
+    if (node.is<Experts>()) protect(graph.nodes[node.inputs[1]]);
   }
   std::vector<WeightId> free;
   for (WeightId id = 0; id < std::ssize(chosen); ++id) {
@@ -144,7 +144,7 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
     for (const Override& entry : overrides) {
       if (matches(entry.pattern, weight.name)) fixed = entry.format;
     }
-    const bool embeds_patches = graph.is_tower() && std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
+    const bool embeds_patches = graph.takes(kPatches) && std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
     if (weight.rows == 1 || weight.format != WeightFormat::Float || embeds_patches) fixed = weight.format;
     chosen[id] = fixed.value_or(chosen[id]);
     if (!fixed && block_of(chosen[id]) != 0) free.push_back(id);
@@ -160,7 +160,8 @@ bool Recipe::allows_8_bit_activations(const Weight& weight) const {
 
 std::string Recipe::text() const {
   const Recipe usual = named(base);
-  OrderedJson json = {{"base", base}};
+  OrderedJson json;
+  if (base != Recipe().base) json["base"] = base;
   if (weights != usual.weights) json["weights"] = name_of(weights);
   if (vision_weights != usual.vision_weights) json["vision_weights"] = name_of(vision_weights);
   if (budget != usual.budget) json["budget"] = budget;
@@ -170,7 +171,7 @@ std::string Recipe::text() const {
     if (json.contains("overrides")) json["overrides"].erase(pattern);  // the last that matches counts
     json["overrides"][pattern] = name_of(format);
   }
-  return json.size() == 1 ? base : json.dump();
+  return json.size() == json.count("base") ? base : json.dump();
 }
 
 std::string Recipe::option() const { return "--recipe " + shell_quoted(text()); }

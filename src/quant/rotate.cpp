@@ -30,6 +30,7 @@ class RotationPlan {
     for (ValueId id = 0; id < graph_.size(); ++id) {
       Node& node = graph_.nodes[id];
       const bool reads_stream = std::ranges::any_of(node.inputs, [&](ValueId input) { return is_stream[input]; });
+      if (reads_stream && graph_.readers(id).empty()) refuse(node);  // an output would come out rotated
       if (const auto* embed = node.as<Embed>()) {
         changes_[embed->table].inputs = is_stream[id] = true;
       } else if (const auto* patches = node.as<EmbedPatches>()) {
@@ -39,7 +40,7 @@ class RotationPlan {
         }
       } else if (const auto* attention = node.as<Attention>(); attention != nullptr && !reads_stream) {
         rotate_values(id, attention->head_dim);
-      } else if (reads_stream && (node.as<Add>() != nullptr || node.as<SelectRows>() != nullptr)) {
+      } else if (reads_stream && traits_of(node.op).commutes_with_rotation) {
         is_stream[id] = true;
         for (const ValueId input : node.inputs) {
           if (!is_stream[input]) rotate_writer(input);
@@ -107,8 +108,7 @@ class RotationPlan {
   /// Returns false, and changes nothing, unless only linears read the norm.
   bool hand_bias_on(ValueId norm, WeightId id) {
     const std::vector<ValueId> readers = graph_.readers(norm);
-    if (!std::ranges::all_of(readers, [&](ValueId reader) { return graph_.nodes[reader].as<Linear>() != nullptr; }))
-      return false;
+    if (!std::ranges::all_of(readers, [&](ValueId reader) { return graph_.nodes[reader].is<Linear>(); })) return false;
     const std::vector<float> shift = graph_.weights[id].to_matrix().values;
     graph_.weights[id] = float_weight(graph_.weights[id].name, Matrix(1, graph_.hidden_size()));
     for (const ValueId reader : readers) {
@@ -249,7 +249,7 @@ void rotate_embeddings(Graph& tower, const WeightStore& store, ThreadPool& pool)
     Weight& weight = tower.weights[id];
     const bool is_bias = id != tower.head_weight();
     store.replace(weight,
-                  changed(weight.to_matrix(), {.inputs = is_bias, .outputs = !is_bias}, tower.vocabulary(), pool));
+                  changed(weight.to_matrix(), {.inputs = is_bias, .outputs = !is_bias}, tower.output_width(), pool));
   }
 }
 

@@ -53,6 +53,7 @@ Lowering lowering_for(const Soc& soc) {
 Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
              Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter, Part part)
     : model_(model),
+      part_(part),
       graph_(part == Part::Text ? model.graph : model.tower.value().graph),
       reference_(part == Part::Text ? model.reference : model.tower.value().reference),
       lowering_(std::move(lowering)),
@@ -76,7 +77,7 @@ void Build::verify() {
     check_and_compile();
   } catch (const FaultFound& found) {
     Fault fault = found.fault();
-    fault.in_tower = graph_.is_tower();
+    fault.in_tower = part_ == Part::Vision;
     fault.in_head = fault.layer == graph_.layers();
     throw FaultFound(fault);
   }
@@ -125,17 +126,18 @@ void Build::emulate() {
   report_.ops.clear();
   if (!journal_.has(entry("emulator"))) {
     TensorMap samples = run_emulator();
-    samples[kFindings] = findings_tensor({{"float", report_.with_float.value_or(Agreement())},
-                                          {"cosine", report_.cosine.value_or(0)},
-                                          {"cpu", graph_.is_tower() ? *report_.cosine_with_cpu : *report_.kl_from_cpu},
-                                          {"ops", report_.ops},
-                                          {"answers", report_.answers}});
+    samples[kFindings] =
+        findings_tensor({{"float", report_.with_float.value_or(Agreement())},
+                         {"cosine", report_.cosine.value_or(0)},
+                         {"cpu", graph_.gives(kLogits) ? *report_.kl_from_cpu : *report_.cosine_with_cpu},
+                         {"ops", report_.ops},
+                         {"answers", report_.answers}});
     journal_.write(entry("emulator"), std::move(samples));
   }
   const Json findings = findings_in(journal_.read(entry("emulator")));
-  if (reference_ && graph_.is_tower()) report_.cosine = findings.at("cosine").get<double>();
-  if (reference_ && !graph_.is_tower()) report_.with_float = findings.at("float").get<Agreement>();
-  (graph_.is_tower() ? report_.cosine_with_cpu : report_.kl_from_cpu) = findings.at("cpu").get<double>();
+  if (reference_ && graph_.gives(kLogits)) report_.with_float = findings.at("float").get<Agreement>();
+  if (reference_ && !graph_.gives(kLogits)) report_.cosine = findings.at("cosine").get<double>();
+  (graph_.gives(kLogits) ? report_.kl_from_cpu : report_.cosine_with_cpu) = findings.at("cpu").get<double>();
   findings.at("ops").get_to(report_.ops);
   findings.at("answers").get_to(report_.answers);
 }
@@ -173,13 +175,13 @@ void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& t
 
 void Build::compile_and_simulate() {
   Script script = probe_feeds();
-  if (options_.quick) script.resize(Probes::quick_feeds(graph_.is_tower()));
-  // A tower has no cache, so its probes are as real as any sample.
+  if (options_.quick) script.resize(Probes::quick_feeds(!graph_.has_states()));
+  // Without states, probes are as real as any sample.
   const Simulation simulation{graph_,
                               lowered_,
                               script,
                               journal_.read(entry("emulator")),
-                              graph_.is_tower() ? std::set<std::string>() : longest_graphs(plan_.layout, program()),
+                              graph_.has_states() ? longest_graphs(plan_.layout, program()) : std::set<std::string>(),
                               options_.quick,
                               isolator()};
   report_.layers.clear();
@@ -203,7 +205,7 @@ void Build::compile_and_simulate() {
     binary.page_out();
   }
   probes_ = simulation.answers(tapes);
-  if (graph_.is_tower()) probes_.picture = test_picture();
+  if (graph_.takes(kPatches)) probes_.picture = test_picture();
 }
 
 bool Build::try_to_compile() {
@@ -262,9 +264,9 @@ void Build::note_what_is_left_out() {
   for (const StaticGraph& graph : lowered_.graphs) {
     if (std::ranges::count(report_.layers, graph.name, &LayerError::graph) == 0) idle.push_back(graph.name);
   }
-  if (!graph_.is_tower())
+  if (graph_.has_states())
     lines.emplace_back("--quick: the simulator ran no graph on a full KV cache, and the probes fill none.");
-  if (!graph_.is_tower() && program().length_for(1) < program().context) {
+  if (graph_.has_states() && program().length_for(1) < program().context) {
     lines.push_back(fmt::format("--quick: the emulator went through {} tokens of the context, and not {}.",
                                 program().length_for(1), program().context));
   }

@@ -38,8 +38,8 @@ class Build {
   std::string shard_entry(int context) const { return entry("context" + std::to_string(context)); }
 
   /// Null for the text model.
-  const ImageSettings* images() const { return graph_.is_tower() ? &model_.tower->images : nullptr; }
-  std::string own_file(const std::string& name) const { return part_file(part_of(graph_), name); }
+  const ImageSettings* images() const { return part_ == Part::Vision ? &model_.tower->images : nullptr; }
+  std::string own_file(const std::string& name) const { return part_file(part_, name); }
 
   void check_and_compile();
   Script probe_feeds() const;
@@ -59,6 +59,7 @@ class Build {
   void note_what_is_left_out();
 
   const Quantized& model_;
+  Part part_;
   Graph graph_;  // of the part, like the reference; a copy, since workarounds change its ranges
   const std::optional<Reference>& reference_;
   Lowering lowering_;

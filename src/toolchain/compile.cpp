@@ -166,9 +166,9 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
         quantized.emplace(package != nullptr ? take_package(*package, draft, reporter)
                                              : quantize(source, options.quantize, draft, pool, reporter, take_kept));
     fs::remove_all(draft.folder() / build_file(soc.name, ""));
-    const auto make = [&](const Graph& graph, Report& findings) {
-      if (model.tower) reporter.note(graph.is_tower() ? "building the vision tower" : "building the text model");
-      Build build(model, lowering_for(soc), target, options, draft, findings, pool, reporter, part_of(graph));
+    const auto make = [&](Part part, Report& findings) {
+      if (model.tower) reporter.note(part == Part::Vision ? "building the vision tower" : "building the text model");
+      Build build(model, lowering_for(soc), target, options, draft, findings, pool, reporter, part);
       build.verify();
       build.estimate();
       build.write();
@@ -176,9 +176,9 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     if (model.tower) {
       report.vision = std::make_shared<Report>(
           Report{.soc = report.soc, .qnn_version = report.qnn_version, .min_cosine = options.min_cosine});
-      make(model.tower->graph, *report.vision);
+      make(Part::Vision, *report.vision);
     }
-    make(model.graph, report);
+    make(Part::Text, report);
     write_report(report, draft.folder() / build_file(soc.name, ""));
     draft.commit(model.provenance, reporter);
     const fs::path kept = kept_quantization(draft.destination(), soc.name);

@@ -26,9 +26,10 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_
   for (const Weight& weight : graph.weights) inputs[weight.name] = weight.data;
   std::string windows;
   for (const auto* group : {&job.windows, &job.openings}) {
-    for (const Window& window : *group)
-      windows += hash_bytes(std::as_bytes(std::span(window.tokens))) +
-                 hash_bytes(std::as_bytes(std::span(window.inputs.values)));
+    for (const Window& window : *group) {
+      windows += hash_bytes(std::as_bytes(std::span(window.tokens)));
+      for (const auto& input : window.inputs) windows += hash_bytes(std::as_bytes(std::span(input.second.values)));
+    }
   }
   return hash_text(fmt::format("{} {} {} {} {} {} {}", HEXLM_VERSION, format_document(graph), hash_tensors(inputs),
                                windows, job.recipe.text(), static_cast<int>(job.method), earlier));
@@ -47,7 +48,7 @@ Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool&
 Reference record_embeddings(const QuantizedTower& tower, ThreadPool& pool, Reporter& reporter) {
   Reference reference{.picture = test_picture()};
   reference.embeddings = run_tower(*make_cpu_model(tower.graph, pool, {.float_activations = true, .pages_out = true}),
-                                   {feed_of_tile(tower.graph, passage_of(reference, &tower.images), pool)}, reporter);
+                                   {feed_of_tile(tower.graph, passage_of(reference, &tower.images))}, reporter);
   return reference;
 }
 
@@ -173,23 +174,23 @@ class Quantizer {
   std::string tower_fingerprint_;
 };
 
-void write_part(const Graph& graph, const std::optional<Reference>& reference, const Recipe& recipe, const Draft& draft,
-                Reporter& reporter) {
+void write_part(Part part, const Graph& graph, const std::optional<Reference>& reference, const Recipe& recipe,
+                const Draft& draft, Reporter& reporter) {
   if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {
     reporter.note("these keep 16-bit activations:\n" + join(summarize_nodes(graph, wide), "\n"));
   } else if (recipe.activation_kl > 0) {
     reporter.note(
         fmt::format("all activations {}keep 16 bits: no linear has int8 weights and stays within activation_kl",
-                    graph.is_tower() ? "of the vision tower " : ""));
+                    part == Part::Vision ? "of the vision tower " : ""));
   }
-  if (reference) reference->write(draft.file(part_file(part_of(graph), kReferenceFile)));
-  write_graph(graph, draft.folder());
+  if (reference) reference->write(draft.file(part_file(part, kReferenceFile)));
+  write_graph(graph, draft.folder(), part);
 }
 
 }  // namespace
 
 Vision vision_on_cpu(const QuantizedTower& tower, ThreadPool& pool) {
-  return {tower.images, [&](Reporter& /*reporter*/) { return make_cpu_model(tower.graph, pool); }, pool};
+  return {tower.images, [&](Reporter& /*reporter*/) { return make_cpu_model(tower.graph, pool); }};
 }
 
 Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter,
@@ -217,12 +218,12 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
   if (tower) {
     reporter.note("quantizing the vision tower");
     quantizer.quantize_tower(Pass::Narrow, journals, store, /*records=*/true);
-    write_part(tower->graph, tower->reference, recipe, draft, reporter);
+    write_part(Part::Vision, tower->graph, tower->reference, recipe, draft, reporter);
     write_file(draft.file(part_file(Part::Vision, kImageSettingsFile)), format_document(tower->images));
     reporter.note("quantizing the text model");
   }
   quantizer.quantize_text(Pass::Narrow, journals, store);
-  write_part(graph, reference, recipe, draft, reporter);
+  write_part(Part::Text, graph, reference, recipe, draft, reporter);
   codec.save(draft.folder());
   return std::move(quantizer.model());
 }

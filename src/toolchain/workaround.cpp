@@ -11,7 +11,7 @@ std::optional<std::string> Workarounds::apply(const Culprit& culprit) {
     std::optional<std::string> change;
     if (fault.kind == FaultKind::CoarseRange) {
       if (node.op == HtpOp::Conv) change = expose_input(graph_.weights[node.weight]);
-    } else if (origin != graph_.nodes.end() && origin->as<Attention>() != nullptr) {
+    } else if (origin != graph_.nodes.end() && origin->is<Attention>()) {
       change = regroup(*origin->as<Attention>());
     } else if (node.op == HtpOp::Conv && !node.as_int8) {
       change = lower_as_int8(graph_.weights[node.weight]);

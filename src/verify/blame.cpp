@@ -93,7 +93,7 @@ class Attributor {
     add_scaled(error, at.output, -1);
 
     const Weight& first = quantized_.weights[weights[0]];
-    Blame fresh = {node.as<Experts>() != nullptr ? node.name : first.name, first.format};
+    Blame fresh = {node.is<Experts>() ? node.name : first.name, first.format};
     for (const WeightId id : weights) fresh.bytes += static_cast<int64_t>(quantized_.weights[id].data.data.size());
     blames_.try_emplace(weights[0], fresh).first->second.kl -= inner_product(error, at.of_output) / 2 / tokens_;
   }

@@ -30,7 +30,7 @@ double share_copied(const Graph& graph, ThreadPool& pool, Reporter& reporter) {
   Tokens tokens;
   for (int i = 0; i < 2 * count; ++i) {
     constexpr int kStride = 7919;  // a prime, for ids all over the commoner half of the vocabulary
-    tokens.push_back(graph.vocabulary() / 16 + i % count * kStride % std::max(1, graph.vocabulary() / 4));
+    tokens.push_back(graph.output_width() / 16 + i % count * kStride % std::max(1, graph.output_width() / 4));
   }
   double copied = 0;
   predict(graph, tokens, count / 2, pool, reporter, [&](Token, double, bool is_best) { copied += is_best ? 1 : 0; });
@@ -103,7 +103,7 @@ std::optional<Fault> find_incoherence(const Graph& graph, const TextCodec& codec
     fault.evidence += fmt::format(
         "Yet it copies {:.0f}% of a repeated row of ids, so the weights work, and the likely cause is the tokenizer of "
         "another model: it has {} tokens, and the embedding table {}",
-        100 * share, codec.tokenizer().size(), graph.vocabulary());
+        100 * share, codec.tokenizer().size(), graph.output_width());
     fault.remedy =
         "use the tokenizer.json that came with these weights. If the model knows no English, add "
         "--allow-incoherent.";

@@ -38,13 +38,13 @@ std::vector<SampleAnswer> side_by_side(const Emulation& at) {
 }  // namespace
 
 std::vector<Reference::Answer> answer_samples(const Model& model, const TextCodec& codec, Reporter& reporter) {
-  constexpr int kTokens = 24;
+  constexpr int kAnswerTokens = 24;
   std::vector<Reference::Answer> answers;
   const std::vector<SamplePrompt> prompts = sample_prompts(codec);
   Progress progress(reporter, "writing sample answers", std::ssize(prompts));
   for (const SamplePrompt& prompt : prompts) {
     const int rows = static_cast<int>(prompt.tokens.size());
-    if (const int count = std::min(kTokens, model.max_context() - rows); count > 0) {
+    if (const int count = std::min(kAnswerTokens, model.max_context() - rows); count > 0) {
       const GenerateOptions greedy = {.max_tokens = count, .sampling = {.temperature = 0}};
       answers.push_back(
           {prompt.tokens, generate(*model.start(rows + count), codec, prompt.tokens, greedy, {}, reporter).tokens});
@@ -103,7 +103,7 @@ Samples TowerEmulation::run(Report& report) const {
   };
 
   if (reference) {
-    const Script tile = {feed_of_tile(graph, passage_of(*reference, &images), pool)};
+    const Script tile = {feed_of_tile(graph, passage_of(*reference, &images))};
     const double cosine = report.cosine.emplace(cosine_with(reference->embeddings, *emulator, tile));
     if (!(cosine >= report.min_cosine)) {
       const double of_weights = cosine_with(reference->embeddings, *cpu, tile);

@@ -29,8 +29,8 @@ struct CostSum {
     return total;
   }
 
-  Cost of_batch(int past, int rows, int logit_rows) const {
-    Cost total = of(program.head_for(logit_rows), logit_rows);
+  Cost of_batch(int past, int rows, int output_rows) const {
+    Cost total = of(program.head_for(output_rows), output_rows);
     for (const int end = past + rows; past < end;) {
       const Schedule& schedule = program.schedule_for(past, end - past, program.context);
       total.add(of(schedule, std::min(schedule.rows, end - past)));
@@ -62,7 +62,7 @@ void Cost::add(const Cost& other, int64_t times) {
 
 Estimate sum_costs(const Graph& graph, const Layout& layout, const Program& program, const Costs& costs) {
   const CostSum sum{graph, program, costs};
-  if (graph.is_tower()) return estimate_tower(sum);
+  if (!graph.has_states()) return estimate_tower(sum);
   Estimate estimate{.prompt_tokens = std::min(Estimate::kPromptTokens, program.context),
                     .depth = std::min(Estimate::kDecodeDepth, program.context - std::max(1, layout.draft))};
   estimate.prompt = sum.of_batch(0, estimate.prompt_tokens, 1);

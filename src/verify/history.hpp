@@ -3,36 +3,35 @@
 #include <optional>
 
 #include "base/thread_pool.hpp"
-#include "graph/graph.hpp"
-#include "npu/encoding.hpp"
+#include "npu/program.hpp"
 
 namespace hexlm {
 
-/// The keys or the values of one KV head, kept apart from the program's own cache as its graphs gave them.
-class HeadHistory {
+/// All rows of one piece of a state, kept apart from the program's own ring as its graphs gave them.
+class PieceHistory {
  public:
-  explicit HeadHistory(int width) : width_(width) {}
+  explicit PieceHistory(const ProgramBuffer& buffer) : row_bytes_(buffer.row_bytes()) {}
 
-  int rows() const { return static_cast<int>(stored_.size() / width_); }
+  int rows() const { return static_cast<int>(stored_.size() / row_bytes_); }
 
   /// Forgets the rows from `past` on, and adds these.
   void write(int past, const Encoding& encoding, std::span<const std::byte> rows);
 
-  /// How the first `past` rows that a graph reads differ from those that were written, if they do.
-  std::optional<std::string> difference(int past, const Encoding& encoding, std::span<const std::byte> cache) const;
+  /// How the rows that a graph needs differ from those that were written, if they do. It reads them from a ring that
+  /// has the first of them at `place`.
+  std::optional<std::string> difference(RowSpan needed, int place, const Encoding& encoding,
+                                        std::span<const std::byte> ring) const;
 
-  Matrix values() const;
+  /// From row `first` on.
+  Matrix values(int first = 0) const;
 
  private:
-  size_t width_;
+  size_t row_bytes_;
   Encoding encoding_;
   std::vector<std::byte> stored_;
 };
 
-struct CacheHistory {
-  std::vector<HeadHistory> keys;
-  std::vector<HeadHistory> values;
-};
+using StateHistory = std::vector<PieceHistory>;
 
 struct Attended {
   Matrix output;
@@ -42,6 +41,6 @@ struct Attended {
 /// Attention by its definition, for the history's last rows, which have these positions. Its shares are rounded as the
 /// HTP rounds them.
 Attended attend(const Attention& op, const Matrix& queries, std::span<const Position> positions,
-                const CacheHistory& history, ThreadPool& pool);
+                const StateHistory& history, ThreadPool& pool);
 
 }  // namespace hexlm

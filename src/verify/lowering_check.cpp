@@ -1,5 +1,6 @@
 #include "verify/lowering_check.hpp"
 
+#include "base/overloaded.hpp"
 #include "compiler/interface.hpp"
 #include "compiler/lower_ops.hpp"
 #include "cpu/evaluate.hpp"
@@ -12,20 +13,15 @@ namespace {
 
 using Values = std::map<ValueId, Matrix>;
 
-Matrix part_of(const Matrix& whole, int first_row, int rows, int first_column, int columns) {
-  Matrix part(0, columns);
-  for (int row = 0; row < rows; ++row) part.append(whole.row(first_row + row).subspan(first_column, columns));
-  return part;
-}
-
 OpError output_of_node(const Node& node) { return {.layer = node.layer, .op = node.name, .range = {node.name}}; }
 
-OpError head_of_node(const Node& node, KvSide side, int head) {
-  const bool keys = side == KvSide::Keys;
-  return {.layer = node.layer,
-          .op = fmt::format("the {} of {}", keys ? "keys" : "values", node.name),
-          .range = {node.name, keys ? RangeId::Of::Keys : RangeId::Of::Values, head},
-          .is_cached = node.as<Attention>()->causal};
+OpError piece_of_node(const Graph& graph, const Node& node, const StatePiece& piece) {
+  OpError subject = {.layer = node.layer, .is_cached = node.state != kNoState};
+  subject.op = fmt::format("the {} of {}", std::array{"last rows", "keys", "values"}.at(piece.operand), node.name);
+  subject.range = piece.operand == 0
+                      ? RangeId{graph.nodes[node.inputs[0]].name}
+                      : RangeId{node.name, piece.operand == 1 ? RangeId::Of::Keys : RangeId::Of::Values, piece.index};
+  return subject;
 }
 
 /// One launch that the emulator has made.
@@ -68,29 +64,19 @@ class CheckedEmulator final : public Device {
       for (int expert = 0; mixture != nullptr && expert < std::ssize(mixture->experts); ++expert)
         experts_[expert_graph_name(graph.nodes[mixture->node].layer, expert)] = {mixture->node, expert};
     }
-    for (const ValueId id : graph.attention_nodes()) {
-      const Attention& op = *graph.nodes[id].as<Attention>();
-      const std::vector heads(op.kv_heads, HeadHistory(op.head_dim));
-      histories_[id] = {heads, heads};
-    }
   }
 
   void announce(const Chunk& chunk, int most_past) override {
     constexpr int kStartRows = 128;
     checks_ = chunk.past < kStartRows || chunk.past == most_past;
-    past_ = chunk.past;
-    logit_rows_left_ = chunk.logit_rows;
-    window_ = {{chunk.tokens.begin(), chunk.tokens.end()},
-               {chunk.positions.begin(), chunk.positions.end()},
-               chunk.final_length - chunk.rows(),
-               Matrix(0, graph_.hidden_size())};
-    window_.inputs.append(chunk.embeddings);
+    output_rows_left_ = chunk.output_rows;
+    chunk_ = chunk;
     values_.clear();
     routed_.clear();
   }
 
   void execute(std::string_view name, const Ports& ports, Reporter& reporter) override {
-    Launched launch{find_graph(lowered_.graphs, name), ports, window_.rows()};
+    Launched launch{find_graph(lowered_.graphs, name), ports, chunk_.rows()};
     emulate(launch, reporter);
     if (const auto expert = experts_.find(name); expert != experts_.end()) {
       if (checks_) check_expert(launch, expert->second.first, expert->second.second);
@@ -98,7 +84,7 @@ class CheckedEmulator final : public Device {
       check_layers(launch);
     } else {
       for (const Origin& origin : launch.graph.origins) {
-        if (histories_.contains(origin.value)) follow_cache(launch, origin.value, nullptr);
+        if (graph_.writes_state(origin.value)) follow_state(launch, origin.value, nullptr);
       }
     }
   }
@@ -145,28 +131,36 @@ class CheckedEmulator final : public Device {
   }
 
   void check_layers(Launched& launch) {
-    const ValueId stream = launch.graph.origins.front().value - 1;
-    const Node& reader = graph_.nodes[stream + 1];
+    const ValueId first = launch.graph.origins.front().value;
     const StaticTensor& input = launch.graph.tensors.front();
-    const Node* writer = values_.contains(stream) ? nullptr : &do_hosts_part(launch, stream);
-    Matrix expected = values_.at(stream);
-    if (reader.layer == graph_.layers()) {
-      launch.rows = std::min(logit_rows_left_, input.rows);
-      expected = expected.with_columns(input.columns);
-      expected = part_of(expected, expected.rows - logit_rows_left_, launch.rows, 0, expected.columns);
-      logit_rows_left_ -= launch.rows;
+    if (graph_.nodes[first].layer == graph_.layers()) {
+      launch.rows = std::min(output_rows_left_, input.rows);
+      check_ops(launch, graph_.nodes, values_);
+      output_rows_left_ -= launch.rows;
+      return;
     }
-    Values values = {{stream, launch.values_of(input)}};
+    values_[first - 1] = check_stream(launch, first - 1, graph_.nodes[first], input);
+    check_ops(launch, graph_.nodes, values_);
+    const std::span later = std::span(graph_.nodes).subspan(launch.graph.origins.back().value + 1);
+    std::erase_if(values_, [&](const auto& entry) { return !any_reads(later, entry.first); });
+  }
+
+  /// Compares a stream that the launch reads with what an earlier one, or the host, has made of it.
+  Matrix check_stream(const Launched& launch, ValueId stream, const Node& reader, const StaticTensor& input) {
+    const Node* writer = values_.contains(stream) ? nullptr : &do_hosts_part(launch, stream);
+    Matrix expected = values_.at(stream).with_columns(input.columns);
+    if (reader.is<SelectRows>())
+      expected = expected.block(expected.rows - output_rows_left_, launch.rows, 0, input.columns);
+    Matrix found = launch.values_of(input);
     ledger_.enter(writer != nullptr ? output_of_node(*writer) : OpError{reader.layer, "the stream into " + reader.name},
-                  launch.graph.name, {expected, values.at(stream), input.encoding});
-    check_ops(launch, graph_.nodes, values);
-    if (reader.layer < graph_.layers()) values_ = std::move(values);
+                  launch.graph.name, {expected, found, input.encoding});
+    return found;
   }
 
   /// Computes a stream that no launch does, and returns the node that makes it.
   const Node& do_hosts_part(const Launched& launch, ValueId stream) {
     if (stream == 0) {
-      values_[0] = window_.inputs.rows > 0 ? window_.inputs : evaluate(graph_, graph_.nodes[0], {}, window_, pool_);
+      values_[0] = evaluate(graph_, graph_.nodes[0], {}, chunk_, pool_);
       return graph_.nodes[0];
     }
     const Node& node = graph_.nodes[stream - 1];
@@ -176,7 +170,7 @@ class CheckedEmulator final : public Device {
     Matrix sums = values_.at(stream_before_experts(graph_, stream - 1));
     std::vector<Route> routes(op->chosen);
     for (int row = 0; row < sums.rows; ++row) {
-      route(*op, values_.at(node.inputs[1]).row(row), routes);
+      op->route(values_.at(node.inputs[1]).row(row), routes);
       for (const auto [expert, weight] : routes) {
         const std::span output = output_of(expert, values_.at(node.inputs[0]).row(row));
         if (output.empty())
@@ -200,32 +194,50 @@ class CheckedEmulator final : public Device {
   void check_ops(const Launched& launch, std::span<const Node> nodes, Values& values) {
     for (const Origin& origin : launch.graph.origins) {
       const Node& node = nodes[origin.value];
-      Operands inputs;
-      for (const ValueId input : node.inputs) inputs.push_back(&values.at(input));
-      if (node.as<SelectRows>() != nullptr) {
-        values[origin.value] = *inputs[0];
+      const StaticTensor& result = launch.graph.tensors[origin.results.front()];
+      if (node.is<SelectRows>()) {
+        values[origin.value] = check_stream(launch, node.inputs[0], node, result);
         continue;
       }
-      const Matrix& found = values[origin.value] = launch.value_of(origin, node.width);
-      const Encoding& encoding = launch.graph.tensors[origin.results.front()].encoding;
-      const OpError subject = output_of_node(node);
-      if (const auto* attention = node.as<Attention>()) {
-        if (attention->causal) {
-          follow_cache(launch, origin.value, &inputs);
-        } else {
-          narrow_keys_and_values(launch, origin.value, inputs);
-        }
-        const Attended expected = attend(*attention, *inputs[0], window_.positions, histories_.at(origin.value), pool_);
-        ledger_.enter(subject, launch.graph.name, {expected.output, found, encoding, expected.leaves_range});
-      } else if (node.as<Linear>() != nullptr && node.as<Linear>()->activation_bits == 8) {
-        check_narrow_linear(launch, node, *inputs[0], found);
-      } else {
-        const float inner_step = node.as<Gated>() != nullptr ? activation_step_of(launch.graph, origin, *inputs[1])
-                                                             : sum_step_of(launch.graph, node);
-        ledger_.enter(subject, launch.graph.name,
-                      {evaluate(graph_, node, inputs, window_, pool_), found, encoding, {}, inner_step});
-      }
+      Operands inputs;
+      for (const ValueId input : node.inputs) inputs.push_back(&values.at(input));
+      values[origin.value] =
+          result.role == Role::Input ? launch.values_of(result) : launch.value_of(origin, node.width);
+      check_op(launch, origin, node, inputs, values[origin.value]);
     }
+  }
+
+  void check_op(const Launched& launch, const Origin& origin, const Node& node, const Operands& inputs,
+                const Matrix& found) {
+    const Encoding& encoding = launch.graph.tensors[origin.results.front()].encoding;
+    const auto compare = [&](const Matrix& expected, float inner_step, std::span<const char> is_clipped_within = {}) {
+      ledger_.enter(output_of_node(node), launch.graph.name,
+                    {expected, found, encoding, is_clipped_within, inner_step});
+    };
+    const auto by_definition = [&] { return evaluate(graph_, node, inputs, chunk_, pool_); };
+    std::visit(Overloaded{
+                   [&](const Attention& op) {
+                     if (node.state == kNoState || graph_.writes_state(origin.value))
+                       follow_state(launch, origin.value, &inputs);
+                     const Attended expected =
+                         attend(op, *inputs[0], chunk_.positions, histories_.at(node.state), pool_);
+                     compare(expected.output, 0, expected.leaves_range);
+                   },
+                   [&](const Linear& op) {
+                     if (op.activation_bits == 8) return check_narrow_linear(launch, node, *inputs[0], found);
+                     compare(by_definition(), sum_step_of(launch.graph, op));
+                   },
+                   [&](const Gated& /*op*/) {
+                     compare(by_definition(), activation_step_of(launch.graph, origin, *inputs[1]));
+                   },
+                   [&](const AnyOf<InputRows, RmsNorm, LayerNorm, Rope, Add, Activate> auto& /*op*/) {
+                     compare(by_definition(), 0);
+                   },
+                   [&](const AnyOf<Embed, EmbedPatches, Experts, SelectRows> auto& /*op*/) {
+                     refuse(FaultKind::Lowering, node, launch, "it is the host's work");
+                   },
+               },
+               node.op);
   }
 
   /// The activation is rounded to steps that go with the gate's range, and is then multiplied by `up`.
@@ -236,12 +248,9 @@ class CheckedEmulator final : public Device {
     return graph.tensors[product->inputs[0]].encoding.scale * longest / std::sqrt(up.columns);
   }
 
-  float sum_step_of(const StaticGraph& graph, const Node& node) const {
-    const auto* op = node.as<Linear>();
-    if (op == nullptr) return 0;
-    const auto conv = std::ranges::find(graph.nodes, op->weight, &StaticNode::weight);
-    return conv == graph.nodes.end() ? 0
-                                     : sum_step(graph.tensors[conv->inputs[0]].encoding, graph_.weights[op->weight]);
+  float sum_step_of(const StaticGraph& graph, const Linear& op) const {
+    const auto conv = std::ranges::find(graph.nodes, op.weight, &StaticNode::weight);
+    return conv == graph.nodes.end() ? 0 : sum_step(graph.tensors[conv->inputs[0]].encoding, graph_.weights[op.weight]);
   }
 
   /// Its ranges are those on either side of its convolution, where a bias may be yet to come.
@@ -257,7 +266,7 @@ class CheckedEmulator final : public Device {
     ledger_.enter({.layer = node.layer, .op = "the input of " + node.name, .narrow_weight = weight}, graph.name,
                   {x, narrowed, before});
 
-    Matrix expected = evaluate(graph_, node, {&narrowed}, window_, pool_);
+    Matrix expected = evaluate(graph_, node, {&narrowed}, chunk_, pool_);
     for (size_t i = 0; op.bias != kNoWeight && conv->bias.empty() && i < found.values.size(); ++i) {
       const float bias = graph_.weights[op.bias].vector()[i % found.columns];
       expected.values[i] -= bias;
@@ -267,44 +276,43 @@ class CheckedEmulator final : public Device {
                   {expected, found, graph.tensors[conv->output].encoding});
   }
 
-  /// A tower has no cache, but its keys and values have 8 bits too.
-  void narrow_keys_and_values(const Launched& launch, ValueId id, const Operands& inputs) {
+  /// Compares the state that the launch read with the history, and adds the new rows to that. With `inputs`, they are
+  /// compared with what the node was given. Attention without a state has the history of one chunk, in 8 bits too.
+  void follow_state(const Launched& launch, ValueId id, const Operands* inputs) {
     const Node& node = graph_.nodes[id];
-    const int width = node.as<Attention>()->head_dim;
-    for (const KvSide side : {KvSide::Keys, KvSide::Values}) {
-      const bool keys = side == KvSide::Keys;
-      std::vector<HeadHistory>& heads = keys ? histories_.at(id).keys : histories_.at(id).values;
-      for (int head = 0; head < std::ssize(heads); ++head) {
-        const Encoding encoding = names_.cached(id, side, head).encoding;
-        const Matrix given = part_of(*inputs[keys ? 1 : 2], 0, launch.rows, head * width, width);
+    StateHistory& history = histories_[node.state];
+    if (node.state == kNoState) history.clear();
+    size_t index = 0;
+    for (const StatePiece& piece : names_.state_pieces(id)) {
+      if (index == history.size()) history.emplace_back(piece.ring);
+      PieceHistory& own = history[index++];
+      const int width = piece.ring.columns;
+      const Matrix given =
+          inputs == nullptr ? Matrix() : (*inputs)[piece.operand]->block(0, launch.rows, piece.index * width, width);
+      Encoding encoding = piece.ring.encoding;
+      if (node.state == kNoState) {
         std::vector<std::byte> stored(given.values.size());
         encoding.encode(given.values, stored.data());
-        heads[head].write(0, encoding, stored);
-        ledger_.enter(head_of_node(node, side, head), launch.graph.name, {given, heads[head].values(), encoding});
+        own.write(0, encoding, stored);
+      } else {
+        check_past(launch, node, *launch.by_name.at(piece.past.name), own);
+        const StaticTensor& fresh = *launch.by_name.at(piece.fresh.name);
+        own.write(chunk_.past, encoding = fresh.encoding,
+                  launch.bytes_of(fresh).first(launch.rows * piece.fresh.row_bytes()));
       }
+      if (inputs != nullptr)
+        ledger_.enter(piece_of_node(graph_, node, piece), launch.graph.name,
+                      {given, own.values(chunk_.past), encoding});
     }
   }
 
-  /// Compares the cache that the launch read with the history, and adds the new rows to that. With `inputs`, they are
-  /// compared with what the node was given.
-  void follow_cache(const Launched& launch, ValueId id, const Operands* inputs) {
-    const Node& node = graph_.nodes[id];
-    const int width = node.as<Attention>()->head_dim;
-    for (const KvSide side : {KvSide::Keys, KvSide::Values}) {
-      const bool keys = side == KvSide::Keys;
-      std::vector<HeadHistory>& heads = keys ? histories_.at(id).keys : histories_.at(id).values;
-      for (int head = 0; head < std::ssize(heads); ++head) {
-        const StaticTensor& cached = *launch.by_name.at(names_.cached(id, side, head).name);
-        const StaticTensor& fresh = *launch.by_name.at(names_.fresh(id, side, head).name);
-        if (const auto difference = heads[head].difference(past_, cached.encoding, launch.bytes_of(cached)))
-          refuse(FaultKind::KvCache, node, launch, fmt::format("the cache {} {}", cached.name, *difference));
-        heads[head].write(past_, fresh.encoding, launch.bytes_of(fresh).first(launch.rows * width));
-        if (inputs == nullptr) continue;
-        const Matrix given = part_of(*(*inputs)[keys ? 1 : 2], 0, launch.rows, head * width, width);
-        ledger_.enter(head_of_node(node, side, head), launch.graph.name,
-                      {given, launch.values_of(fresh), fresh.encoding});
-      }
-    }
+  void check_past(const Launched& launch, const Node& node, const StaticTensor& past,
+                  const PieceHistory& history) const {
+    const State& state = graph_.states[node.state];
+    const RowSpan needed = {state.first_needed(chunk_.past), chunk_.past};
+    const int place = state.kind == State::Kind::LastRows ? past.rows - needed.size() : needed.first;
+    if (const auto difference = history.difference(needed, place, past.encoding, launch.bytes_of(past)))
+      refuse(FaultKind::KvCache, node, launch, fmt::format("the cache {} {}", past.name, *difference));
   }
 
   const Graph& graph_;
@@ -313,14 +321,13 @@ class CheckedEmulator final : public Device {
   OpLedger& ledger_;
   ThreadPool& pool_;
   std::map<std::string, std::pair<ValueId, int>, std::less<>> experts_;  // by graph: the node, and which of its experts
-  std::map<ValueId, CacheHistory> histories_;
+  std::map<StateId, StateHistory> histories_;
 
   // Of the chunk.
   bool checks_ = false;
-  int past_ = 0;
-  int logit_rows_left_ = 0;
-  Window window_;
-  Values values_;                 // of the last launch, and of the host behind it
+  int output_rows_left_ = 0;
+  Chunk chunk_;
+  Values values_;                 // that later launches read
   std::map<int, Routed> routed_;  // by expert, since the last launch of a layer
 };
 

@@ -80,7 +80,7 @@ Script context_script(const TextCodec& codec, const Program& program, int length
   int fed = 0;
   const auto feed = [&](int first, int end) {
     if (end <= first) return;
-    Feed& next = script.emplace_back(Feed{.logit_rows = std::min(end - first, kWantedRows), .past = first});
+    Feed& next = script.emplace_back(Feed{.output_rows = std::min(end - first, kWantedRows), .past = first});
     for (fed = first; fed < end; ++fed) next.tokens.push_back(text[fed % text.size()]);
   };
   std::multimap<int, int> rows_by_past;
@@ -107,8 +107,8 @@ Script probe_script(const TextCodec& codec, const Program& program) {
   Script script;
   std::set<const Schedule*> reached;
   size_t next = 0;
-  const auto feed = [&](int past, int rows, int logit_rows) {
-    Feed& added = script.emplace_back(Feed{{}, logit_rows, past});
+  const auto feed = [&](int past, int rows, int output_rows) {
+    Feed& added = script.emplace_back(Feed{{}, output_rows, past});
     while (std::ssize(added.tokens) < rows) added.tokens.push_back(text[next++ % text.size()]);
     if (rows > 0) reached.insert(&program.schedule_for(past, rows, program.context));
   };
@@ -125,10 +125,10 @@ Script probe_script(const TextCodec& codec, const Program& program) {
 
 Window passage_of(const Reference& reference, const ImageSettings* images) {
   constexpr size_t kRows = 64;
-  constexpr Extent2D kTokens = {6, 5};
+  constexpr Extent2D kTileTokens = {6, 5};
   if (reference.picture.has_value() != (images != nullptr))
     throw Error("the record of the float model is of its other part");
-  if (images != nullptr) return stretched_window(*reference.picture, *images, kTokens);
+  if (images != nullptr) return stretched_window(*reference.picture, *images, kTileTokens);
   const std::span tokens(reference.logits.script.front().tokens);
   return Window::of_text(tokens.first(std::min(kRows, tokens.size())));
 }
@@ -143,9 +143,7 @@ Feed picture_feed(const Graph& text, const TextCodec& codec, const Vision& visio
   const int side = vision.settings().tile / vision.settings().token_side();
   const Prompt prompt = question_about(vision.prepare(test_picture(), side > 0 ? side * side : 30, reporter),
                                        "What is in this picture?", codec);
-  Window window = prompt.window(text, reporter);
-  return {window.tokens, std::min(kWantedRows, window.rows()), /*past=*/0, std::move(window.inputs.values),
-          window.positions};
+  return feed_of(prompt.window(text, reporter), std::min<int>(kWantedRows, prompt.tokens.size()));
 }
 
 std::vector<SamplePrompt> sample_prompts(const TextCodec& codec) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/vision.hpp"
-#include "graph/reference.hpp"
+#include "graph/graph.hpp"
 #include "npu/program.hpp"
 #include "package/recording.hpp"
 #include "package/reference.hpp"

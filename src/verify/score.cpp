@@ -97,10 +97,10 @@ double mean_cosine(const Matrix& found, const Matrix& expected) {
 }
 
 Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter) {
-  const int vocabulary = model.graph().vocabulary();
-  if (reference != nullptr && reference->graph().vocabulary() != vocabulary) {
+  const int vocabulary = model.graph().output_width();
+  if (reference != nullptr && reference->graph().output_width() != vocabulary) {
     throw Error("the model has a vocabulary of {}, but the reference one of {}", vocabulary,
-                reference->graph().vocabulary());
+                reference->graph().output_width());
   }
   int longest = 1;
   for (const Exercise& exercise : exercises) longest = std::max(longest, static_cast<int>(exercise.tokens.size()));

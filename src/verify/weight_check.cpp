@@ -24,7 +24,7 @@ void visit_weighted_ops(const Graph& graph, const Window& window, ThreadPool& po
 
 /// Rows count alike, though a first token's inputs are far larger than the others'.
 Sketch sketch_output(const NodeResult& at, Matrix output, int size) {
-  for (int row = 0; row < output.rows && at.node.as<Linear>() != nullptr; ++row) {
+  for (int row = 0; row < output.rows && at.node.is<Linear>(); ++row) {
     const float length = length_of(at.inputs[0]->row(row));
     for (float& value : output.row(row)) value /= length;
   }

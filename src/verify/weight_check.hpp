@@ -2,7 +2,7 @@
 
 #include "base/fault.hpp"
 #include "base/thread_pool.hpp"
-#include "graph/reference.hpp"
+#include "graph/graph.hpp"
 #include "package/reference.hpp"
 #include "quant/recipe.hpp"
 

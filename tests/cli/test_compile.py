@@ -69,7 +69,7 @@ def test_8_bit_activations_compile_and_are_reported(name, tmp_path):
     assert "lm_head" in kept
     assert "model.layers.1.mlp.gate_proj" not in kept
     graph = json.loads((tmp_path / "out/npu/SM8650/graphs.json").read_text())[0]
-    assert 8 in [graph["tensors"][node["output"]]["encoding"][0] for node in graph["nodes"] if node["op"] == "conv"]
+    assert 8 in [graph["tensors"][node["output"]]["encoding"][0] for node in graph["nodes"] if node.get("op") == "conv"]
 
 
 def test_a_package_gains_a_build_for_each_soc(package):

@@ -1,7 +1,7 @@
 #include "cpu/attention.hpp"
 
-#include "graph/reference.hpp"
 #include "harness.hpp"
+#include "support/plain.hpp"
 
 namespace hexlm::test {
 namespace {
@@ -15,6 +15,15 @@ Matrix random_halves(int rows, int columns, uint32_t seed, float deviation = 1) 
   for (float& value : matrix.values) value = to_float(to_half(value));
   return matrix;
 }
+
+struct KvRows {
+  explicit KvRows(const Matrix& both)
+      : keys(both.block(0, both.rows, 0, both.columns / 2)),
+        values(both.block(0, both.rows, keys.columns, keys.columns)) {}
+
+  Matrix keys;
+  Matrix values;
+};
 
 struct AttentionCase {
   Attention op;
@@ -67,7 +76,7 @@ TEST(CpuAttention, AnInt8CacheGivesThePlainResultOfWhatItHolds) {
   ThreadPool pool(1);
   cpu::KvCache cache(test.op, test.rows, Storage::I8);
   cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
-  const KvRows kept = cache.read(0, test.rows);
+  const KvRows kept(cache.read(0, test.rows));
   EXPECT_TRUE(close_to(kept.keys.values, test.keys.values, 1.0F / 254));
   EXPECT_TRUE(close_to(kept.values.values, test.values.values, 1.0F / 254));
 
@@ -130,7 +139,7 @@ TEST(KvCache, GivesBackWhatWasWritten) {
   for (const Storage storage : {Storage::F16, Storage::F32}) {
     cpu::KvCache cache(test.op, test.rows, storage);
     cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
-    const KvRows found = cache.read(0, test.rows);
+    const KvRows found(cache.read(0, test.rows));
     EXPECT_TRUE(same_bits(found.keys.values, test.keys.values));
     EXPECT_TRUE(same_bits(found.values.values, test.values.values));
   }

@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "cpu/row_ops.hpp"
-#include "graph/reference.hpp"
 #include "harness.hpp"
+#include "support/plain.hpp"
 
 namespace hexlm::test {
 namespace {
@@ -20,7 +20,7 @@ void expect_plain_row(const Graph& graph, const Op& op, const Operands& inputs) 
   const std::vector<float> found = same_on_every_isa([&](const cpu::Kernels& kernels) {
     const Guarded<float> out(node.width);
     cpu::RowOps ops({kernels, pool}, graph, 1);
-    ops.set_positions(window.positions, 1);
+    ops.set_window(window);
     ops.compute(node, 0, {first.data(), last.data()}, out.data());
     return out.values();
   });
@@ -29,8 +29,8 @@ void expect_plain_row(const Graph& graph, const Op& op, const Operands& inputs) 
 
 TEST(Elementwise, Norms) {
   for (const int width : kWidths) {
-    const Graph graph = {.weights = {random_weight(1, width, Kept::F32, 1), random_weight(1, width, Kept::F32, 2),
-                                     random_weight(1, width / 2, Kept::F32, 3)}};
+    const Graph graph = {{.weights = {random_weight(1, width, Kept::F32, 1), random_weight(1, width, Kept::F32, 2),
+                                      random_weight(1, width / 2, Kept::F32, 3)}}};
     for (const Matrix& x : {random_matrix(1, width, 4, 300), Matrix(1, width)}) {
       expect_plain_row(graph, RmsNorm{0, 1e-6F}, {&x});
       expect_plain_row(graph, RmsNorm{kNoWeight, 1e-6F}, {&x});
@@ -42,7 +42,7 @@ TEST(Elementwise, Norms) {
 
 TEST(Elementwise, RopeOnWholeAndPartialHeads) {
   for (const int head_dim : kWidths) {
-    const Graph graph = {.ropes = {{random_floats(head_dim / 2, 1)}, {random_floats(ceil_div(head_dim, 4), 2)}}};
+    const Graph graph = {{.ropes = {{random_floats(head_dim / 2, 1)}, {random_floats(ceil_div(head_dim, 4), 2)}}}};
     const Matrix x = random_matrix(1, 3 * head_dim, 3);
     for (const int spec : {0, 1}) expect_plain_row(graph, Rope{spec, head_dim}, {&x});
   }

@@ -39,7 +39,7 @@ class TinyBuilder {
 
     layer_ = 3;
     x = add(RmsNorm{kNoWeight, 1e-5F}, {add(SelectRows{}, {x})});
-    add(Linear{table}, {linear(x, kHidden)});
+    graph_.outputs = {{kLogits, add(Linear{table}, {linear(x, kHidden)})}};
     return std::move(graph_);
   }
 

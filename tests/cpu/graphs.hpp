@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "graph/reference.hpp"
 #include "harness.hpp"
+#include "support/plain.hpp"
 
 namespace hexlm::test {
 

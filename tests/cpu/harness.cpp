@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "graph/reference.hpp"
+#include "graph/graph.hpp"
 
 #ifdef HEXLM_SIMULATED_KERNELS
 #include "simulated/simulated.hpp"
@@ -90,7 +90,7 @@ Matrix random_matrix(int rows, int columns, uint32_t seed, float deviation) {
 }
 
 std::vector<float> plain_product(const Matrix& a, const Matrix& b) {
-  const Graph graph = {.weights = {float_weight("b", b)}};
+  const Graph graph = {{.weights = {float_weight("b", b)}}};
   return evaluate_plainly(graph, {.op = Linear{0}}, {&a}, {}).values;
 }
 

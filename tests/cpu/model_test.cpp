@@ -11,8 +11,8 @@ namespace {
 constexpr Kept kFloatWays[] = {Kept::F32, Kept::F16, Kept::BF16};
 constexpr int kContext = 300;
 
-std::vector<float> run(Sequence& sequence, std::span<const Token> tokens, int logit_rows) {
-  const std::span<const float> logits = sequence.forward({.tokens = tokens, .logit_rows = logit_rows});
+std::vector<float> run(Sequence& sequence, std::span<const Token> tokens, int output_rows) {
+  const std::span<const float> logits = sequence.forward({.tokens = tokens, .output_rows = output_rows});
   return {logits.begin(), logits.end()};
 }
 
@@ -78,19 +78,21 @@ TEST_F(CpuModel, TruncatedRowsLeaveNoTrace) {
   const auto sequence = model->start(kContext);
   run(*sequence, std::span(tokens).first(9), 0);
   const Tokens others = tiny_tokens(40, 2);
-  const std::vector<float> poison(others.size() * mixed.hidden_size(), NAN);
-  EXPECT_TRUE(std::isnan(sequence->forward({.tokens = others, .embeddings = poison})[0]));
+  NamedRows poison = {{kEmbeddings, Matrix(40, mixed.hidden_size())}};
+  std::ranges::fill(poison[kEmbeddings].values, NAN);
+  EXPECT_TRUE(std::isnan(sequence->forward({.tokens = others, .inputs = &poison})[0]));
   sequence->truncate(9);
   EXPECT_TRUE(same_bits(run(*sequence, std::span(tokens).subspan(9), 17), last_rows(all_logits(*model, tokens), 17)));
 }
 
-TEST_F(CpuModel, AnExportedCacheCarriesOnInAnotherSequence) {
+TEST_F(CpuModel, StatesCarryOnInAnotherSequence) {
   for (const bool float_activations : {false, true}) {
     const auto model = make_cpu_model(mixed, pool, {.float_activations = float_activations});
     const auto source = model->start(kContext);
     run(*source, std::span(tokens).first(20), 0);
     const auto target = model->start(30);
-    target->import_cache(source->export_cache());
+    run(*target, tiny_tokens(20, 2), 0);
+    for (StateId id = 0; id < std::ssize(mixed.states); ++id) target->write_state(id, 0, source->read_state(id, 0, 20));
     EXPECT_TRUE(same_bits(run(*target, std::span(tokens).subspan(20), 6), last_rows(all_logits(*model, tokens), 6)));
   }
 }
@@ -109,10 +111,10 @@ TEST_F(CpuModel, LongRopeFollowsTheFinalLength) {
 TEST_F(CpuModel, TakesEmbeddingsAndPositionsOnSeveralAxes) {
   Window window = Window::of_text(tokens);
   for (Position& position : window.positions) position = {position[0] / 9, position[0] / 3 % 3, position[0] % 3};
-  const Matrix embeddings = evaluate_plainly(mixed, mixed.nodes[0], {}, window);
+  const NamedRows embeddings = {{kEmbeddings, evaluate_plainly(mixed, mixed.nodes[0], {}, window)}};
   const Tokens placeholders(tokens.size(), 0);
   const auto model = make_cpu_model(mixed, pool, {.chunk = 8, .float_activations = true});
-  EXPECT_TRUE(close_to(model->start(kContext)->forward({placeholders, 26, embeddings.values, window.positions}),
+  EXPECT_TRUE(close_to(model->start(kContext)->forward({placeholders, 26, &embeddings, window.positions}),
                        evaluate_plainly(mixed, window).values, 1e-5F));
 }
 

@@ -1,7 +1,7 @@
 #include <random>
 
 #include "graph/builder.hpp"
-#include "graph/reference.hpp"
+#include "graph/graph.hpp"
 #include "support/models.hpp"
 
 namespace hexlm::test {

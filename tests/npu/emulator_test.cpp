@@ -59,7 +59,7 @@ void expect_turns_agree(const Model& cpu, const Model& model) {
       const Batch batch{std::span(tokens).subspan(next, rows), std::min(rows, 6)};
       const std::span a = expected->forward(batch);
       const std::span b = found->forward(batch);
-      const size_t width = a.size() / batch.logit_rows;
+      const size_t width = a.size() / batch.output_rows;
       for (size_t first = 0; first < a.size(); first += width) {
         EXPECT_LT(divergence(a.subspan(first, width), b.subspan(first, width)), kEncodingNoise)
             << prompt << " " << next;
@@ -113,7 +113,7 @@ TEST(Emulator, RoutesAChunkAsItDoesSingleRows) {
   for (const auto& sequence : sequences) sequence->forward({std::span(tokens).first(kStart)});
   const std::span on_cpu = sequences[0]->forward({std::span(tokens).last(kRows), kRows});
   const std::span together = sequences[1]->forward({std::span(tokens).last(kRows), kRows});
-  const size_t width = both.graph.vocabulary();
+  const size_t width = both.graph.output_width();
   std::vector<double> from_cpu;
   for (int row = 0; row < kRows; ++row) {
     const std::span found = together.subspan(row * width, width);
@@ -141,7 +141,8 @@ TEST(Emulator, HandsItsCacheToTheCpuAndBack) {
     const auto giver = from->start(48);
     const auto taker = to->start(48);
     giver->forward({std::span(tokens).first(19)});
-    taker->import_cache(giver->export_cache());
+    taker->forward({random_tokens(19, 2)});
+    for (StateId id = 0; id < 2; ++id) taker->write_state(id, 0, giver->read_state(id, 0, 19));
     const Batch last{std::span(tokens).last(1)};
     EXPECT_LT(divergence(giver->forward(last), taker->forward(last)), kEncodingNoise);
   }

@@ -60,7 +60,7 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
     const Operands& inputs = at.inputs;
     const Matrix of_output = noise(at.output.rows, at.output.columns, 2);
     const std::vector<Matrix> gradients = backward.through(node, inputs, of_output, window);
-    for (size_t i = 0; i < inputs.size() && node.as<Experts>() == nullptr; ++i) {
+    for (size_t i = 0; i < inputs.size() && !node.is<Experts>(); ++i) {
       const Matrix direction = noise(inputs[i]->rows, inputs[i]->columns, 3);
       const auto loss_at = [&](float distance) {
         Matrix moved = *inputs[i];
@@ -101,7 +101,7 @@ TEST(Balance, TurnsDownAChannelThatOnlyTheFirstTokenExcites) {
   const TempDir folder;
   Graph graph = tiny_model("llama");
   const Window window = Window::of_text(random_tokens(1, 1));
-  const auto is_gated = [](const Node& node) { return node.as<Gated>() != nullptr; };
+  const auto is_gated = [](const Node& node) { return node.is<Gated>(); };
   const Node gated = *std::ranges::find_if(graph.nodes, is_gated);
   const auto observe = [&](const std::function<void(ValueId, const Matrix&)>& see) {
     Walker{&graph, &window}.run_up_to(graph.layer(0).end, shared_pool(),

@@ -7,6 +7,7 @@
 #include "quant/nearest.hpp"
 #include "quant/ranges.hpp"
 #include "quant/recipe.hpp"
+#include "support/plain.hpp"
 #include "support/support.hpp"
 
 namespace hexlm::test {

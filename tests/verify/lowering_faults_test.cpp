@@ -109,7 +109,7 @@ TEST_F(FaultTest, PrefillAppendsToTheCacheOfAnotherHead) {
   options.layout.attention = AttentionForm::Whole;  // with other scales, the program would be refused as it is
   pass = [](Lowered& lowered) {
     const std::vector<AppendRows*> appends = steps_of<AppendRows>(prefill_of(lowered));
-    std::swap(appends[0]->to, appends[2]->to);
+    std::swap(appends[0]->to, appends[1]->to);
   };
   expect(FaultKind::KvCache, 0, "keys_0_0 holds in row 0");
 }

@@ -33,7 +33,7 @@ TEST_F(FaultTest, ARoundingThatGoesWrongInTheQuantizer) {
   sketch_float_ops(graph(), unrounded, passage_of(*model->reference), *model->reference, shared_pool(),
                    Reporter::silent());
   const Fault fault = expect(FaultKind::Weights, 1, "at model.layers.1.mlp.up_proj");
-  EXPECT_THAT(fault.remedy, HasSubstr(R"('{"budget":0,"overrides":{"model.layers.1.mlp.up_proj.weight":"int8"}}')"));
+  EXPECT_THAT(fault.remedy, HasSubstr(R"('{"budget":0.0,"overrides":{"model.layers.1.mlp.up_proj.weight":"int8"}}')"));
 }
 
 TEST_F(FaultTest, SwappedHeadsInAWeight) {

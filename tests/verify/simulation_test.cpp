@@ -92,7 +92,7 @@ TEST_F(SimulationTest, LayerNormGeluAndAHugeBiasAgree) {
   Graph model = tiny_model("llama-linear");
   for (Node& node : model.nodes) {
     if (const auto* norm = node.as<RmsNorm>()) node.op = LayerNorm{norm->gain, norm->gain, norm->epsilon};
-    if (node.as<Gated>() != nullptr) node.op = Gated{Nonlinearity::Gelu};
+    if (node.is<Gated>()) node.op = Gated{Nonlinearity::Gelu};
   }
   Weight& bias = *std::ranges::find(model.weights, "model.layers.1.mlp.down_proj.bias", &Weight::name);
   Matrix values = bias.to_matrix();
@@ -163,7 +163,8 @@ TEST_F(SimulationTest, TheSimulatorPicksTheEmulatorsExperts) {
   std::set<std::string> reached;
   int ties = 0;
   for (const Token token : random_tokens(32, 4)) {
-    sequences[1]->import_cache(sequences[0]->export_cache());
+    for (StateId id = 0; id < 2; ++id)
+      sequences[1]->write_state(id, 0, sequences[0]->read_state(id, 0, sequences[0]->length()));
     const double kl = divergence(sequences[0]->forward({{&token, 1}}), sequences[1]->forward({{&token, 1}}));
     const bool is_tie = std::exchange(expected->least_gap, 1) < 1e-3;
     ties += is_tie ? 1 : 0;
@@ -181,7 +182,7 @@ TEST_F(SimulationTest, TheSimulatorPicksTheEmulatorsExperts) {
 TEST_F(SimulationTest, ASmallFaultIsFoundBesideACoarseStream) {
   Graph model = tiny_quantized("llama");
   for (Node& node : model.nodes) {
-    if (node.as<Add>() != nullptr) node.range = {-20000, 20000};  // as a first token's huge activations make it
+    if (node.is<Add>()) node.range = {-20000, 20000};  // as a first token's huge activations make it
   }
   prepare(model);
   EXPECT_THAT(failing_layers(), ElementsAre());

@@ -129,8 +129,8 @@ void compare_embeddings(const ToolArguments& arguments, Source& source, Console&
   if (package != nullptr && package->manifest().source.method == kMethods.name_of(Method::Gptq) &&
       can_rotate(import_model(origin.checkpoint(), console)))
     rotate_embeddings(tower, WeightStore(fs::temp_directory_path()), pool);
-  const Vision exact(
-      settings, [&](Reporter& /*reporter*/) { return make_cpu_model(tower, pool, {.float_activations = true}); }, pool);
+  const Vision exact(settings,
+                     [&](Reporter& /*reporter*/) { return make_cpu_model(tower, pool, {.float_activations = true}); });
 
   Json json = {{"backend", tested->tower(console).backend()}};
   std::string lines;

@@ -31,7 +31,7 @@ void describe_graph(const Graph& graph, Description& out) {
     out.add("heads", {{"query", op.heads}, {"kv", op.kv_heads}, {"width", op.head_dim}},
             fmt::format("{} of {} channels, over {} KV heads", op.heads, op.head_dim, op.kv_heads));
   }
-  out.add("vocabulary", graph.vocabulary());
+  out.add("vocabulary", graph.output_width());
   out.add("max_context", graph.max_context);
   int64_t parameters = 0;
   std::map<std::string, uint64_t> bytes;

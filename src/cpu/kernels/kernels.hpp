@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/half.hpp"
-#include "graph/ops.hpp"
+#include "graph/nonlinearity.hpp"
 #include "graph/tiles.hpp"
 
 // What an instruction set has to offer. A kernel runs on the calling thread, allocates nothing, and gives the same bits

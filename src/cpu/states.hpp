@@ -1,0 +1,41 @@
+#pragma once
+
+#include <variant>
+
+#include "cpu/kv_cache.hpp"
+
+namespace hexlm::cpu {
+
+/// A ring of a value's last rows. Those of a chunk wait until it is done, so one that is cancelled changes nothing.
+class LastRows {
+ public:
+  explicit LastRows(const State& state) : ring_(state.reach, state.width), next_(ring_) {}
+
+  int capacity() const { return ring_.rows; }
+  const float* row(int index) const { return ring_.row(index % capacity()).data(); }
+
+  void stage(int first, Rows<const float> rows) {
+    next_ = ring_;
+    for (int i = std::max(0, rows.rows - capacity()); i < rows.rows; ++i)
+      std::copy_n(rows.row(i), rows.columns, next_.row((first + i) % capacity()).begin());
+  }
+  void commit() { std::swap(ring_, next_); }
+
+  Matrix read(int first, int rows) const {
+    Matrix out(0, ring_.columns);
+    while (out.rows < rows) out.append(ring_.row((first + out.rows) % capacity()));
+    return out;
+  }
+  void write(const Machine& /*machine*/, int first, const Matrix& rows) {
+    stage(first, rows_of(rows));
+    commit();
+  }
+
+ private:
+  Matrix ring_;
+  Matrix next_;
+};
+
+using StateMemory = std::variant<KvCache, LastRows>;
+
+}  // namespace hexlm::cpu
