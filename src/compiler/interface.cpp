@@ -34,13 +34,14 @@ GraphInterface::GraphInterface(const Graph& graph, ChunkShape shape) : graph_(gr
   }
 }
 
+std::string value_name(const Graph& graph, ValueId id) {
+  const int layer = graph.nodes[id].layer;
+  if (id == 0) return std::string(kEmbeddingsName);
+  return graph.layer(layer).end == id + 1 ? stream_name(layer) : fmt::format("value_{}", id);
+}
+
 ProgramBuffer GraphInterface::value(ValueId id) const {
-  const Node& node = graph_.nodes[id];
-  const bool ends_layer = graph_.layer(node.layer).end == id + 1;
-  return {id == 0      ? std::string(kEmbeddingsName)
-          : ends_layer ? stream_name(node.layer)
-                       : fmt::format("value_{}", id),
-          shape_.rows, node.width, activation_encoding(node.range)};
+  return {value_name(graph_, id), shape_.rows, graph_.nodes[id].width, activation_encoding(graph_.nodes[id].range)};
 }
 
 ProgramBuffer GraphInterface::wanted_rows(ValueId select) const {

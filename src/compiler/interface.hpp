@@ -25,6 +25,8 @@ struct QueryTile {
   std::optional<ProgramBuffer> mask;
 };
 
+std::string value_name(const Graph& graph, ValueId id);
+
 class GraphInterface {
  public:
   GraphInterface(const Graph& graph, ChunkShape shape);

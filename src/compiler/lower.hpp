@@ -6,19 +6,39 @@
 
 namespace hexlm {
 
+/// In their order. `Select` picks each op's HTP ops, `Schedule` writes the host's program, and those between them are
+/// the rewrites of compiler/rewrites.cpp.
+enum class LoweringPass { Select, FloorGelu, PadInputs, Expose, Int8, Schedule };
+inline const Choices<LoweringPass> kLoweringPasses = {"the pass",
+                                                      {{"select", LoweringPass::Select},
+                                                       {"floor-gelu", LoweringPass::FloorGelu},
+                                                       {"pad-inputs", LoweringPass::PadInputs},
+                                                       {"expose", LoweringPass::Expose},
+                                                       {"int8", LoweringPass::Int8},
+                                                       {"schedule", LoweringPass::Schedule}}};
+
 struct Lowered {
   Program program;                  // its schedules stand in the order of the layout's shapes
   std::vector<StaticGraph> graphs;  // in the order of their contexts
 };
 
 /// Turns a quantized and calibrated graph into static ones: in each shard one for each shape of the layout, and one for
-/// each expert; and those of the head. The residual stream and all that is added to it are outputs, so that the graphs
-/// that ship can be checked layer by layer.
-Lowered lower(const Graph& graph, const Plan& plan);
+/// each expert; and those of the head.
+Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last = LoweringPass::Schedule);
 
-std::string expert_graph_name(int layer, int expert);
+/// Only the graph of one shape for these layers.
+StaticGraph lower_span(const Graph& graph, const Plan& plan, const ChunkShape& shape, const LayerSpan& layers,
+                       LoweringPass last = LoweringPass::Schedule);
 
-/// Only the graph of one shape for the layers from `first` up to, but without, `end`.
-StaticGraph lower_part(const Graph& graph, const Plan& plan, const ChunkShape& shape, int first, int end);
+/// The rewrites up to `last`. Those that `has_few_rows` decode, or check guesses.
+void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows, LoweringPass last);
+
+Program schedule(const Graph& graph, const Plan& plan, const std::vector<StaticGraph>& graphs);
+
+inline std::string layers_graph_name(const Plan& plan, const ChunkShape& shape, const LayerSpan& layers) {
+  return fmt::format("{}{}_{}", plan.layout.kind_of(shape.rows), shape.length(), layers.first);
+}
+inline std::string expert_graph_name(int layer, int expert) { return fmt::format("expert_{}_{}", layer, expert); }
+inline std::string head_graph_name(int rows) { return fmt::format("head{}", rows); }
 
 }  // namespace hexlm

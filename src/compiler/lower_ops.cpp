@@ -4,7 +4,6 @@
 #include <map>
 
 #include "base/overloaded.hpp"
-#include "compiler/limits.hpp"
 #include "compiler/lower_attention.hpp"
 #include "graph/routing.hpp"
 
@@ -40,29 +39,18 @@ class OpLowering {
     }
   }
 
-  void expose(ValueId value, const ProgramBuffer& buffer) {
-    if (out_[whole(value)].role != Role::Input) out_.expose(whole(value), buffer.name);
-  }
+  void expose(ValueId value, const ProgramBuffer& buffer) { out_.expose(whole(value), buffer.name); }
 
   Parts operator()(const SelectRows& /*op*/) { return {out_.input(interface_.wanted_rows(id_))}; }
   Parts operator()(const InputRows& /*op*/) { return {out_.input(interface_.value(id_))}; }
-
-  /// What is added is an output too: in the stream's coarse steps, a fault in it could hide. A tower has too many
-  /// rows for that.
-  Parts operator()(const Add& /*op*/) {
-    const TensorId sum = finish({HtpOp::Add, {operand(0), operand(1)}});
-    if (out_[operand(1)].role == Role::Internal && graph_.has_states())
-      out_.expose(operand(1), fmt::format("added_{}", id_));
-    out_.expose(sum, interface_.value(id_).name);
-    return {sum};
-  }
+  Parts operator()(const Add& /*op*/) { return {finish({HtpOp::Add, {operand(0), operand(1)}})}; }
 
   /// Each 8-bit tensor is made an output, so that the layer check starts anew from it. Otherwise a few values that the
   /// simulator and the emulator round differently would grow, through the next ops, as large as a fault.
   Parts operator()(const Linear& op) {
     const Weight& weight = graph_.weights[op.weight];
     const bool narrow = op.activation_bits == 8;
-    const TensorId x = pad_columns(narrow ? narrowed(node().inputs[0]) : operand(0), kConvInputMultiple);
+    const TensorId x = narrow ? narrowed(node().inputs[0]) : operand(0);
     StaticNode conv{.op = HtpOp::Conv, .inputs = {x}, .weight = op.weight};
     const auto product = [&](Range range, const std::string& label) {
       if (!narrow) return out_.emit(label, conv, activation_encoding(range), weight.rows);
@@ -173,13 +161,7 @@ class OpLowering {
   StaticNode activation(Nonlinearity nonlinearity) {
     constexpr float kSaturated = 12;  // beyond it, a sigmoid is within a step of its limits
     const TensorId x = operand(0);
-    if (nonlinearity == Nonlinearity::Gelu || nonlinearity == Nonlinearity::GeluTanh) {
-      constexpr float kGeluFloor = -4.25;  // from -4.6 down, the HTP's Gelu gives about x / 4096 in the place of 0
-      const Range range = out_[x].encoding.range();
-      if (range.low >= kGeluFloor) return {HtpOp::Gelu, {x}};
-      return {HtpOp::Gelu,
-              {out_.emit(name("floored"), {HtpOp::Convert, {x}}, Encoding::covering({kGeluFloor, range.high}))}};
-    }
+    if (nonlinearity == Nonlinearity::Gelu || nonlinearity == Nonlinearity::GeluTanh) return {HtpOp::Gelu, {x}};
     TensorId argument = x;
     if (nonlinearity == Nonlinearity::QuickGelu) {
       const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));
@@ -211,13 +193,6 @@ class OpLowering {
       parts.push_back(out_.slice(fmt::format("{}:part{}", nodes_[value].name, parts.size()), all, first, width));
     }
     return parts;
-  }
-
-  TensorId pad_columns(TensorId x, int multiple) {
-    const int missing = round_up(out_[x].columns, multiple) - out_[x].columns;
-    if (missing == 0) return x;
-    return out_.join_columns(name("padded"),
-                             {x, out_.constant(name("padding"), out_[x].rows, missing, {0}, out_[x].encoding)});
   }
 
   const Graph& graph_;

@@ -25,6 +25,13 @@ void check_can_lower(const Graph& graph) {
   }
 }
 
+/// The layer before which a graph that starts at `first` ends.
+int end_of_graph(const Graph& graph, const Shard& shard, int first) {
+  int last = first;
+  while (last + 1 < std::min(shard.end, graph.layers()) && !experts_in(graph, last)) ++last;
+  return last + 1;
+}
+
 class Planner {
  public:
   Planner(const Graph& graph, const LayoutOptions& options, double int8_budget)
@@ -151,10 +158,13 @@ std::optional<ValueId> experts_in(const Graph& graph, int layer) {
   return std::nullopt;
 }
 
-int end_of_graph(const Graph& graph, const Shard& shard, int first) {
-  int last = first;
-  while (last + 1 < std::min(shard.end, graph.layers()) && !experts_in(graph, last)) ++last;
-  return last + 1;
+std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan) {
+  std::vector<LayerSpan> spans;
+  for (int first = 0, context = 0; first < graph.layers(); first = spans.back().end) {
+    if (first == plan.shards[context].end) ++context;
+    spans.push_back({first, end_of_graph(graph, plan.shards[context], first), context});
+  }
+  return spans;
 }
 
 Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_budget) {

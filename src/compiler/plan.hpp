@@ -37,8 +37,14 @@ Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_bud
 /// The Experts node of a layer, if it has one. A graph ends there, since the host does the routing.
 std::optional<ValueId> experts_in(const Graph& graph, int layer);
 
-/// The layer before which a graph that starts at `first` ends.
-int end_of_graph(const Graph& graph, const Shard& shard, int first);
+/// The layers that one static graph computes.
+struct LayerSpan {
+  int first = 0;
+  int end = 0;
+  int context = 0;  // the binary that holds it
+};
+
+std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan);
 
 /// What a phone holds for one sequence, without the buffer that graphs spill into.
 struct PhoneMemory {

@@ -11,6 +11,7 @@ Encoding activation_encoding(Range range) {
 
 void StaticWriter::begin(const Node& node, ValueId id) {
   layer_ = node.layer;
+  origin_ = static_cast<int>(graph_.origins.size());
   graph_.origins.push_back({node.name, id});
 }
 
@@ -48,7 +49,7 @@ TensorId StaticWriter::emit(std::string name, StaticNode node, Encoding encoding
                          {},
                          first.planes});
   node.layer = layer_;
-  node.origin = static_cast<int>(graph_.origins.size()) - 1;
+  node.origin = origin_;
   return graph_.nodes.emplace_back(std::move(node)).output;
 }
 
@@ -90,6 +91,7 @@ TensorId StaticWriter::pick(std::string name, TensorId whole, int first, int row
 }
 
 void StaticWriter::expose(TensorId id, std::string name) {
+  if (graph_.tensors[id].role != Role::Internal) return;
   graph_.tensors[id].role = Role::Output;
   graph_.tensors[id].name = std::move(name);
 }

@@ -27,6 +27,8 @@ class StaticWriter {
   /// What is written between these two calls comes from that node, whose value ends up in `results`.
   void begin(const Node& node, ValueId id);
   void end(const Parts& results) { graph_.origins.back().results = results; }
+  /// What is written next comes from where that node does.
+  void resume(const StaticNode& node) { std::tie(layer_, origin_) = std::pair(node.layer, node.origin); }
 
   /// The input of that name, declared on first use.
   TensorId input(const ProgramBuffer& buffer);
@@ -46,6 +48,7 @@ class StaticWriter {
   TensorId stack(std::string name, const Parts& planes);
   TensorId pick(std::string name, TensorId whole, int first, int rows);
 
+  /// Makes it an output of that name, unless it is an input or an output already.
   void expose(TensorId id, std::string name);
 
  private:
@@ -53,6 +56,7 @@ class StaticWriter {
 
   StaticGraph& graph_;
   int layer_ = 0;
+  int origin_ = 0;
 };
 
 }  // namespace hexlm

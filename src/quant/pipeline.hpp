@@ -10,9 +10,9 @@ namespace hexlm {
 enum class Method { Gptq, Nearest };
 inline const Choices<Method> kMethods = {"the method", {{"gptq", Method::Gptq}, {"nearest", Method::Nearest}}};
 
-/// The passes from a checkpoint to static graphs, in their order. The quantizer has all but the first and the last.
+/// The passes from a checkpoint to a package, in their order. The quantizer has all but the first.
 /// Method::Nearest neither rotates nor balances, and only a recipe with 8-bit activations narrows.
-enum class Pass { Import, Rotate, Balance, Round, Calibrate, Narrow, Lower };
+enum class Pass { Import, Rotate, Balance, Round, Calibrate, Narrow };
 
 /// How much text the method is worth giving.
 CalibrationSize calibration_size(const Graph& graph, const Recipe& recipe, Method method);

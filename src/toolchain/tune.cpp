@@ -90,10 +90,10 @@ int Tuner::at_once(const Plan& plan) const {
 void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
   constexpr int kTrialLayers = 2;      // one alone is scheduled unlike a layer among others
   constexpr double kLeastGain = 0.03;  // over the default; less does not carry over to whole shards
-  const int end = std::min(end_of_graph(graph_, plan.shards.front(), 0), kTrialLayers);
+  const LayerSpan layers = {0, std::min(graph_spans(graph_, plan).front().end, kTrialLayers)};
   std::vector<StaticGraph> graphs;
   for (const Contest& contest : contests) {
-    for (const Trial& trial : contest.trials) graphs.push_back(lower_part(graph_, plan, trial.shape, 0, end));
+    for (const Trial& trial : contest.trials) graphs.push_back(lower_span(graph_, plan, trial.shape, layers));
   }
   const std::vector costs = stand_in_.costs(graphs, at_once(plan), "trying layouts");
   auto cost = costs.begin();
@@ -111,14 +111,14 @@ void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
 /// Neither a few layers nor another SoC tell what a shard spills. Each contest goes down its ranks to the first shape
 /// that hardly does.
 void Tuner::measure_spills(std::vector<Contest>& contests, const Plan& plan) {
-  const int end = end_of_graph(graph_, plan.shards.front(), 0);
+  const LayerSpan layers = graph_spans(graph_, plan).front();
   for (size_t rank = 0; !std::ranges::all_of(contests, &Contest::is_settled); ++rank) {
     std::vector<Contest*> open;
     std::vector<StaticGraph> graphs;
     for (Contest& contest : contests) {
       if (contest.is_settled) continue;
       open.push_back(&contest);
-      graphs.push_back(lower_part(graph_, plan, contest.trials[rank].shape, 0, end));
+      graphs.push_back(lower_span(graph_, plan, contest.trials[rank].shape, layers));
     }
     const std::vector costs = target_.costs(graphs, at_once(plan), "measuring what layouts spill");
     for (size_t i = 0; i < open.size(); ++i) {

@@ -23,7 +23,7 @@ void keep_worst(std::vector<LayerError>& worst, const std::vector<LayerError>& e
 std::set<std::string> longest_graphs(const Layout& layout, const Program& program) {
   std::set<std::string> names;
   for (const Schedule& schedule : program.schedules) {
-    if (schedule.length() < program.context || layout.kind_of(schedule.rows) == "draft") continue;
+    if (schedule.length() < program.context || schedule.rows == layout.draft) continue;
     for (const Step& step : schedule.steps) {
       if (const auto* launch = std::get_if<Launch>(&step)) names.insert(launch->graph);
     }

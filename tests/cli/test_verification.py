@@ -168,7 +168,7 @@ def test_a_compiler_that_crashes_in_the_layout_trials_is_worked_around(tmp_path)
 
 
 def test_the_graph_is_printed_after_any_pass():
-    passes = ("import", "rotate", "balance", "round", "calibrate", "narrow", "lower")
+    passes = ("import", "rotate", "balance", "round", "calibrate", "narrow", "select", "pad-inputs", "expose", "lower")
     graphs = {
         name: result("inspect", LLAMA, "--graph", "--after", name, "--recipe", "w8a8")["graph"] for name in passes
     }
@@ -177,7 +177,9 @@ def test_the_graph_is_printed_after_any_pass():
         "int8[": "round",
         "u16(scale": "calibrate",
         "in 8 bits": "narrow",
-        "conv(": "lower",
+        "conv(": "select",
+        "the output added_": "expose",
+        "launch": "lower",
     }
     assert {mark: next(name for name in passes if mark in graphs[name]) for mark in marks} == marks
 
@@ -188,6 +190,7 @@ def test_a_packages_own_static_graphs_are_printed(tmp_path):
     assert "keys as u8 by" in hexlm("inspect", tmp_path / "out", "--graph").stdout
     assert "graph prefill64_0, in context0.bin" in hexlm("inspect", tmp_path / "out", "--after", "lower").stdout
     assert "name its checkpoint" in refusal("inspect", tmp_path / "out", "--after", "rotate", status=2)
+    assert "--after lower" in refusal("inspect", tmp_path / "out", "--after", "select", "--soc", "SM8650", status=2)
 
 
 @pytest.mark.parametrize(("bits", "words"), [(b"\x7f\x7f", "not finite"), (b"\0\0", "all of the model's logits are 0")])

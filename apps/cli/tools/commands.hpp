@@ -28,6 +28,7 @@ struct ToolArguments : Arguments {
   bool print_graph = false;
   bool of_tower = false;
   std::optional<Pass> after;
+  std::optional<LoweringPass> after_lowering;
 
   deploy::Options deploy;
   fs::path deploy_folder;

@@ -131,12 +131,13 @@ std::string format_after(Pass pass, const ToolArguments& arguments, Console& con
   ThreadPool pool(arguments.load.threads);
   const Graph graph = graph_after(pass, arguments.of_tower ? Part::Vision : Part::Text, source,
                                   arguments.compile.quantize, pool, console);
-  if (pass != Pass::Lower) return format_with_encodings(graph);
+  if (!arguments.after_lowering) return format_with_encodings(graph);
   LoadOptions options = arguments.open().load;
   options.backend = BackendChoice::Emulator;
   const Package* package = source.package();
-  if (package == nullptr || (package->socs().empty() && options.soc.empty()))
-    return format_lowered(lower(graph, make_plan(graph, {})), graph.weights);
+  if (package == nullptr || arguments.after_lowering != LoweringPass::Schedule ||
+      (package->socs().empty() && options.soc.empty()))
+    return format_lowered(lower(graph, make_plan(graph, {}), *arguments.after_lowering), graph.weights);
   const Soc& soc = choose_soc(*package, options);
   const Package own = arguments.of_tower ? package->vision() : *package;
   return format_lowered({own.build(soc, graph).program, own.static_graphs(soc, graph)}, graph.weights);
@@ -153,6 +154,10 @@ void inspect_command(const ToolArguments& arguments, Console& console) {
     throw Error("--recipe, --method and --calibration go only with a checkpoint and --after")
         .with_kind(ErrorKind::Usage);
   }
+  if (!arguments.load.soc.empty() &&
+      arguments.after_lowering.value_or(LoweringPass::Schedule) != LoweringPass::Schedule)
+    throw Error("--soc goes with --after lower: a package keeps only the last pass's graphs")
+        .with_kind(ErrorKind::Usage);
   if (arguments.of_tower && !out.tower) throw Error("{} has no vision tower", path.string());
   if (arguments.print_graph || arguments.after || arguments.of_tower) {
     const std::string text = arguments.after ? format_after(*arguments.after, arguments, console)

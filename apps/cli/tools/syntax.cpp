@@ -146,17 +146,23 @@ class PcSyntax {
     using enum Pass;
     app.add_flag("--graph", a_.print_graph, "Print the graph, node by node, with its encodings once it has them");
     app.add_flag("--tower", a_.of_tower, "Print the vision tower's graph, and not the text model's");
-    add_choice<Pass>(app, "--after", a_.after,
-                     {"the pass",
-                      {{"import", Import},
-                       {"rotate", Rotate},
-                       {"balance", Balance},
-                       {"round", Round},
-                       {"calibrate", Calibrate},
-                       {"narrow", Narrow},
-                       {"lower", Lower}}},
-                     "The graph after this pass, which a checkpoint is taken through first");
-    app.add_option("--soc", a_.load.soc, "After lower: whose build; by default the first, or else the default layout");
+    Choices<std::pair<Pass, std::optional<LoweringPass>>> passes = {"the pass",
+                                                                    {{"import", {Import, {}}},
+                                                                     {"rotate", {Rotate, {}}},
+                                                                     {"balance", {Balance, {}}},
+                                                                     {"round", {Round, {}}},
+                                                                     {"calibrate", {Calibrate, {}}},
+                                                                     {"narrow", {Narrow, {}}}}};
+    for (const auto& [name, pass] : kLoweringPasses.entries) passes.entries.push_back({name, {Narrow, pass}});
+    passes.entries.push_back({"lower", passes.entries.back().second});
+    const auto store = [&a = a_, passes](const std::string& name) {
+      std::tie(a.after, a.after_lowering) = passes.named(name);
+    };
+    app.add_option_function<std::string>(
+           "--after", store, "The graph after this pass, which a checkpoint is taken through first; lower is the last")
+        ->check(CLI::IsMember(passes.names()));
+    app.add_option("--soc", a_.load.soc,
+                   "After lower: whose build; by default the first. Earlier passes have the default layout");
     recipe(app);
     calibration(app);
     shared_.qnn(app);

@@ -1,0 +1,76 @@
+// The passes over a static graph. None changes what it computes by more than its rounding.
+#include "compiler/interface.hpp"
+#include "compiler/limits.hpp"
+#include "compiler/lower.hpp"
+#include "compiler/writer.hpp"
+
+namespace hexlm {
+namespace {
+
+/// Each node of that op gets the first operand that `replace(writer, operand, name)` writes before it.
+void replace_operands(StaticGraph& lowered, HtpOp op, const auto& replace) {
+  StaticWriter out(lowered);
+  for (StaticNode& node : std::exchange(lowered.nodes, {})) {
+    out.resume(node);
+    if (node.op == op) node.inputs[0] = replace(out, node.inputs[0], lowered.origins[node.origin].name);
+    lowered.nodes.push_back(std::move(node));
+  }
+}
+
+/// From -4.6 down, the HTP's Gelu gives about x / 4096 in the place of 0.
+void floor_gelu(StaticGraph& lowered) {
+  constexpr float kFloor = -4.25;
+  replace_operands(lowered, HtpOp::Gelu, [](StaticWriter& out, TensorId x, const std::string& name) {
+    const Range range = out[x].encoding.range();
+    return range.low >= kFloor
+               ? x
+               : out.emit(name + ":floored", {HtpOp::Convert, {x}}, Encoding::covering({kFloor, range.high}));
+  });
+}
+
+void pad_inputs(StaticGraph& lowered) {
+  replace_operands(lowered, HtpOp::Conv, [](StaticWriter& out, TensorId x, const std::string& name) {
+    const int missing = round_up(out[x].columns, kConvInputMultiple) - out[x].columns;
+    if (missing == 0) return x;
+    return out.join_columns(name + ":padded",
+                            {x, out.constant(name + ":padding", out[x].rows, missing, {0}, out[x].encoding)});
+  });
+}
+
+/// Makes outputs of the tensors that the layer check compares, and starts anew from:
+///
+/// - The residual stream, and what is added to it: in the stream's coarse steps, a fault in that could hide. A graph
+///   without states has too many rows for the latter.
+/// - The inner tensor of each MLP. Its range is set by a few huge values, while the MLPs of a token that attention
+/// parks
+///   on, mostly the first, are nearly silent. The HTP rounds some of that row's few steps the other way, which is
+///   harmless, but behind the down projection it would look like a fault. The output costs next to nothing in graphs of
+///   few rows, where the probes begin. The others get it only where verification asks for it.
+void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows) {
+  StaticWriter out(lowered);
+  for (const StaticNode& node : lowered.nodes) {
+    const auto& [name, id, results] = lowered.origins[node.origin];
+    if (node.op == HtpOp::Add && node.output == results.front() && graph.nodes[id].is<Add>()) {
+      if (graph.has_states()) out.expose(node.inputs[1], fmt::format("added_{}", id));
+      out.expose(node.output, value_name(graph, id));
+    } else if (node.op == HtpOp::Conv && (plan.exposed_inputs.contains(node.weight) ||
+                                          (has_few_rows && graph.nodes[graph.nodes[id].inputs[0]].is<Gated>()))) {
+      out.expose(node.inputs[0], fmt::format("inner_{}_{}", node.layer, id));
+    }
+  }
+}
+
+void take_as_int8(StaticGraph& lowered, const Plan& plan) {
+  for (StaticNode& node : lowered.nodes) node.as_int8 = plan.as_int8.contains(node.weight);
+}
+
+}  // namespace
+
+void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows, LoweringPass last) {
+  if (last >= LoweringPass::FloorGelu) floor_gelu(lowered);
+  if (last >= LoweringPass::PadInputs) pad_inputs(lowered);
+  if (last >= LoweringPass::Expose) expose(lowered, graph, plan, has_few_rows);
+  if (last >= LoweringPass::Int8) take_as_int8(lowered, plan);
+}
+
+}  // namespace hexlm
