@@ -111,6 +111,26 @@ class OpLowering {
                           {all.begin() + op.kv_heads, all.end()});
   }
 
+  /// The products and their sums get the widest range that the taps could give them, so none of them can clip.
+  Parts operator()(const CausalConv& op) {
+    const TensorId all = extend_state({{operand(0)}}).front();
+    const Matrix taps = transposed(graph_.weights[op.weight].to_matrix().with_columns(op.taps));
+    TensorId sum = 0;
+    float sum_peak = 0;
+    for (int tap = 0; tap < op.taps; ++tap) {
+      const Parts factors = {out_.pick(name("rows", tap), all, tap, interface_.shape().rows),
+                             out_.vector(name("tap", tap), taps.row(tap))};
+      const float peak = out_[all].encoding.range().peak() * out_[factors[1]].encoding.range().peak();
+      const TensorId product = out_.emit(name("product", tap), {HtpOp::Multiply, factors}, Encoding::symmetric(peak));
+      sum_peak += peak;
+      const StaticNode add = {HtpOp::Add, {sum, product}};
+      sum = tap == 0             ? product
+            : tap + 1 == op.taps ? finish(add)
+                                 : out_.emit(name("sum", tap), add, Encoding::symmetric(sum_peak));
+    }
+    return {sum};
+  }
+
   Parts operator()(const Gated& op) {
     constexpr float kDeepestDip = -0.3;  // SiLU and GELU stay above it
     const Encoding opened = Encoding::covering({kDeepestDip, out_[operand(0)].encoding.range().high});

@@ -53,6 +53,22 @@ Work OpRunner::run(const Experts& op, const Call& call) {
   return mixer_.run(op, {call.in[0], call.groups}, call.in[1], call.out);
 }
 
+Work OpRunner::run(const CausalConv& op, const Call& call) {
+  const float* weights = vector_of(graph_, op.weight);
+  const Rows<const float>& x = call.in[0];
+  for_each_row(machine_.pool, {0, call.out.rows}, [&](int row) {
+    float* out = call.out.row(row);
+    std::fill_n(out, x.columns, 0);
+    for (int tap = 0; tap < op.taps; ++tap) {
+      const int from = x.rows - call.out.rows + row - (op.taps - 1) + tap;
+      if (call.past + from < 0) continue;
+      const float* in = from >= 0 ? x.row(from) : std::get<LastRows>(*call.state).row(call.past + from);
+      for (int i = 0; i < x.columns; ++i) out[i] += weights[i * op.taps + tap] * in[i];
+    }
+  });
+  return {};
+}
+
 Work OpRunner::run(const SelectRows& op, const Call& call) {
   const Rows<const float>& x = call.in[0];
   for (int row = 0; row < x.rows; ++row)

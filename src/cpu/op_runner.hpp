@@ -35,6 +35,7 @@ class OpRunner {
   Work run(const Linear& op, const Call& call);
   Work run(const Attention& op, const Call& call);
   Work run(const Experts& op, const Call& call);
+  Work run(const CausalConv& op, const Call& call);
   static Work run(const SelectRows& op, const Call& call);
 
   Machine machine_;

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "graph/ops/attention.hpp"
+#include "graph/ops/convolution.hpp"
 #include "graph/ops/elementwise.hpp"
 #include "graph/ops/experts.hpp"
 #include "graph/ops/inputs.hpp"
@@ -13,6 +14,6 @@ namespace hexlm {
 
 /// No visitor of it has a catch-all, so the compiler lists what a new op still lacks.
 using Op = std::variant<Embed, EmbedPatches, InputRows, Linear, RmsNorm, LayerNorm, Rope, Attention, Add, Gated,
-                        Activate, SelectRows, Experts>;
+                        Activate, SelectRows, Experts, CausalConv>;
 
 }  // namespace hexlm

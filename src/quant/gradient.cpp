@@ -36,6 +36,12 @@ void through_norm(const NormShape& norm, const float* x, float* gradient) {
 
 Matrix head_of(const Matrix& all, int head, int width) { return all.block(0, all.rows, head * width, width); }
 
+Matrix last_row_first(const Matrix& matrix) {
+  Matrix turned(0, matrix.columns);
+  for (int row = matrix.rows - 1; row >= 0; --row) turned.append(matrix.row(row));
+  return turned;
+}
+
 /// Turns scores into shares, and the gradient of the shares into that of the scores.
 void through_softmax(const Attention& op, const Window& window, Matrix& shares, Matrix& gradient) {
   for (int row = 0; row < shares.rows; ++row) {
@@ -119,11 +125,17 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
   const auto gated = [&](const Gated& /*op*/) {
     return Gradients{through_nonlinearity(), evaluate(graph_, node, {inputs[0], &gradient}, window, pool_)};
   };
+  // The same taps, looking ahead.
+  const auto convolution = [&](const CausalConv& /*op*/) {
+    const Matrix backwards = last_row_first(gradient);
+    return Gradients{last_row_first(evaluate(graph_, node, {&backwards}, window, pool_))};
+  };
   return std::visit(
       Overloaded{
           linear,
           rope,
           gated,
+          convolution,
           [&](const Activate& /*op*/) { return Gradients{through_nonlinearity()}; },
           [&](const RmsNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, false); },
           [&](const LayerNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, true); },

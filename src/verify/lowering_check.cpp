@@ -215,29 +215,38 @@ class CheckedEmulator final : public Device {
                     {expected, found, encoding, is_clipped_within, inner_step});
     };
     const auto by_definition = [&] { return evaluate(graph_, node, inputs, chunk_, pool_); };
-    std::visit(Overloaded{
-                   [&](const Attention& op) {
-                     if (node.state == kNoState || graph_.writes_state(origin.value))
-                       follow_state(launch, origin.value, &inputs);
-                     const Attended expected =
-                         attend(op, *inputs[0], chunk_.positions, histories_.at(node.state), pool_);
-                     compare(expected.output, 0, expected.leaves_range);
-                   },
-                   [&](const Linear& op) {
-                     if (op.activation_bits == 8) return check_narrow_linear(launch, node, *inputs[0], found);
-                     compare(by_definition(), sum_step_of(launch.graph, op));
-                   },
-                   [&](const Gated& /*op*/) {
-                     compare(by_definition(), activation_step_of(launch.graph, origin, *inputs[1]));
-                   },
-                   [&](const AnyOf<InputRows, RmsNorm, LayerNorm, Rope, Add, Activate> auto& /*op*/) {
-                     compare(by_definition(), 0);
-                   },
-                   [&](const AnyOf<Embed, EmbedPatches, Experts, SelectRows> auto& /*op*/) {
-                     refuse(FaultKind::Lowering, node, launch, "it is the host's work");
-                   },
-               },
-               node.op);
+    std::visit(
+        Overloaded{
+            [&](const Attention& op) {
+              if (node.state == kNoState || graph_.writes_state(origin.value))
+                follow_state(launch, origin.value, &inputs);
+              const Attended expected = attend(op, *inputs[0], chunk_.positions, histories_.at(node.state), pool_);
+              compare(expected.output, 0, expected.leaves_range);
+            },
+            [&](const Linear& op) {
+              if (op.activation_bits == 8) return check_narrow_linear(launch, node, *inputs[0], found);
+              compare(by_definition(), sum_step_of(launch.graph, op));
+            },
+            [&](const CausalConv& /*op*/) {
+              follow_state(launch, origin.value, &inputs);
+              const Matrix x =
+                  histories_.at(node.state).front().values(graph_.states[node.state].first_needed(chunk_.past));
+              const auto last_sum = std::ranges::find(launch.graph.nodes, origin.results.front(), &StaticNode::output);
+              compare(evaluate(graph_, node, {&x}, chunk_, pool_).block(x.rows - found.rows, found.rows, 0, x.columns),
+                      std::max(launch.graph.tensors[last_sum->inputs[0]].encoding.scale,
+                               launch.graph.tensors[last_sum->inputs[1]].encoding.scale));
+            },
+            [&](const Gated& /*op*/) {
+              compare(by_definition(), activation_step_of(launch.graph, origin, *inputs[1]));
+            },
+            [&](const AnyOf<InputRows, RmsNorm, LayerNorm, Rope, Add, Activate> auto& /*op*/) {
+              compare(by_definition(), 0);
+            },
+            [&](const AnyOf<Embed, EmbedPatches, Experts, SelectRows> auto& /*op*/) {
+              refuse(FaultKind::Lowering, node, launch, "it is the host's work");
+            },
+        },
+        node.op);
   }
 
   /// The activation is rounded to steps that go with the gate's range, and is then multiplied by `up`.

@@ -4,7 +4,7 @@
 #include "quant/gradient.hpp"
 #include "quant/rotate.hpp"
 #include "quant/walk.hpp"
-#include "support/models.hpp"
+#include "support/stateful.hpp"
 
 namespace hexlm::test {
 namespace {
@@ -52,7 +52,7 @@ TEST_P(PassTest, TheBalanceOfAQuantizedModelCanBeFoundAgain) {
   }
 }
 
-TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
+void expect_gradients_of_first_layer(const Graph& graph, const Window& window) {
   constexpr float kNudge = 0.01;
   Backward backward(graph, shared_pool());
   const auto check = [&](const NodeResult& at) {
@@ -78,6 +78,9 @@ TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) {
   walker.values[0] = noise(window.rows(), graph.hidden_size(), 1);
   walker.run_up_to(graph.layer(0).end, shared_pool(), check);
 }
+
+TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) { expect_gradients_of_first_layer(graph, window); }
+TEST(Gradients, OfAConvolutionToo) { expect_gradients_of_first_layer(stateful_model(), stateful_window(6, 1)); }
 
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
                          ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3",

@@ -3,7 +3,7 @@
 #include "graph/print.hpp"
 #include "package/documents.hpp"
 #include "quant/narrow.hpp"
-#include "support/models.hpp"
+#include "support/stateful.hpp"
 #include "verify/blame.hpp"
 
 namespace hexlm::test {
@@ -64,6 +64,16 @@ TEST_F(PipelineTest, ARunThatEndsAtAnyPointResumesToTheSameBytes) {
     for (int checks = 10; fs::remove_all(folder / "journal"), interrupt(graph, checks); checks += 13)
       EXPECT_EQ(contents(run(graph)), expected) << name << " after " << checks;
   }
+}
+
+TEST_F(PipelineTest, ValuesThatLaterLayersReadAreFittedAndResumed) {
+  const Graph graph = stateful_model();
+  const Graph fitted = run(graph, "whole");
+  for (int checks = 10; fs::remove_all(folder / "journal"), interrupt(graph, checks); checks += 29)
+    EXPECT_EQ(contents(run(graph)), contents(fitted)) << checks;
+  Graph nearest = graph;
+  round_to_nearest(nearest, job.recipe.formats(nearest), shared_pool(), reporter);
+  EXPECT_LT(attribute(fitted, graph).kl, attribute(nearest, graph).kl);
 }
 
 TEST_F(PipelineTest, ResumingDoesNotRoundAgain) {

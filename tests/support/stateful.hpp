@@ -15,8 +15,8 @@ inline Matrix random_rows(int rows, int columns, uint32_t seed, float deviation 
   return matrix;
 }
 
-/// What no family has yet: a layer that reads an earlier one's window, rows that the caller gives to a layer, and an
-/// output from the middle. It has the tiny llama's vocabulary.
+/// What no family has yet: convolutions, a layer that reads an earlier one's window, rows that the caller gives to a
+/// layer, and an output from the middle. It has the tiny llama's vocabulary.
 inline Graph stateful_model() {
   const Settings s{.vocabulary = tiny_model("llama").output_width(),
                    .hidden = 64,
@@ -33,10 +33,17 @@ inline Graph stateful_model() {
   const auto layer = [&](int index) { return model / "layers" / (builder.layer = index); };
   const auto normed = [&](const Scope& scope, Value x) { return rms_norm(scope / "norm", x, s); };
 
+  const auto convolve = [&](const Scope& scope, Value x, int taps) {
+    x = linear(scope / "in_proj", normed(scope, x), 48);
+    return linear(scope / "out_proj", scope.emit(CausalConv{scope.vector("taps", x.width() * taps), taps}, {x}),
+                  s.hidden);
+  };
+
   Value x = (model / "embed").emit(Embed{(model / "embed").matrix("weight", s.vocabulary, s.hidden)}, {});
   Scope own = layer(0) / "attn";
   const Qkv shared = project_qkv(own, normed(own, x), s, Bias::No);
   x = x + attend_without_rope(own, shared, s, kStatefulWindow, Bias::No);
+  x = x + convolve(layer(0) / "conv", x, 4);
   const Value early = x = x + (layer(0) / "given").emit(InputRows{kExtraInput, s.hidden}, {});
 
   own = layer(1) / "attn";
@@ -46,6 +53,7 @@ inline Graph stateful_model() {
 
   own = layer(2) / "attn";
   x = x + attend(own, project_qkv(own, normed(own, x), s, Bias::No), s, /*window=*/0, Bias::No);
+  x = x + convolve(layer(2) / "conv", x, 2);
 
   builder.layer = 3;
   const auto head = [&](const Scope& scope, Value stream, int width) {

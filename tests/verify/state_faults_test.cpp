@@ -42,6 +42,24 @@ TEST_F(StateFaults, AWindowThatIsOneRowTooLong) {
   expect(FaultKind::Lowering, 0, "model.layers.0.attn");
 }
 
+TEST_F(StateFaults, LastRowsThatTheHostNeverHandsOver) {
+  pass = [](Lowered& lowered) {
+    std::erase_if(lowered.program.schedules[1].steps,
+                  [](const Step& step) { return std::holds_alternative<WriteLastRows>(step); });
+  };
+  expect(FaultKind::Lowering, 0, "at model.layers.0.conv:");
+}
+
+TEST_F(StateFaults, LastRowsThatDecodeNeverKeeps) {
+  pass = [](Lowered& lowered) { lowered.program.schedules[1].steps.pop_back(); };
+  expect(FaultKind::KvCache, 2, "last_rows_3 holds in row");
+}
+
+TEST_F(StateFaults, ATapOnTheWrongRow) {
+  at_each("0.conv:rows1 (pick)", [](StaticGraph& /*graph*/, StaticNode& pick) { pick.first = 0; });
+  expect(FaultKind::Lowering, 0, "at model.layers.0.conv:");
+}
+
 TEST_F(StateFaults, AHeadThatTakesItsRowsFromAnotherLayer) {
   pass = [](Lowered& lowered) {
     Program& program = lowered.program;
