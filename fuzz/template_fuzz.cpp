@@ -1,7 +1,7 @@
 // The input is a chat template.
 #include <cstdint>
 
-#include "text/chat_template.hpp"
+#include "text/templates/chat_template.hpp"
 #include "text/utf8.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

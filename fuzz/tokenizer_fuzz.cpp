@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
-#include "text/stream.hpp"
+#include "text/answer/stream.hpp"
 #include "text/utf8.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming)

@@ -1,6 +1,6 @@
 #include "cli/syntax.hpp"
 
-#include "engine/load.hpp"
+#include "engine/load/load.hpp"
 namespace hexlm::cli {
 
 constexpr int kMostTokens = 1 << 24;

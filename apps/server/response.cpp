@@ -50,12 +50,12 @@ Response::Response(const Request& request, const std::string& model, Send send)
 
 void Response::note_token(const api::ScoredToken& chosen, const std::vector<api::ScoredToken>& likeliest) {
   if (request_.is_chat) {
-    Json& rivals = logprobs_["content"].emplace_back(token_json(chosen))["top_logprobs"] = Json::array();
-    for (const api::ScoredToken& token : likeliest) rivals.push_back(token_json(token));
+    Json& alternatives = logprobs_["content"].emplace_back(token_json(chosen))["top_logprobs"] = Json::array();
+    for (const api::ScoredToken& token : likeliest) alternatives.push_back(token_json(token));
     return;
   }
-  Json& rivals = logprobs_["top_logprobs"].emplace_back(Json::object());
-  for (const api::ScoredToken& token : likeliest) rivals.emplace(text_of(token), token.logprob);
+  Json& alternatives = logprobs_["top_logprobs"].emplace_back(Json::object());
+  for (const api::ScoredToken& token : likeliest) alternatives.emplace(text_of(token), token.logprob);
   logprobs_["tokens"].push_back(text_of(chosen));
   logprobs_["token_logprobs"].push_back(chosen.logprob);
   logprobs_["text_offset"].push_back(characters_);

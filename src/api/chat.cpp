@@ -119,7 +119,7 @@ class ChatCall {
                                           .sampling = sampling_of(given),
                                           .speculate = given.speculate,
                                           .keep_special = given.keep_special,
-                                          .rivals = given.top_logprobs},
+                                          .top_logprobs = given.top_logprobs},
                              .chat = {.thinking = given.thinking,
                                       .parse_special_in_messages = given.parse_special,
                                       .continues_last = given.continue_final_message},

@@ -47,7 +47,7 @@ Engine& Model::engine() const {
 }
 
 Result<std::vector<std::string>> parts_needed(const std::string& common, const LoadOptions& options) noexcept {
-  return guarded([&] { return deliveries_needed(Package(common), load_options_of(options)); });
+  return guarded([&] { return parts_needed(Package(common), load_options_of(options)); });
 }
 
 const char* version() noexcept { return HEXLM_VERSION; }

@@ -18,10 +18,10 @@ inline constexpr float kLeastMultiplier = 6e-8;
 
 inline constexpr int kMaxGraphsSharingWeights = 64;
 inline constexpr int64_t kMaxGraphBytes = int64_t{2} << 30;
-inline constexpr int64_t kMaxContextBytes = 3'500'000'000;
+inline constexpr int64_t kMaxBinaryBytes = 3'500'000'000;
 inline constexpr int64_t kMaxBufferBytes = 311'000'000;  // the largest shared buffer that is known to work
 
-/// What the loader sets aside for one graph, and for those of all contexts. On x86-64, empty graphs load up to
+/// What the loader sets aside for one graph, and for those of all binaries. On x86-64, empty graphs load up to
 /// 3,420 MiB; a tenth of that is left for what real ones add.
 constexpr int loader_megabytes(int vtcm_megabytes) { return (vtcm_megabytes == 0 ? 8 : vtcm_megabytes) + 2; }
 inline constexpr int kMaxLoaderMegabytes = 3072;

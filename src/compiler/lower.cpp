@@ -6,7 +6,7 @@ namespace hexlm {
 
 StaticGraph lower_span(const Graph& graph, const Plan& plan, const ChunkShape& shape, const LayerSpan& layers,
                        LoweringPass last) {
-  StaticGraph lowered{layers_graph_name(plan, shape, layers), layers.context};
+  StaticGraph lowered{layers_graph_name(plan, shape, layers), layers.binary};
   lower_layers(graph, layers.first, layers.end, GraphInterface(graph, shape), lowered);
   rewrite(lowered, graph, plan, graph.has_states() && !plan.layout.is_prefill(shape), last);
   return lowered;
@@ -24,7 +24,7 @@ Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last) {
       if (!experts || shape != plan.layout.shapes.front()) continue;  // all shapes share an expert's graph
       for (int i = 0; i < std::ssize(graph.nodes[*experts].as<Experts>()->experts); ++i) {
         graphs.push_back({.name = expert_graph_name(layers.end - 1, i),
-                          .context = layers.context,
+                          .binary = layers.binary,
                           .vtcm_megabytes = Plan::kExpertVtcmMegabytes});
         lower_expert(graph, *experts, i, GraphInterface(graph, {Plan::kExpertRows, 0}), graphs.back());
         rewrite(graphs.back(), graph, plan, /*has_few_rows=*/false, last);
@@ -36,7 +36,7 @@ Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last) {
     lower_layers(graph, graph.layers(), graph.layers() + 1, GraphInterface(graph, {rows, 0}), graphs.back());
     rewrite(graphs.back(), graph, plan, /*has_few_rows=*/false, last);
   }
-  std::ranges::stable_sort(graphs, {}, &StaticGraph::context);
+  std::ranges::stable_sort(graphs, {}, &StaticGraph::binary);
   return {last == LoweringPass::Schedule ? schedule(graph, plan, graphs) : Program(), std::move(graphs)};
 }
 

@@ -19,7 +19,7 @@ inline const Choices<LoweringPass> kLoweringPasses = {"the pass",
 
 struct Lowered {
   Program program;                  // its schedules stand in the order of the layout's shapes
-  std::vector<StaticGraph> graphs;  // in the order of their contexts
+  std::vector<StaticGraph> graphs;  // in the order of their binaries
 };
 
 /// Turns a quantized and calibrated graph into static ones: in each shard one for each shape of the layout, and one for

@@ -8,7 +8,7 @@ namespace hexlm {
 TensorId AttentionLowering::mask_for(const Node& node, int heads) {
   const ProgramBuffer mask = interface_.mask(node);
   const auto [known, is_new] = masks_.try_emplace(fmt::format("{}:times{}", mask.name, heads));
-  if (is_new) known->second = out_.join_rows(known->first, Parts(heads, out_.input(mask)));
+  if (is_new) known->second = out_.join_rows(known->first, Slices(heads, out_.input(mask)));
   return known->second;
 }
 
@@ -23,20 +23,20 @@ TensorId AttentionLowering::attend(const Node& node, const std::function<std::st
   return out_.emit(name("mixed"), {HtpOp::MatMul, {x, v}}, activation_encoding(node.range), op.head_dim);
 }
 
-Parts AttentionLowering::run_in_tiles(ValueId id, const Node& node, const Parts& queries, const Parts& keys,
-                                      const Parts& values) {
+Slices AttentionLowering::run_in_tiles(ValueId id, const Node& node, const Slices& queries, const Slices& keys,
+                                       const Slices& values) {
   const Attention& op = *node.as<Attention>();
   const std::vector<StatePiece> pieces = interface_.state_pieces(id);
-  Parts outputs;
+  Slices outputs;
   for (int head = 0; head < op.heads; ++head) {
     const int kv_head = head / (op.heads / op.kv_heads);
-    const auto narrowed = [&](std::string_view part, const Parts& all, int first_piece) {
+    const auto narrowed = [&](std::string_view part, const Slices& all, int first_piece) {
       return out_.emit(fmt::format("{}:{}{}", node.name, part, head), {HtpOp::Convert, {all[kv_head]}},
                        pieces[first_piece + kv_head].ring.encoding);
     };
     const TensorId k = narrowed("keys", keys, 0);
     const TensorId v = narrowed("values", values, op.kv_heads);
-    Parts tiles;
+    Slices tiles;
     for (const QueryTile& tile : interface_.query_tiles(op)) {
       const auto name = [&](std::string_view part) {
         return fmt::format("{}:{}{}.{}", node.name, part, head, tiles.size());
@@ -56,19 +56,19 @@ Parts AttentionLowering::run_in_tiles(ValueId id, const Node& node, const Parts&
 
 // The HTP crashes on a product of more query heads than KV heads. So the queries that share a KV head are folded into
 // the rows, and each KV head is a plane.
-Parts AttentionLowering::run(const Node& node, const Parts& queries, const Parts& keys, const Parts& values) {
+Slices AttentionLowering::run(const Node& node, const Slices& queries, const Slices& keys, const Slices& values) {
   const Attention& op = *node.as<Attention>();
   const ChunkShape& shape = interface_.shape();
   const int group = op.heads / op.kv_heads;
   const int at_once = shape.heads_at_once(op);
   const int folded = std::min(at_once, group);
-  const auto some = [](const Parts& all, int first, int count) { return Parts(&all[first], &all[first] + count); };
+  const auto some = [](const Slices& all, int first, int count) { return Slices(&all[first], &all[first] + count); };
   const auto name = [&](std::string_view part, int head) { return fmt::format("{}:{}{}", node.name, part, head); };
 
-  Parts outputs;
+  Slices outputs;
   for (int first = 0; first < op.heads; first += at_once) {
     const int count = std::min(at_once, op.heads - first);
-    Parts planes;
+    Slices planes;
     for (int head = first; head < first + count; head += folded) {
       planes.push_back(out_.join_rows(name("folded", head), some(queries, head, folded)));
     }

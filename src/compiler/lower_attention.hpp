@@ -15,8 +15,8 @@ class AttentionLowering {
   AttentionLowering(const GraphInterface& interface, StaticWriter& out) : interface_(interface), out_(out) {}
 
   /// All are given, and returned, head by head. With a state, the keys and values have its rows before the chunk's.
-  Parts run(const Node& node, const Parts& queries, const Parts& keys, const Parts& values);
-  Parts run_in_tiles(ValueId id, const Node& node, const Parts& queries, const Parts& keys, const Parts& values);
+  Slices run(const Node& node, const Slices& queries, const Slices& keys, const Slices& values);
+  Slices run_in_tiles(ValueId id, const Node& node, const Slices& queries, const Slices& keys, const Slices& values);
 
  private:
   /// `name` gives a tensor's name from what it holds. The mask is optional.

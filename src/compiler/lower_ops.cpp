@@ -41,13 +41,13 @@ class OpLowering {
 
   void expose(ValueId value, const ProgramBuffer& buffer) { out_.expose(whole(value), buffer.name); }
 
-  Parts operator()(const SelectRows& /*op*/) { return {out_.input(interface_.wanted_rows(id_))}; }
-  Parts operator()(const InputRows& /*op*/) { return {out_.input(interface_.value(id_))}; }
-  Parts operator()(const Add& /*op*/) { return {finish({HtpOp::Add, {operand(0), operand(1)}})}; }
+  Slices operator()(const SelectRows& /*op*/) { return {out_.input(interface_.wanted_rows(id_))}; }
+  Slices operator()(const InputRows& /*op*/) { return {out_.input(interface_.value(id_))}; }
+  Slices operator()(const Add& /*op*/) { return {finish({HtpOp::Add, {operand(0), operand(1)}})}; }
 
   /// Each 8-bit tensor is made an output, so that the layer check starts anew from it. Otherwise a few values that the
   /// simulator and the emulator round differently would grow, through the next ops, as large as a fault.
-  Parts operator()(const Linear& op) {
+  Slices operator()(const Linear& op) {
     const Weight& weight = graph_.weights[op.weight];
     const bool narrow = op.activation_bits == 8;
     const TensorId x = narrow ? narrowed(node().inputs[0]) : operand(0);
@@ -68,58 +68,58 @@ class OpLowering {
     return {finish({HtpOp::Add, {product(unbiased, name("product")), out_.vector(name("bias"), bias)}})};
   }
 
-  Parts operator()(const RmsNorm& op) {
+  Slices operator()(const RmsNorm& op) {
     const std::vector<float> ones(node().width / op.groups, 1);
     const TensorId gain = out_.vector(name("gain"), op.gain == kNoWeight ? ones : graph_.weights[op.gain].vector());
     return normalize({.op = HtpOp::RmsNorm, .inputs = {gain}, .factor = op.epsilon}, op.groups);
   }
 
-  Parts operator()(const LayerNorm& op) {
-    const Parts constants = {out_.vector(name("gain"), graph_.weights[op.gain].vector()),
-                             out_.vector(name("bias"), graph_.weights[op.bias].vector())};
+  Slices operator()(const LayerNorm& op) {
+    const Slices constants = {out_.vector(name("gain"), graph_.weights[op.gain].vector()),
+                              out_.vector(name("bias"), graph_.weights[op.bias].vector())};
     return normalize({.op = HtpOp::LayerNorm, .inputs = constants, .factor = op.epsilon}, op.groups);
   }
 
   /// x * cos + swapped(x) * sin, where the host has put the signs into sin.
-  Parts operator()(const Rope& op) {
+  Slices operator()(const Rope& op) {
     const int pairs = graph_.ropes[op.spec].pairs();
     const TensorId cos = out_.input(interface_.cos(op));
     const TensorId sin = out_.input(interface_.sin(op));
-    Parts parts = split(node().inputs[0], op.head_dim);
+    Slices parts = split(node().inputs[0], op.head_dim);
     for (size_t head = 0; head < parts.size(); ++head) {
       const TensorId x = parts[head];
-      Parts pieces = {out_.slice(name("second", head), x, pairs, pairs), out_.slice(name("first", head), x, 0, pairs)};
+      Slices pieces = {out_.slice(name("second", head), x, pairs, pairs), out_.slice(name("first", head), x, 0, pairs)};
       if (2 * pairs < op.head_dim)
         pieces.push_back(out_.slice(name("rest", head), x, 2 * pairs, op.head_dim - 2 * pairs));
       const TensorId swapped = out_.join_columns(name("swapped", head), pieces);
       // The calibrated range is that of a pair's length, so it holds both products too.
-      const Parts products = {out_.emit(name("along", head), {HtpOp::Multiply, {x, cos}}, encoding()),
-                              out_.emit(name("across", head), {HtpOp::Multiply, {swapped, sin}}, encoding())};
+      const Slices products = {out_.emit(name("along", head), {HtpOp::Multiply, {x, cos}}, encoding()),
+                               out_.emit(name("across", head), {HtpOp::Multiply, {swapped, sin}}, encoding())};
       parts[head] = out_.emit(name("head", head), {HtpOp::Add, products}, encoding());
     }
     return parts;
   }
 
-  Parts operator()(const Attention& op) {
+  Slices operator()(const Attention& op) {
     const bool has_own = node().state == kNoState || graph_.writes_state(id_);
-    const Parts keys = has_own ? split(node().inputs[1], op.head_dim) : Parts();
-    const Parts values = has_own ? split(node().inputs[2], op.head_dim) : Parts();
-    const Parts queries = split(node().inputs[0], op.head_dim);
+    const Slices keys = has_own ? split(node().inputs[1], op.head_dim) : Slices();
+    const Slices values = has_own ? split(node().inputs[2], op.head_dim) : Slices();
+    const Slices queries = split(node().inputs[0], op.head_dim);
     if (node().state == kNoState) return attention_.run_in_tiles(id_, node(), queries, keys, values);
-    const Parts& all = extend_state({{}, keys, values});
+    const Slices& all = extend_state({{}, keys, values});
     return attention_.run(node(), queries, {all.begin(), all.begin() + op.kv_heads},
                           {all.begin() + op.kv_heads, all.end()});
   }
 
   /// The products and their sums get the widest range that the taps could give them, so none of them can clip.
-  Parts operator()(const CausalConv& op) {
+  Slices operator()(const CausalConv& op) {
     const TensorId all = extend_state({{operand(0)}}).front();
     const Matrix taps = transposed(graph_.weights[op.weight].to_matrix().with_columns(op.taps));
     TensorId sum = 0;
     float sum_peak = 0;
     for (int tap = 0; tap < op.taps; ++tap) {
-      const Parts factors = {out_.pick(name("rows", tap), all, tap, interface_.shape().rows),
-                             out_.vector(name("tap", tap), taps.row(tap))};
+      const Slices factors = {out_.pick(name("rows", tap), all, tap, interface_.shape().rows),
+                              out_.vector(name("tap", tap), taps.row(tap))};
       const float peak = out_[all].encoding.range().peak() * out_[factors[1]].encoding.range().peak();
       const TensorId product = out_.emit(name("product", tap), {HtpOp::Multiply, factors}, Encoding::symmetric(peak));
       sum_peak += peak;
@@ -131,16 +131,16 @@ class OpLowering {
     return {sum};
   }
 
-  Parts operator()(const Gated& op) {
+  Slices operator()(const Gated& op) {
     constexpr float kDeepestDip = -0.3;  // SiLU and GELU stay above it
     const Encoding opened = Encoding::covering({kDeepestDip, out_[operand(0)].encoding.range().high});
     return {
         finish({HtpOp::Multiply, {out_.emit(name("activation"), activation(op.nonlinearity), opened), operand(1)}})};
   }
 
-  Parts operator()(const Activate& op) { return {finish(activation(op.nonlinearity))}; }
+  Slices operator()(const Activate& op) { return {finish(activation(op.nonlinearity))}; }
 
-  Parts operator()(const AnyOf<Embed, EmbedPatches, Experts> auto& op) {
+  Slices operator()(const AnyOf<Embed, EmbedPatches, Experts> auto& op) {
     throw Error("{} ({}) is the host's work, and cannot go into a static graph", node().name, op.kName);
   }
 
@@ -155,7 +155,7 @@ class OpLowering {
 
   /// Each piece of the node's state, with the chunk's rows behind its earlier ones. The node that keeps the state takes
   /// those from its operands, and hands them to the host.
-  const Parts& extend_state(const std::vector<Parts>& operands) {
+  const Slices& extend_state(const std::vector<Slices>& operands) {
     const auto [known, is_new] = states_.try_emplace(node().state);
     if (!is_new) return known->second;
     for (const auto& [operand, index, ring, past, fresh] : interface_.state_pieces(id_)) {
@@ -167,8 +167,8 @@ class OpLowering {
   }
 
   /// `norm` lacks its first input.
-  Parts normalize(const StaticNode& norm, int groups) {
-    Parts parts = split(node().inputs[0], node().width / groups);
+  Slices normalize(const StaticNode& norm, int groups) {
+    Slices parts = split(node().inputs[0], node().width / groups);
     for (size_t group = 0; group < parts.size(); ++group) {
       StaticNode own = norm;
       own.inputs.insert(own.inputs.begin(), parts[group]);
@@ -191,7 +191,7 @@ class OpLowering {
   }
 
   TensorId whole(ValueId value) {
-    Parts& parts = values_.at(value);
+    Slices& parts = values_.at(value);
     parts = {out_.join_columns(nodes_[value].name, parts)};
     return parts[0];
   }
@@ -205,10 +205,10 @@ class OpLowering {
     return narrowed_[value];
   }
 
-  Parts split(ValueId value, int width) {
+  Slices split(ValueId value, int width) {
     if (out_[values_.at(value)[0]].columns == width) return values_.at(value);
     const TensorId all = whole(value);
-    Parts parts;
+    Slices parts;
     for (int first = 0; first < out_[all].columns; first += width) {
       parts.push_back(out_.slice(fmt::format("{}:part{}", nodes_[value].name, parts.size()), all, first, width));
     }
@@ -220,8 +220,8 @@ class OpLowering {
   const GraphInterface& interface_;
   StaticWriter out_;
   AttentionLowering attention_;
-  std::map<ValueId, Parts> values_;
-  std::map<StateId, Parts> states_;
+  std::map<ValueId, Slices> values_;
+  std::map<StateId, Slices> states_;
   std::map<ValueId, TensorId> narrowed_;
   ValueId id_;
 };

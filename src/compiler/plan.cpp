@@ -100,7 +100,7 @@ class Planner {
   }
 
   /// Without sharing, each graph has its own copy of the weights, and the context's limit is the nearer one.
-  int64_t most_bytes() const { return plan_.share_weights ? kMaxGraphBytes : kMaxContextBytes; }
+  int64_t most_bytes() const { return plan_.share_weights ? kMaxGraphBytes : kMaxBinaryBytes; }
 
   bool fits(const Shard& shard) const {
     return shard.bytes <= std::min(options_.shard_bytes, most_bytes()) &&
@@ -160,9 +160,9 @@ std::optional<ValueId> experts_in(const Graph& graph, int layer) {
 
 std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan) {
   std::vector<LayerSpan> spans;
-  for (int first = 0, context = 0; first < graph.layers(); first = spans.back().end) {
-    if (first == plan.shards[context].end) ++context;
-    spans.push_back({first, end_of_graph(graph, plan.shards[context], first), context});
+  for (int first = 0, binary = 0; first < graph.layers(); first = spans.back().end) {
+    if (first == plan.shards[binary].end) ++binary;
+    spans.push_back({first, end_of_graph(graph, plan.shards[binary], first), binary});
   }
   return spans;
 }

@@ -41,7 +41,7 @@ std::optional<ValueId> experts_in(const Graph& graph, int layer);
 struct LayerSpan {
   int first = 0;
   int end = 0;
-  int context = 0;  // the binary that holds it
+  int binary = 0;
 };
 
 std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan);

@@ -19,7 +19,7 @@ std::string format_type(const StaticTensor& tensor) {
 }
 
 std::string format_static_graph(const StaticGraph& graph, const std::vector<Weight>& weights) {
-  std::string text = fmt::format("graph {}, in context{}.bin\n", graph.name, graph.context);
+  std::string text = fmt::format("graph {}, in context{}.bin\n", graph.name, graph.binary);
   std::vector<bool> is_shown(graph.tensors.size());
   for (const StaticNode& node : graph.nodes) {
     std::vector<std::string> operands;

@@ -88,13 +88,13 @@ class NodeRules {
   const StaticTensor& out_;
 };
 
-struct ContextLoad {
+struct BinaryLoad {
   int graphs = 0;
   int64_t bytes = 0;
   std::set<WeightId> weights;
 };
 
-void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool share_weights, ContextLoad& context) {
+void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool share_weights, BinaryLoad& binary) {
   int64_t graph_bytes = 0;
   for (const StaticNode& node : graph.nodes) {
     if (node.op != HtpOp::Conv) continue;
@@ -102,16 +102,15 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
     if (node.as_int8) layout.block = 0;
     const auto bytes = static_cast<int64_t>(layout.bytes());
     graph_bytes += bytes;
-    if (context.weights.insert(node.weight).second || !share_weights) context.bytes += bytes;
+    if (binary.weights.insert(node.weight).second || !share_weights) binary.bytes += bytes;
   }
-  if (graph_bytes > kMaxGraphBytes || context.bytes > kMaxContextBytes) {
-    throw Error("the graph {} has {} of weights and its context {}, but the limits are {} and {}", graph.name,
-                format_bytes(graph_bytes), format_bytes(context.bytes), format_bytes(kMaxGraphBytes),
-                format_bytes(kMaxContextBytes));
+  if (graph_bytes > kMaxGraphBytes || binary.bytes > kMaxBinaryBytes) {
+    throw Error("the graph {} has {} of weights and its binary {}, but the limits are {} and {}", graph.name,
+                format_bytes(graph_bytes), format_bytes(binary.bytes), format_bytes(kMaxGraphBytes),
+                format_bytes(kMaxBinaryBytes));
   }
-  if (++context.graphs > kMaxGraphsSharingWeights && share_weights) {
-    throw Error("context {} has more than the {} graphs that can share weights", graph.context,
-                kMaxGraphsSharingWeights);
+  if (++binary.graphs > kMaxGraphsSharingWeights && share_weights) {
+    throw Error("binary {} has more than the {} graphs that can share weights", graph.binary, kMaxGraphsSharingWeights);
   }
 }
 
@@ -132,10 +131,10 @@ void check_rules(const std::vector<StaticGraph>& graphs, const std::vector<Weigh
     throw Error("the loader would set aside {} MiB for {} graphs, but has {}", megabytes, graphs.size(),
                 kMaxLoaderMegabytes);
   }
-  std::map<int, ContextLoad> contexts;
+  std::map<int, BinaryLoad> binaries;
   for (const StaticGraph& graph : graphs) {
     check_shapes(graph, weights);
-    add_load(graph, weights, share_weights, contexts[graph.context]);
+    add_load(graph, weights, share_weights, binaries[graph.binary]);
     for (const StaticNode& node : graph.nodes) {
       try {
         NodeRules(graph, node).check(weights, soc);

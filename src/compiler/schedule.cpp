@@ -42,7 +42,7 @@ class ProgramWriter {
 
   Launch launch(const std::string& name) {
     const StaticGraph& lowered = find_graph(graphs_, name);
-    Launch step{name, lowered.context};
+    Launch step{name, lowered.binary};
     for (const StaticTensor& tensor : lowered.tensors) {
       if (tensor.role != Role::Input && tensor.role != Role::Output) continue;
       (tensor.role == Role::Input ? step.inputs : step.outputs)

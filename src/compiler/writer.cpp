@@ -59,21 +59,21 @@ TensorId StaticWriter::slice(std::string name, TensorId whole, int first, int co
               columns);
 }
 
-TensorId StaticWriter::join_columns(std::string name, const Parts& parts) {
+TensorId StaticWriter::join_columns(std::string name, const Slices& parts) {
   if (parts.size() == 1) return parts[0];
   int columns = 0;
   for (const TensorId part : parts) columns += graph_.tensors[part].columns;
   return emit(std::move(name), {HtpOp::JoinColumns, parts}, graph_.tensors[parts[0]].encoding, columns);
 }
 
-TensorId StaticWriter::join_rows(std::string name, const Parts& parts) {
+TensorId StaticWriter::join_rows(std::string name, const Slices& parts) {
   if (parts.size() == 1) return parts[0];
   const TensorId joined = emit(std::move(name), {HtpOp::JoinRows, parts}, graph_.tensors[parts[0]].encoding);
   for (const TensorId part : std::span(parts).subspan(1)) graph_.tensors[joined].rows += graph_.tensors[part].rows;
   return joined;
 }
 
-TensorId StaticWriter::stack(std::string name, const Parts& planes) {
+TensorId StaticWriter::stack(std::string name, const Slices& planes) {
   if (planes.size() == 1) return planes[0];
   const TensorId stacked = emit(std::move(name), {HtpOp::Stack, planes}, graph_.tensors[planes[0]].encoding);
   graph_.tensors[stacked].planes = static_cast<int>(planes.size());

@@ -15,7 +15,7 @@ Encoding activation_encoding(Range range);
 inline constexpr Encoding kUnitEncoding = {16, 1.0F / 65536, 0};
 
 /// A value lives in one tensor, or in one for each head: the HTP schedules attention best head by head.
-using Parts = std::vector<TensorId>;
+using Slices = std::vector<TensorId>;
 
 /// Appends to a static graph, and derives each output's shape.
 class StaticWriter {
@@ -26,7 +26,7 @@ class StaticWriter {
 
   /// What is written between these two calls comes from that node, whose value ends up in `results`.
   void begin(const Node& node, ValueId id);
-  void end(const Parts& results) { graph_.origins.back().results = results; }
+  void end(const Slices& results) { graph_.origins.back().results = results; }
   /// What is written next comes from where that node does.
   void resume(const StaticNode& node) { std::tie(layer_, origin_) = std::pair(node.layer, node.origin); }
 
@@ -43,9 +43,9 @@ class StaticWriter {
 
   // These keep the encoding of their first operand.
   TensorId slice(std::string name, TensorId whole, int first, int columns);
-  TensorId join_columns(std::string name, const Parts& parts);
-  TensorId join_rows(std::string name, const Parts& parts);
-  TensorId stack(std::string name, const Parts& planes);
+  TensorId join_columns(std::string name, const Slices& parts);
+  TensorId join_rows(std::string name, const Slices& parts);
+  TensorId stack(std::string name, const Slices& planes);
   TensorId pick(std::string name, TensorId whole, int first, int rows);
 
   /// Makes it an output of that name, unless it is an input or an output already.

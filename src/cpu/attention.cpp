@@ -13,12 +13,12 @@ namespace {
 constexpr int kBundleQueries = 48;
 
 /// Attention to some of the rows, before the division. It lies in `floats(count, width)` floats.
-struct Part {
+struct Partial {
   float* sums;  // [count][width]
   Softmax* softmax;
 
   static size_t floats(int count, int width) { return round_up<size_t>(count * (width + 2), kWidthStep); }
-  Part(float* memory, int count, int width)
+  Partial(float* memory, int count, int width)
       : sums(memory), softmax(reinterpret_cast<Softmax*>(memory + count * width)) {}
 };
 
@@ -49,7 +49,7 @@ struct AttentionJob {
 class Bundle {
  public:
   static size_t scratch_floats(int width) {
-    return kBundleQueries * (width + kSegmentRows) + 2 * Part::floats(kBundleQueries, width);
+    return kBundleQueries * (width + kSegmentRows) + 2 * Partial::floats(kBundleQueries, width);
   }
 
   Bundle(const AttentionJob& job, int kv_head, Interval queries, float* scratch)
@@ -63,7 +63,7 @@ class Bundle {
         whole_(scores_ + count_ * kSegmentRows, count_, width_) {}
 
   Interval segments() const { return job_.segments_for(row_of(0), row_of(count_ - 1)); }
-  Part spare_part() const { return {whole_.sums + Part::floats(count_, width_), count_, width_}; }
+  Partial spare_partial() const { return {whole_.sums + Partial::floats(count_, width_), count_, width_}; }
 
   void load_queries() const {
     for (int query = 0; query < count_; ++query) {
@@ -74,7 +74,7 @@ class Bundle {
     }
   }
 
-  void attend(int segment, const Part& part) const {
+  void attend(int segment, const Partial& partial) const {
     std::array<Visible, kBundleQueries> visible;
     for (int query = 0; query < count_; ++query) visible[query] = visible_in(segment, query);
     job_.kernels.attend({.queries = queries_,
@@ -84,19 +84,19 @@ class Bundle {
                          .segment = job_.cache.segment(kv_head_, segment),
                          .storage = job_.cache.storage(),
                          .scores = scores_,
-                         .softmax = part.softmax,
-                         .sums = part.sums});
+                         .softmax = partial.softmax,
+                         .sums = partial.sums});
   }
 
-  /// Takes the segments' parts in order. A query's output is written with the last one that it sees.
-  void join(int segment, const Part& part) const {
+  /// Takes the segments' partials in order. A query's output is written with the last one that it sees.
+  void join(int segment, const Partial& partial) const {
     for (int query = 0; query < count_; ++query) {
       const Interval own = job_.segments_for(row_of(query), row_of(query));
       if (segment < own.first || segment >= own.end) continue;
       Softmax& softmax = whole_.softmax[query];
       float* sums = whole_.sums + query * width_;
-      const Softmax next = part.softmax[query];
-      const float* next_sums = part.sums + query * width_;
+      const Softmax next = partial.softmax[query];
+      const float* next_sums = partial.sums + query * width_;
       if (segment == own.first) {
         softmax = next;
         std::copy_n(next_sums, width_, sums);
@@ -132,7 +132,7 @@ class Bundle {
   int width_;
   float* queries_;
   float* scores_;
-  Part whole_;
+  Partial whole_;
 };
 
 /// `scratch` has a row for each thread.
@@ -145,18 +145,18 @@ void attend_by_bundles(const AttentionJob& job, Rows<float> scratch, ThreadPool&
     const Interval segments = bundle.segments();
     bundle.load_queries();
     for (int segment = segments.first; segment < segments.end; ++segment) {
-      bundle.attend(segment, bundle.spare_part());
-      bundle.join(segment, bundle.spare_part());
+      bundle.attend(segment, bundle.spare_partial());
+      bundle.join(segment, bundle.spare_partial());
     }
   });
 }
 
 /// For a decode step or a few guessed tokens, whose one bundle for each KV head would leave threads idle.
-void attend_by_segments(const AttentionJob& job, Interval segments, Rows<float> scratch, float* parts,
+void attend_by_segments(const AttentionJob& job, Interval segments, Rows<float> scratch, float* partials,
                         ThreadPool& pool) {
   const Interval queries = {0, job.queries.rows * job.sharing()};
-  const auto part_at = [&](int index) {
-    return Part(parts + index * Part::floats(queries.size(), job.width()), queries.size(), job.width());
+  const auto partial_at = [&](int index) {
+    return Partial(partials + index * Partial::floats(queries.size(), job.width()), queries.size(), job.width());
   };
   const Shares shares(job.op.kv_heads * segments.size(), pool.size());
   pool.for_each(shares.tasks(), [&](int task, int thread) {
@@ -164,12 +164,12 @@ void attend_by_segments(const AttentionJob& job, Interval segments, Rows<float> 
     for (int index = share.first; index < share.end; ++index) {
       const Bundle bundle(job, index / segments.size(), queries, scratch.row(thread));
       bundle.load_queries();
-      bundle.attend(segments.first + index % segments.size(), part_at(index));
+      bundle.attend(segments.first + index % segments.size(), partial_at(index));
     }
   });
   pool.for_each(job.op.kv_heads, [&](int head, int thread) {
     const Bundle bundle(job, head, queries, scratch.row(thread));
-    for (int i = 0; i < segments.size(); ++i) bundle.join(segments.first + i, part_at(head * segments.size() + i));
+    for (int i = 0; i < segments.size(); ++i) bundle.join(segments.first + i, partial_at(head * segments.size() + i));
   });
 }
 
@@ -178,7 +178,8 @@ void attend_by_segments(const AttentionJob& job, Interval segments, Rows<float> 
 void Attender::reserve(const Attention& op, int context) {
   const int width = KvCache::width_for(op);
   scratch_.reserve<float>(machine_.pool.size() * Bundle::scratch_floats(width));
-  parts_.reserve<float>(ceil_div<size_t>(context, kSegmentRows) * op.kv_heads * Part::floats(kBundleQueries, width));
+  partials_.reserve<float>(ceil_div<size_t>(context, kSegmentRows) * op.kv_heads *
+                           Partial::floats(kBundleQueries, width));
 }
 
 Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<const float> queries, Rows<float> out,
@@ -189,7 +190,7 @@ Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<co
   const Rows<float> scratch = {.data = scratch_.as<float>().data(), .stride = Bundle::scratch_floats(job.width())};
   const Interval segments = job.segments_for(0, queries.rows - 1);
   if (queries.rows * job.sharing() <= kBundleQueries && segments.size() > 1) {
-    attend_by_segments(job, segments, scratch, parts_.as<float>().data(), machine_.pool);
+    attend_by_segments(job, segments, scratch, partials_.as<float>().data(), machine_.pool);
   } else {
     attend_by_bundles(job, scratch, machine_.pool);
   }

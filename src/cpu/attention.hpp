@@ -6,8 +6,8 @@ namespace hexlm::cpu {
 
 /// Runs attention nodes, and owns their scratch memory.
 ///
-/// A query attends to each segment of the cache on its own, and the parts are joined from first to last. Segments lie
-/// at fixed rows, so the result is the same whether one thread walks through them or many take one each.
+/// A query attends to each segment of the cache on its own, and the partials are joined from first to last. Segments
+/// lie at fixed rows, so the result is the same whether one thread walks through them or many take one each.
 class Attender {
  public:
   explicit Attender(const Machine& machine) : machine_(machine) {}
@@ -22,8 +22,8 @@ class Attender {
 
  private:
   Machine machine_;
-  Buffer scratch_;  // for each thread
-  Buffer parts_;    // for each segment, when threads share them out
+  Buffer scratch_;   // for each thread
+  Buffer partials_;  // for each segment, when threads share them out
 };
 
 }  // namespace hexlm::cpu

@@ -20,7 +20,7 @@ namespace hexlm::deploy {
 namespace {
 
 /// Its output goes to a file: the server that adb leaves behind would hold a pipe open.
-Output call_adb(std::vector<std::string> words, Reporter& reporter) {
+ShellResult call_adb(std::vector<std::string> words, Reporter& reporter) {
   words.insert(words.begin(), environment("ADB").value_or("adb"));
   std::vector<char*> pointers(words.size() + 1);
   std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
@@ -67,7 +67,7 @@ std::vector<std::string> lines_of(std::string_view text) {
 
 Adb::Adb(std::string serial, Reporter& reporter) : serial_(std::move(serial)), reporter_(reporter) {
   if (serial_.empty()) serial_ = environment("ANDROID_SERIAL").value_or("");
-  const Output listing = call_adb({"devices"}, reporter);
+  const ShellResult listing = call_adb({"devices"}, reporter);
   if (listing.status != 0) throw Error("`adb devices` has failed: {}", last_line(listing.text));
   std::map<std::string, std::string> states;
   std::vector<std::string> serials;
@@ -92,9 +92,10 @@ Adb::Adb(std::string serial, Reporter& reporter) : serial_(std::move(serial)), r
 }
 
 // The adbd of old phones and of Linux boards does not pass the status on.
-Output Adb::shell(const std::string& script) const {
+ShellResult Adb::shell(const std::string& script) const {
   constexpr std::string_view kMark = "hexlm-status:";
-  const Output all = call_adb({"-s", serial_, "shell", fmt::format("({}) 2>&1; echo {}$?", script, kMark)}, reporter_);
+  const ShellResult all =
+      call_adb({"-s", serial_, "shell", fmt::format("({}) 2>&1; echo {}$?", script, kMark)}, reporter_);
   const size_t mark = all.text.rfind(kMark);
   if (mark == std::string::npos)
     throw Error("the connection to {} broke: {}", serial_, last_line(all.text))
@@ -103,13 +104,13 @@ Output Adb::shell(const std::string& script) const {
 }
 
 std::string Adb::run(const std::string& script) const {
-  const Output output = shell(script);
+  const ShellResult output = shell(script);
   if (output.status != 0) throw Error("on {}, `{}` has failed: {}", serial_, script, last_line(output.text));
   return output.text;
 }
 
 void Adb::push(const fs::path& file, const std::string& place) const {
-  const Output output = call_adb({"-s", serial_, "push", fs::canonical(file).string(), place}, reporter_);
+  const ShellResult output = call_adb({"-s", serial_, "push", fs::canonical(file).string(), place}, reporter_);
   if (output.status == 0) return;
   throw Error("pushing {} has failed: {}", place, last_line(output.text))
       .with_hint("run the command again; it goes on from this file.");

@@ -7,7 +7,7 @@
 
 namespace hexlm::deploy {
 
-struct Output {
+struct ShellResult {
   int status = 0;
   std::string text;  // of both streams
 };
@@ -20,7 +20,7 @@ class Adb {
 
   const std::string& serial() const { return serial_; }
   /// Throws only if the script never came to its end.
-  Output shell(const std::string& script) const;
+  ShellResult shell(const std::string& script) const;
   /// Throws unless it succeeds.
   std::string run(const std::string& script) const;
   void push(const fs::path& file, const std::string& place) const;

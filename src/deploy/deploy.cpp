@@ -136,11 +136,10 @@ class Deployment {
     const Manifest manifest = deployed_manifest(package_);
     uint64_t resident = 0;
     for (const auto& [name, record] : manifest.files) {
-      const std::string part = delivery_of(name);
-      if (part != kCommonDelivery && (part == kCpuDelivery ? backend == Npu : backend == Cpu || part != done_.soc))
-        continue;
+      const std::string part = part_of(name);
+      if (part != kCommonPart && (part == kCpuPart ? backend == Npu : backend == Cpu || part != done_.soc)) continue;
       items.push_back({models_ + name, package_.file(name), record.bytes, record.hash});
-      resident += part == kCpuDelivery && backend == Auto ? 0 : record.bytes;
+      resident += part == kCpuPart && backend == Auto ? 0 : record.bytes;
     }
     if (device_.memory_bytes > 0 && resident > device_.memory_bytes) {
       throw Error("with --backend {} the model takes {} of memory before its KV cache, but the device has {}",
@@ -185,9 +184,9 @@ class Deployment {
       const std::string flags = "--backend " + kBackends.name_of(backend);
       record("shell " + shell_quoted(script(flags)));
       done_.verified_backend = backend;
-      return options_.is_dry_run ? Output() : adb_.shell(script(flags));
+      return options_.is_dry_run ? ShellResult() : adb_.shell(script(flags));
     };
-    Output result = check(done_.backend == Cpu ? Cpu : Npu);
+    ShellResult result = check(done_.backend == Cpu ? Cpu : Npu);
     if (result.status != 0 && result.status != kUnverified && done_.backend == Auto) {
       reporter_.note("the device cannot use its NPU, so it will run on the CPU. It says:\n" +
                      join(lines_of(result.text), "\n"));

@@ -9,19 +9,19 @@ namespace hexlm::deploy {
 Manifest deployed_manifest(const Package& package) {
   Manifest manifest = package.manifest();
   manifest.in_deliveries = true;
-  std::erase_if(manifest.files, [](const auto& entry) { return delivery_of(entry.first).empty(); });
+  std::erase_if(manifest.files, [](const auto& entry) { return part_of(entry.first).empty(); });
   manifest.source = without_paths(manifest.source);  // which older packages have
   return manifest;
 }
 
 std::map<std::string, uint64_t> part_sizes(const Package& package) {
   std::map<std::string, uint64_t> sizes;
-  for (const auto& [name, record] : deployed_manifest(package).files) sizes[delivery_of(name)] += record.bytes;
+  for (const auto& [name, record] : deployed_manifest(package).files) sizes[part_of(name)] += record.bytes;
   return sizes;
 }
 
 void write_parts(const Package& package, const fs::path& destination, Reporter& reporter) {
-  const fs::path common = destination / kCommonDelivery;
+  const fs::path common = destination / kCommonPart;
   const fs::path staging = destination / ".hexlm-partial";
   const bool is_ours = fs::exists(common / kManifestFile);
   if (is_ours && fs::equivalent(common, package.folder()))
@@ -44,12 +44,12 @@ void write_parts(const Package& package, const fs::path& destination, Reporter& 
     const Package earlier(common);
     for (const auto& entry : earlier.manifest().files) {
       std::error_code not_empty;
-      for (fs::path path = destination / delivery_of(entry.first) / entry.first; fs::remove(path, not_empty);)
+      for (fs::path path = destination / part_of(entry.first) / entry.first; fs::remove(path, not_empty);)
         path = path.parent_path();
     }
   }
   for (const auto& entry : manifest.files) {
-    const fs::path path = destination / delivery_of(entry.first) / entry.first;
+    const fs::path path = destination / part_of(entry.first) / entry.first;
     fs::create_directories(path.parent_path());
     fs::rename(staging / entry.first, path);
   }

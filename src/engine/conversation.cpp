@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
-#include "text/roles.hpp"
+#include "text/templates/roles.hpp"
 
 namespace hexlm {
 namespace {

@@ -16,9 +16,9 @@ class PackageSupplier final : public Supplier {
   std::optional<ImageSettings> image_settings(Reporter& /*reporter*/) const override {
     return package_.has_vision() ? std::optional(package_.image_settings()) : std::nullopt;
   }
-  std::unique_ptr<Model> load(Part part, const LoadOptions& options, ThreadPool& pool,
+  std::unique_ptr<Model> load(Component component, const LoadOptions& options, ThreadPool& pool,
                               Reporter& reporter) const override {
-    return load_package(part == Part::Vision ? package_.vision() : package_, options, pool, reporter);
+    return load_package(component == Component::Vision ? package_.vision() : package_, options, pool, reporter);
   }
 
  private:
@@ -43,7 +43,7 @@ Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int thre
 
 const Model& Engine::model(Reporter& reporter) {
   const std::lock_guard lock(loading_);
-  if (model_ == nullptr) model_ = supplier_->load(Part::Text, options_, pool_, reporter);
+  if (model_ == nullptr) model_ = supplier_->load(Component::Text, options_, pool_, reporter);
   return *model_;
 }
 
@@ -67,7 +67,7 @@ const Vision& Engine::vision(Reporter& reporter) {
     LoadOptions options = options_;
     // It does not try an NPU that the text model has given up.
     if (options.backend == BackendChoice::Auto && model(later).backend() == "cpu") options.backend = BackendChoice::Cpu;
-    return supplier_->load(Part::Vision, options, pool_, later);
+    return supplier_->load(Component::Vision, options, pool_, later);
   };
   return vision_.emplace(*settings, load, supplier_->package() != nullptr && options_.backend != BackendChoice::Cpu);
 }

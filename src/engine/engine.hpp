@@ -2,10 +2,10 @@
 
 #include <mutex>
 
-#include "engine/load.hpp"
+#include "engine/load/load.hpp"
 #include "engine/vision.hpp"
 #include "grammar/token_filter.hpp"
-#include "text/tools.hpp"
+#include "text/answer/tools.hpp"
 
 namespace hexlm {
 
@@ -19,7 +19,7 @@ class Supplier {
   virtual const Package* package() const = 0;
   virtual TextCodec codec(Reporter& reporter) const = 0;
   virtual std::optional<ImageSettings> image_settings(Reporter& reporter) const = 0;
-  virtual std::unique_ptr<Model> load(Part part, const LoadOptions& options, ThreadPool& pool,
+  virtual std::unique_ptr<Model> load(Component component, const LoadOptions& options, ThreadPool& pool,
                                       Reporter& reporter) const = 0;
   /// The model's longest context, if loading it may mean a download.
   virtual std::optional<int> declared_context(Reporter& /*reporter*/) const { return std::nullopt; }

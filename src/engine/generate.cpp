@@ -169,7 +169,8 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
           sampler.pick(options.filter != nullptr ? filtered(logits, *options.filter, sampler) : logits, stepper.text());
       result.tokens.push_back(token);
       result.logprobs.push_back(logits[token] - shift);
-      if (options.on_token) options.on_token({token, result.logprobs.back()}, likeliest(logits, shift, options.rivals));
+      if (options.on_token)
+        options.on_token({token, result.logprobs.back()}, likeliest(logits, shift, options.top_logprobs));
       if (options.filter != nullptr) options.filter->accept(token);
       const bool is_eos = !options.ignore_eos && std::ranges::count(codec.stop_tokens(), token) > 0;
       if (!is_eos) emit(stream.push(token));

@@ -7,8 +7,8 @@
 #include "engine/prompt.hpp"
 #include "engine/sampler.hpp"
 #include "grammar/token_filter.hpp"
+#include "text/answer/stream.hpp"
 #include "text/codec.hpp"
-#include "text/stream.hpp"
 
 namespace hexlm {
 
@@ -25,9 +25,9 @@ struct GenerateOptions {
   TextStart text_start = TextStart::Fresh;
   bool keep_special = false;
   TokenFilter* filter = nullptr;  // optional; the text ends when it is finished
-  int rivals = 0;
+  int top_logprobs = 0;
   std::function<bool()> has_stopped;  // optional; asked after each token's text has gone out
-  /// Optional. It gets each token before its text goes out, and the `rivals` likeliest ones in its place.
+  /// Optional. It gets each token before its text goes out, and the `top_logprobs` likeliest ones there.
   std::function<void(ScoredToken chosen, const std::vector<ScoredToken>& likeliest)> on_token;
 };
 

@@ -3,7 +3,7 @@
 #include "graph/graph.hpp"
 #include "image/patches.hpp"
 #include "npu/program.hpp"
-#include "package/recording.hpp"
+#include "package/proof/recording.hpp"
 
 // A tile on its way into a tower.
 namespace hexlm {

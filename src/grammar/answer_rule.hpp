@@ -2,7 +2,7 @@
 
 #include "base/progress.hpp"
 #include "grammar/grammar.hpp"
-#include "text/answer.hpp"
+#include "text/answer/answer.hpp"
 
 namespace hexlm {
 

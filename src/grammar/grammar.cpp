@@ -3,7 +3,7 @@
 #include <map>
 
 #include "base/error.hpp"
-#include "text/tools.hpp"
+#include "text/answer/tools.hpp"
 
 namespace hexlm {
 namespace {

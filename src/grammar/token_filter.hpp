@@ -3,7 +3,7 @@
 #include <span>
 
 #include "grammar/automaton.hpp"
-#include "text/tokenizer.hpp"
+#include "text/tokenizer/tokenizer.hpp"
 
 namespace hexlm {
 

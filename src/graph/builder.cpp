@@ -8,7 +8,7 @@ Scope Scope::operator/(std::string_view name) const {
   return Scope(*builder_, path_.empty() ? std::string(name) : fmt::format("{}.{}", path_, name));
 }
 
-Scope Scope::part(std::string_view name, int first, int total) const {
+Scope Scope::slice(std::string_view name, int first, int total) const {
   Scope scope = *this / name;
   scope.fused_ = {path_, first, total};
   return scope;

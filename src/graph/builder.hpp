@@ -51,7 +51,7 @@ class Scope {
   WeightId vector(std::string_view name, int size) const { return declare(name, size, 1, true); }
 
   /// A part of a fused module, whose outputs are the `total` of all the parts: this one's start at `first`.
-  Scope part(std::string_view name, int first, int total) const;
+  Scope slice(std::string_view name, int first, int total) const;
 
   /// Adds a node with this scope's name.
   Value emit(Op op, const std::vector<Value>& inputs) const;

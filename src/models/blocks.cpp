@@ -46,7 +46,7 @@ Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias) {
   return linear(scope / "down_proj", scope.emit(Gated{s.nonlinearity}, {gate, up}), s.hidden, bias);
 }
 
-Blueprint language_model(const Settings& s, const DecoderParts& decoder) {
+Blueprint language_model(const Settings& s, const DecoderBlocks& decoder) {
   GraphBuilder builder;
   builder.blueprint.graph.max_context = s.max_context;
   builder.blueprint.graph.ropes = {decoder.rope};

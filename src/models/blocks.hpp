@@ -37,7 +37,7 @@ Value attend_without_rope(const Scope& scope, const Qkv& qkv, const Settings& s,
 Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias = Bias::No);
 
 /// The parts of a decoder that differ among families.
-struct DecoderParts {
+struct DecoderBlocks {
   RopeSpec rope;
   std::function<Value(const Scope& layer, Value x, int index)> layer;
   std::function<Value(const Scope& scope, Value x, const Settings& s)> final_norm =
@@ -46,6 +46,6 @@ struct DecoderParts {
 };
 
 /// The embedding, the layers, the final norm and the head.
-Blueprint language_model(const Settings& s, const DecoderParts& decoder);
+Blueprint language_model(const Settings& s, const DecoderBlocks& decoder);
 
 }  // namespace hexlm

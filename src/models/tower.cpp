@@ -15,15 +15,16 @@ Value plain_mlp(const Scope& first, const Scope& second, Value x, int inner, Non
   return linear(second, opened, outputs, Bias::Yes);
 }
 
-TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, const TowerParts& parts) {
+TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, const TowerBlocks& blocks) {
   images.check();
   GraphBuilder builder;
   builder.blueprint.graph.max_context = s.max_context;
-  builder.blueprint.graph.ropes = parts.ropes;
-  const Scope tower(builder, parts.name);
-  Value x = parts.embed(tower);
-  for (builder.layer = 0; builder.layer < s.layers; ++builder.layer) x = parts.layer(tower, x, builder.layer);
-  parts.head(tower, (tower / "merged_patches").emit(SelectRows{images.merge * images.merge}, {x})).give_as(kEmbeddings);
+  builder.blueprint.graph.ropes = blocks.ropes;
+  const Scope tower(builder, blocks.name);
+  Value x = blocks.embed(tower);
+  for (builder.layer = 0; builder.layer < s.layers; ++builder.layer) x = blocks.layer(tower, x, builder.layer);
+  blocks.head(tower, (tower / "merged_patches").emit(SelectRows{images.merge * images.merge}, {x}))
+      .give_as(kEmbeddings);
   return {std::move(builder.blueprint), images};
 }
 

@@ -18,7 +18,7 @@ Value attend_to_patches(const Scope& scope, const Qkv& qkv, const Settings& s, i
 Value plain_mlp(const Scope& first, const Scope& second, Value x, int inner, Nonlinearity nonlinearity, int outputs);
 
 /// The parts of a tower that differ among families. Each gets the scope of the whole tower.
-struct TowerParts {
+struct TowerBlocks {
   std::string name;
   std::vector<RopeSpec> ropes;
   std::function<Value(const Scope& tower)> embed;
@@ -26,6 +26,6 @@ struct TowerParts {
   std::function<Value(const Scope& tower, Value merged)> head;  // gets a token's patches side by side
 };
 
-TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, const TowerParts& parts);
+TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, const TowerBlocks& blocks);
 
 }  // namespace hexlm

@@ -30,7 +30,7 @@ void emulate_launch(const StaticGraph& graph, const std::vector<Weight>& weights
 /// A tensor's memory, in whole steps.
 Matrix load_steps(const StaticTensor& tensor, const std::vector<Port>& ports);
 
-/// Executes the graphs of any context. The pool must outlive it.
+/// Executes the graphs of any binary. The pool must outlive it.
 class Emulator final : public Device {
  public:
   Emulator(std::vector<StaticGraph> graphs, std::vector<Weight> weights, ThreadPool& pool);

@@ -40,7 +40,7 @@ class StepRule {
     const auto fits = [&](const Binding& binding) {
       return holds(binding.buffer, binding.rows, columns(binding.buffer));
     };
-    return step.context >= 0 && step.context < program_.binaries && std::ranges::all_of(step.inputs, fits) &&
+    return step.binary >= 0 && step.binary < program_.binaries && std::ranges::all_of(step.inputs, fits) &&
            std::ranges::all_of(step.outputs, fits);
   }
 

@@ -84,10 +84,10 @@ struct Binding {
 struct Launch {
   static constexpr std::string_view kName = "launch";
   std::string graph;
-  int context = 0;
+  int binary = 0;
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
-  HEXLM_FIELDS(graph, context, inputs, outputs)
+  HEXLM_FIELDS_NAMED("graph, context, inputs, outputs", graph, binary, inputs, outputs)
 };
 
 /// Routes each row of `x` by its `logits`, and gives `onto` plus the weighted outputs of its experts. An expert's graph
@@ -141,7 +141,7 @@ struct Schedule {
 
 struct Program {
   int context = 0;   // in rows
-  int binaries = 0;  // the QNN contexts that its launches are spread over
+  int binaries = 0;  // the context binaries that its launches are spread over
   std::vector<ProgramBuffer> buffers;
   std::vector<std::vector<BufferId>> states;  // for each, the rings of its columns: see StatePiece
   std::vector<Schedule> schedules;

@@ -270,9 +270,9 @@ struct JoinedDevices final : Device {
 
 }  // namespace
 
-std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& contexts) {
+std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& binaries) {
   const auto joined = std::make_shared<JoinedDevices>();
-  for (const Launch* launch : program.launches()) joined->homes[launch->graph] = contexts.at(launch->context);
+  for (const Launch* launch : program.launches()) joined->homes[launch->graph] = binaries.at(launch->binary);
   return joined;
 }
 

@@ -17,7 +17,7 @@ std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph,
                                           std::shared_ptr<Device> device, NpuProfile* profile = nullptr,
                                           ThreadPool* pool = nullptr);
 
-/// Passes each of the program's launches on to the device of its context.
-std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& contexts);
+/// Passes each of the program's launches on to the device of its binary.
+std::shared_ptr<Device> join_devices(const Program& program, const std::vector<std::shared_ptr<Device>>& binaries);
 
 }  // namespace hexlm

@@ -112,9 +112,9 @@ const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::strin
   return *found;
 }
 
-std::span<const StaticGraph> graphs_in(const std::vector<StaticGraph>& graphs, int context) {
-  return {std::ranges::lower_bound(graphs, context, {}, &StaticGraph::context),
-          std::ranges::upper_bound(graphs, context, {}, &StaticGraph::context)};
+std::span<const StaticGraph> graphs_in(const std::vector<StaticGraph>& graphs, int binary) {
+  return {std::ranges::lower_bound(graphs, binary, {}, &StaticGraph::binary),
+          std::ranges::upper_bound(graphs, binary, {}, &StaticGraph::binary)};
 }
 
 void check_shapes(const StaticGraph& graph, const std::vector<Weight>& weights) {

@@ -81,12 +81,13 @@ struct StaticNode {
 
 struct StaticGraph {
   std::string name;
-  int context = 0;  // the binary that holds it
+  int binary = 0;  // the context binary that holds it
   std::vector<StaticTensor> tensors;
   std::vector<StaticNode> nodes;
   int vtcm_megabytes = 0;  // of the NPU's own memory that it may use; 0 for all
   std::vector<Origin> origins;
-  HEXLM_FIELDS(name, context, tensors, nodes, vtcm_megabytes, origins)
+  HEXLM_FIELDS_NAMED("name, context, tensors, nodes, vtcm_megabytes, origins", name, binary, tensors, nodes,
+                     vtcm_megabytes, origins)
 
   /// "model.layers.3.mlp.up_proj (conv)".
   std::string label(const StaticNode& node) const;
@@ -98,7 +99,7 @@ struct StaticGraph {
 const StaticGraph& find_graph(const std::vector<StaticGraph>& graphs, std::string_view name);
 
 /// Those of one binary, in a list that is in the order of the binaries.
-std::span<const StaticGraph> graphs_in(const std::vector<StaticGraph>& graphs, int context);
+std::span<const StaticGraph> graphs_in(const std::vector<StaticGraph>& graphs, int binary);
 
 /// Throws unless every node's operands exist and have shapes that fit, so that neither interpreter has to check.
 void check_shapes(const StaticGraph& graph, const std::vector<Weight>& weights);

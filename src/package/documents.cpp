@@ -122,7 +122,7 @@ std::vector<StaticGraph> parse_static_graphs(std::string_view text, std::string_
   return read_document(text, source, [&](const Json& json) {
     auto graphs = json.get<std::vector<StaticGraph>>();
     for (const StaticGraph& lowered : graphs) check_shapes(lowered, graph.weights);
-    if (!std::ranges::is_sorted(graphs, {}, &StaticGraph::context)) throw Error("the graphs are out of order");
+    if (!std::ranges::is_sorted(graphs, {}, &StaticGraph::binary)) throw Error("the graphs are out of order");
     return graphs;
   });
 }

@@ -29,11 +29,11 @@ inline constexpr const char* kProbesFile = "probes.safetensors";
 
 /// A vision tower has the same files as the text model, beside those, with this before their names.
 inline constexpr std::string_view kVisionPrefix = "vision.";
-enum class Part { Text, Vision };
-std::string part_file(Part part, const std::string& path);
+enum class Component { Text, Vision };
+std::string component_file(Component component, const std::string& path);
 
 std::string build_file(std::string_view soc, std::string_view name);
-std::string binary_file(std::string_view soc, int context);
+std::string binary_file(std::string_view soc, int binary);
 
 struct FileRecord {
   uint64_t bytes = 0;
@@ -62,11 +62,11 @@ struct Manifest {
   std::set<std::string> needs;              // what a runtime must know to open it
 };
 
-// A device needs only some of a package: these two deliveries, and one for each SoC, which has its name.
-inline constexpr const char* kCommonDelivery = "common";
-inline constexpr const char* kCpuDelivery = "cpu";
+// A device needs only some of a package: these two parts, and one for each SoC, which has its name.
+inline constexpr const char* kCommonPart = "common";
+inline constexpr const char* kCpuPart = "cpu";
 
 /// Empty for a file that only a PC has a use for.
-std::string delivery_of(const fs::path& file);
+std::string part_of(const fs::path& file);
 
 }  // namespace hexlm

@@ -25,7 +25,7 @@ void attach_weights(Graph& graph, const fs::path& path, bool embeddings) {
 
 std::vector<fs::path> folders_of(const fs::path& folder) {
   std::error_code ignored;
-  if (!fs::exists(folder / kCommonDelivery / kManifestFile, ignored)) return {folder};
+  if (!fs::exists(folder / kCommonPart / kManifestFile, ignored)) return {folder};
   return {fs::directory_iterator(folder), fs::directory_iterator()};
 }
 
@@ -47,14 +47,14 @@ Package::Package(std::vector<fs::path> folders) : folders_(std::move(folders)) {
     if (!fs::exists(part)) throw Error("the part {} does not exist", part.string());
   }
   for (const auto& entry : manifest_.files) {
-    const fs::path beside = folder() / ".." / delivery_of(entry.first);
+    const fs::path beside = folder() / ".." / part_of(entry.first);
     if (manifest_.in_deliveries && std::ranges::count(folders_, beside) == 0) folders_.push_back(beside);
   }
 }
 
 bool Package::is_at(const fs::path& folder) {
   std::error_code ignored;
-  if (has_arrival(folder) || fs::is_regular_file(folder / kCommonDelivery / kManifestFile, ignored)) return true;
+  if (has_arrival(folder) || fs::is_regular_file(folder / kCommonPart / kManifestFile, ignored)) return true;
   return fs::is_regular_file(folder / kManifestFile, ignored) && !fs::exists(folder / "model.safetensors", ignored) &&
          (fs::exists(folder / kGraphFile, ignored) ||
           read_text(folder / kManifestFile).find("hexlm-package") != std::string::npos);
@@ -68,16 +68,16 @@ fs::path Package::path_of(const std::string& name) const {
   return folder() / name;
 }
 
-bool Package::has_delivery(std::string_view name) const {
+bool Package::has_part(std::string_view name) const {
   return !manifest_.in_deliveries || std::ranges::any_of(manifest_.files, [&](const auto& entry) {
-    return delivery_of(entry.first) == name && fs::exists(path_of(entry.first));
+    return part_of(entry.first) == name && fs::exists(path_of(entry.first));
   });
 }
 
 void Package::check_file(const std::string& name, bool afresh) const {
-  if (const std::string delivery = delivery_of(name); !has_delivery(delivery)) {
-    if (!delivery.empty())
-      throw Error("the package in {} lacks its part \"{}\"", folder().string(), delivery)
+  if (const std::string part = part_of(name); !has_part(part)) {
+    if (!part.empty())
+      throw Error("the package in {} lacks its part \"{}\"", folder().string(), part)
           .with_hint("deliver that part too.");
     throw Error("{} was deployed, which leaves out {}", folder().string(), name)
         .with_hint("use the package that it was made from.");
@@ -109,8 +109,8 @@ std::vector<fs::path> Package::binaries(const Soc& soc, const Program& program) 
 }
 
 fs::path Package::file(const std::string& name) const {
-  check_file(part_file(part_, name), false);
-  return path_of(part_file(part_, name));
+  check_file(component_file(component_, name), false);
+  return path_of(component_file(component_, name));
 }
 
 Package Package::with_cache(Cache cache) const {
@@ -121,7 +121,7 @@ Package Package::with_cache(Cache cache) const {
 
 Package Package::vision() const {
   Package tower = *this;
-  tower.part_ = Part::Vision;
+  tower.component_ = Component::Vision;
   return tower;
 }
 
@@ -137,7 +137,7 @@ int Package::check_hashes(const std::vector<const Soc*>& socs, Reporter& reporte
   for (const auto& entry : manifest_.files) {
     const std::string& name = entry.first;
     const auto owns = [&](const Soc* soc) { return name.starts_with(build_file(soc->name, "")); };
-    if ((!fs::path(name).has_parent_path() || std::ranges::any_of(socs, owns)) && has_delivery(delivery_of(name))) {
+    if ((!fs::path(name).has_parent_path() || std::ranges::any_of(socs, owns)) && has_part(part_of(name))) {
       check_file(name, true);
       ++checked;
     }
@@ -158,7 +158,7 @@ void Package::refuse_stray_settings() const {
 Graph Package::graph(WeightsWanted wanted) const {
   const fs::path path = file(kGraphFile);
   Graph graph = parse_graph(read_file(path), path.string());
-  const bool is_text = part_ == Part::Text;
+  const bool is_text = component_ == Component::Text;
   if (!graph.takes(is_text ? kTokens : kPatches) || graph.outputs[0].name != (is_text ? kLogits : kEmbeddings))
     throw Error("{} holds the graph of the model's other part", path.string());
   attach_weights(graph, file(kEmbeddingsFile), true);
@@ -177,7 +177,7 @@ TextCodec Package::codec() const {
 }
 
 std::optional<Reference> Package::reference() const {
-  if (!manifest_.files.contains(part_file(part_, kReferenceFile))) return std::nullopt;
+  if (!manifest_.files.contains(component_file(component_, kReferenceFile))) return std::nullopt;
   return Reference::read(file(kReferenceFile));
 }
 
@@ -199,13 +199,13 @@ std::vector<StaticGraph> Package::static_graphs(const Soc& soc, const Graph& gra
   return parse_static_graphs(read_file(path), path.string(), graph);
 }
 
-void write_graph(const Graph& graph, const fs::path& folder, Part part) {
+void write_graph(const Graph& graph, const fs::path& folder, Component component) {
   TensorMap embeddings;
   TensorMap others;
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
     (is_of_embedding(graph, id) ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
   }
-  const auto path_of = [&](const char* name) { return folder / part_file(part, name); };
+  const auto path_of = [&](const char* name) { return folder / component_file(component, name); };
   write_file(path_of(kGraphFile), format_document(graph));
   write_safetensors(path_of(kEmbeddingsFile), embeddings);
   write_safetensors(path_of(kWeightsFile), others);

@@ -5,7 +5,7 @@
 #include "base/cache.hpp"
 #include "npu/soc.hpp"
 #include "package/documents.hpp"
-#include "package/reference.hpp"
+#include "package/proof/reference.hpp"
 #include "text/codec.hpp"
 
 namespace hexlm {
@@ -16,9 +16,9 @@ enum class WeightsWanted { EmbeddingsOnly, All };
 /// A package on disk. A file's size and hash are checked against the manifest when it is used.
 class Package {
  public:
-  /// A package's folder, or one that holds a folder for each of its deliveries.
+  /// A package's folder, or one that holds a folder for each of its parts.
   explicit Package(const fs::path& folder);
-  /// Its deliveries, in any order.
+  /// Its parts, in any order.
   explicit Package(std::vector<fs::path> folders);
 
   /// Whether the folder claims to be one.
@@ -30,13 +30,13 @@ class Package {
   /// The one with the manifest.
   const fs::path& folder() const { return folders_.front(); }
   /// False if it is listed and none of its files is here.
-  bool has_delivery(std::string_view name) const;
+  bool has_part(std::string_view name) const;
   const Manifest& manifest() const { return manifest_; }
 
-  bool has_vision() const { return manifest_.files.contains(part_file(Part::Vision, kGraphFile)); }
+  bool has_vision() const { return manifest_.files.contains(component_file(Component::Vision, kGraphFile)); }
   /// The same package, in which all that follows is of the vision tower.
   Package vision() const;
-  Part part() const { return part_; }
+  Component component() const { return component_; }
 
   ImageSettings image_settings() const;
   Graph graph(WeightsWanted wanted = WeightsWanted::All) const;
@@ -55,7 +55,7 @@ class Package {
   fs::path file(const std::string& name) const;
 
   /// Reads every byte of one file, even if it has passed before.
-  void check_hash(const std::string& name) const { check_file(part_file(part_, name), true); }
+  void check_hash(const std::string& name) const { check_file(component_file(component_, name), true); }
 
   /// The same for the files that all backends share, and of these SoCs' builds, as far as they were delivered. Returns
   /// how many they are.
@@ -69,10 +69,10 @@ class Package {
   std::vector<fs::path> folders_;
   Manifest manifest_;
   Cache cache_;
-  Part part_ = Part::Text;
+  Component component_ = Component::Text;
 };
 
 /// Writes graph.json and the weights.
-void write_graph(const Graph& graph, const fs::path& folder, Part part = Part::Text);
+void write_graph(const Graph& graph, const fs::path& folder, Component component = Component::Text);
 
 }  // namespace hexlm

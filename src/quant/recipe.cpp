@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/strings.hpp"
-#include "quant/rotate.hpp"
+#include "quant/passes/rotate.hpp"
 
 namespace hexlm {
 namespace {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/progress.hpp"
-#include "text/chat.hpp"
-#include "text/tokenizer.hpp"
+#include "text/templates/chat.hpp"
+#include "text/tokenizer/tokenizer.hpp"
 
 namespace hexlm {
 

@@ -13,7 +13,7 @@ constexpr const char* kUserTokens = "hexlm_user_tokens";
 /// A JSON object in a file, which counts as empty if there is no such file.
 struct SettingsFile {
   std::shared_ptr<const Json> json;
-  Setting root;
+  JsonView root;
 
   explicit SettingsFile(const fs::path& path)
       : json(std::make_shared<const Json>(fs::exists(path) ? read_json(path) : Json::object())),
@@ -23,36 +23,36 @@ struct SettingsFile {
 };
 
 /// Keys such as bos_token hold a string, or an object with "content". add_bos_token is something else.
-void collect_named_tokens(const Setting& object, NamedTokens& tokens) {
+void collect_named_tokens(const JsonView& object, NamedTokens& tokens) {
   for (const std::string& key : object.keys()) {
-    const Setting value = object[key];
+    const JsonView value = object[key];
     if (!key.ends_with("_token")) continue;
     if (value.is_text() || value.is_object()) tokens[key] = (value.is_text() ? value : value["content"]).text();
   }
 }
 
-std::vector<AddedToken> read_added_tokens(const Setting& by_id) {
+std::vector<AddedToken> read_added_tokens(const JsonView& by_id) {
   std::vector<AddedToken> tokens;
   for (const std::string& key : by_id.keys()) {
     const Json id = Json::parse(key, nullptr, /*allow_exceptions=*/false);
     if (!id.is_number_unsigned()) throw Error("{} has the key \"{}\", which is no token id", by_id.place(), key);
-    tokens.push_back(AddedToken::read(Setting(id, by_id.place()).token(), by_id[key]));
+    tokens.push_back(AddedToken::read(JsonView(id, by_id.place()).token(), by_id[key]));
   }
   std::sort(tokens.begin(), tokens.end(), [](const AddedToken& a, const AddedToken& b) { return a.id < b.id; });
   return tokens;
 }
 
 /// From one id or a list. Some configs write -1 for none.
-Tokens read_ids(const Setting& setting) {
+Tokens read_ids(const JsonView& setting) {
   Tokens ids;
-  for (const Setting& id : setting.is_list() ? setting.items() : std::vector{setting}) {
+  for (const JsonView& id : setting.is_list() ? setting.items() : std::vector{setting}) {
     if (id.number_or(-1) != -1) ids.push_back(id.token());
   }
   return ids;
 }
 
 /// The newest place that has a template wins: .jinja files, then chat_template.json, then tokenizer_config.json.
-std::map<std::string, ChatTemplate> read_templates(const fs::path& folder, const Setting& tokenizer_config,
+std::map<std::string, ChatTemplate> read_templates(const fs::path& folder, const JsonView& tokenizer_config,
                                                    const NamedTokens& tokens) {
   std::map<std::string, ChatTemplate> templates;
   // A template's errors may go to a server's clients, so they name its file without the folder.
@@ -67,12 +67,12 @@ std::map<std::string, ChatTemplate> read_templates(const fs::path& folder, const
   if (!templates.empty()) return templates;
 
   const SettingsFile separate(folder / "chat_template.json");
-  const Setting entry = (separate.root["chat_template"] ? separate.root : tokenizer_config)["chat_template"];
+  const JsonView entry = (separate.root["chat_template"] ? separate.root : tokenizer_config)["chat_template"];
   if (entry.is_text()) {
     add("default", entry.text(), entry.place());
     return templates;
   }
-  for (const Setting& named : entry.items()) {
+  for (const JsonView& named : entry.items()) {
     const std::string name = named["name"].text();
     if (name != "default" && name != "tool_use") continue;
     add(name, named["template"].text(), named["template"].place());
@@ -98,13 +98,13 @@ TextSettings TextSettings::read(const fs::path& folder) {
   settings.added_tokens = read_added_tokens(tokenizer.root["added_tokens_decoder"]);
   collect_named_tokens(special_tokens.root, settings.named_tokens);
   collect_named_tokens(tokenizer.root, settings.named_tokens);
-  if (const Setting extra = tokenizer.root["extra_special_tokens"]; extra.is_object()) {
+  if (const JsonView extra = tokenizer.root["extra_special_tokens"]; extra.is_object()) {
     collect_named_tokens(extra, settings.named_tokens);
   }
   settings.templates = read_templates(folder, tokenizer.root, settings.named_tokens);
-  for (const Setting& name : tokenizer.root[kUserTokens].items()) settings.user_tokens.push_back(name.text());
+  for (const JsonView& name : tokenizer.root[kUserTokens].items()) settings.user_tokens.push_back(name.text());
 
-  for (const Setting& config : {model.root, model.root["text_config"], generation.root}) {
+  for (const JsonView& config : {model.root, model.root["text_config"], generation.root}) {
     for (const Token id : read_ids(config["eos_token_id"])) settings.eos_ids.push_back(id);
     for (const Token id : read_ids(config["bos_token_id"])) settings.bos_id = id;
   }

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "text/chat_template.hpp"
-#include "text/tokenizer_file.hpp"
+#include "text/templates/chat_template.hpp"
+#include "text/tokenizer/tokenizer_file.hpp"
 
 namespace hexlm {
 

@@ -5,11 +5,11 @@
 #include "base/memory.hpp"
 #include "base/strings.hpp"
 #include "compiler/rules.hpp"
-#include "engine/replay.hpp"
+#include "engine/load/replay.hpp"
 #include "engine/tiles.hpp"
-#include "verify/emulation.hpp"
-#include "verify/headroom.hpp"
-#include "verify/passages.hpp"
+#include "verify/gates/emulation.hpp"
+#include "verify/gates/passages.hpp"
+#include "verify/report/headroom.hpp"
 
 namespace hexlm {
 
@@ -51,20 +51,20 @@ Lowering lowering_for(const Soc& soc) {
 }
 
 Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
-             Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter, Part part)
+             PackageWriter& writer, Report& report, ThreadPool& pool, Reporter& reporter, Component component)
     : model_(model),
-      part_(part),
-      graph_(part == Part::Text ? model.graph : model.tower.value().graph),
-      reference_(part == Part::Text ? model.reference : model.tower.value().reference),
+      component_(component),
+      graph_(component == Component::Text ? model.graph : model.tower.value().graph),
+      reference_(component == Component::Text ? model.reference : model.tower.value().reference),
       lowering_(std::move(lowering)),
       target_(target),
       options_(options),
-      draft_(draft),
+      writer_(writer),
       report_(report),
       pool_(pool),
       reporter_(reporter),
       plan_(make_plan(graph_, options.layout)),
-      journal_(draft.claim_journal_folder() / own_file(std::string(target.soc.name)),
+      journal_(writer.claim_journal_folder() / own_file(std::string(target.soc.name)),
                build_fingerprint(graph_, report, options), reporter),
       workarounds_(graph_, plan_) {
   report.model_layers = graph_.layers();
@@ -77,7 +77,7 @@ void Build::verify() {
     check_and_compile();
   } catch (const FaultFound& found) {
     Fault fault = found.fault();
-    fault.in_tower = part_ == Part::Vision;
+    fault.in_tower = component_ == Component::Vision;
     fault.in_head = fault.layer == graph_.layers();
     throw FaultFound(fault);
   }
@@ -144,21 +144,21 @@ void Build::emulate() {
 
 CompileQueue Build::queue_missing_shards() const {
   std::deque<CompileQueue::Graphs> missing;
-  for (int context = 0; context < program().binaries; ++context) {
-    if (!journal_.has(shard_entry(context))) missing.push_back(graphs_in(lowered_.graphs, context));
+  for (int binary = 0; binary < program().binaries; ++binary) {
+    if (!journal_.has(shard_entry(binary))) missing.push_back(graphs_in(lowered_.graphs, binary));
   }
   const int64_t bytes = std::ranges::max(plan_.shards, {}, &Shard::compiler_bytes).compiler_bytes;
   return {target_, std::move(missing), graph_.weights, plan_.share_weights,
           compilers_at_once(pool_.size(), bytes, available_memory())};
 }
 
-void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, CompileQueue& queue) {
-  const int context = static_cast<int>(tapes.size());
-  if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", context + 1, program().binaries));
+void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue) {
+  const int binary = static_cast<int>(traces.size());
+  if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", binary + 1, program().binaries));
   for (int layer = -1; layer <= graph_.layers(); ++layer) graph_.page_out(layer);
   qnn::IsolatedContext& compiled = queue.next(reporter_);
-  const Bytes tape = simulation.check_next(tapes, compiled, report_.layers);
-  const fs::path file = draft_.file(own_file(binary_file(report_.soc, context)));
+  const Bytes trace = simulation.check_next(traces, compiled, report_.layers);
+  const fs::path file = writer_.file(own_file(binary_file(report_.soc, binary)));
   try {
     compiled.save(file, reporter_);
   } catch (const Error& error) {
@@ -168,9 +168,9 @@ void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& t
   }
   Costs costs;
   for (const auto& [graph, cost] : compiled.costs()) costs[graph] = cost_of(cost);
-  journal_.write(shard_entry(context), {{"binary", byte_tensor(map_file(file))},
-                                        {"tape", byte_tensor(tape)},
-                                        {kFindings, findings_tensor({{"errors", report_.layers}, {"costs", costs}})}});
+  journal_.write(shard_entry(binary), {{"binary", byte_tensor(map_file(file))},
+                                       {"trace", byte_tensor(trace)},
+                                       {kFindings, findings_tensor({{"errors", report_.layers}, {"costs", costs}})}});
 }
 
 void Build::compile_and_simulate() {
@@ -188,23 +188,23 @@ void Build::compile_and_simulate() {
   report_.binaries.clear();
   costs_.clear();
   CompileQueue queue = queue_missing_shards();
-  std::vector<Bytes> tapes;
-  for (int context = 0; context < program().binaries; ++context) {
-    const bool was_made = journal_.has(shard_entry(context));
-    if (!was_made) make_shard(simulation, tapes, queue);
-    const TensorMap saved = journal_.read(shard_entry(context));
+  std::vector<Bytes> traces;
+  for (int binary = 0; binary < program().binaries; ++binary) {
+    const bool was_made = journal_.has(shard_entry(binary));
+    if (!was_made) make_shard(simulation, traces, queue);
+    const TensorMap saved = journal_.read(shard_entry(binary));
     const Json findings = findings_in(saved);
-    tapes.push_back(saved.at("tape").data);
+    traces.push_back(saved.at("trace").data);
     findings.at("errors").get_to(report_.layers);
     costs_.merge(findings.at("costs").get<Costs>());
 
-    const std::string file = own_file(binary_file(report_.soc, context));
-    const Bytes& binary = saved.at("binary").data;
-    if (was_made) write_file(draft_.file(file), binary.text());
-    report_.binaries.push_back({file, binary.size(), hash_bytes(binary.span())});
-    binary.page_out();
+    const std::string file = own_file(binary_file(report_.soc, binary));
+    const Bytes& bytes = saved.at("binary").data;
+    if (was_made) write_file(writer_.file(file), bytes.text());
+    report_.binaries.push_back({file, bytes.size(), hash_bytes(bytes.span())});
+    bytes.page_out();
   }
-  probes_ = simulation.answers(tapes);
+  probes_ = simulation.answers(traces);
   if (graph_.takes(kPatches)) probes_.picture = test_picture();
 }
 
@@ -217,7 +217,7 @@ bool Build::try_to_compile() {
     const Culprit culprit = isolator().explain_failure(find_graph(lowered_.graphs, failure.graph), failure);
     work_around(culprit.fault, [&] {
       std::optional<std::string> change = workarounds_.apply(culprit);
-      if (!change) draft_.keep_journal();  // QNN may behave the next time, or be given more patience
+      if (!change) writer_.keep_journal();  // QNN may behave the next time, or be given more patience
       return change;
     });
   } catch (const CulpritFound& found) {
@@ -236,8 +236,8 @@ void Build::work_around(const Fault& fault, const std::function<std::optional<st
 
 void Build::execute_binaries() {
   if (!description().loads_on_pc()) return;
-  const ContextLoader load = [&](int context) {
-    return std::make_shared<qnn::IsolatedContext>(target_, draft_.file(report_.binaries[context].file), reporter_);
+  const BinaryLoader load = [&](int binary) {
+    return std::make_shared<qnn::IsolatedContext>(target_, writer_.file(report_.binaries[binary].file), reporter_);
   };
   try {
     replay_probes(probes_, graph_, program(), run_by_shard(probes_.logits.script, graph_, program(), load, reporter_),
@@ -284,7 +284,7 @@ void Build::estimate() {
 }
 
 void Build::write() const {
-  const auto path_of = [&](const char* name) { return draft_.file(own_file(build_file(report_.soc, name))); };
+  const auto path_of = [&](const char* name) { return writer_.file(own_file(build_file(report_.soc, name))); };
   write_file(path_of(kProgramFile), format_document(description()));
   write_file(path_of(kStaticGraphsFile), format_document(lowered_.graphs));
   probes_.write(path_of(kProbesFile));

@@ -4,7 +4,7 @@
 #include "toolchain/compile_queue.hpp"
 #include "toolchain/tune.hpp"
 #include "toolchain/workaround.hpp"
-#include "verify/simulation.hpp"
+#include "verify/gates/simulation.hpp"
 
 namespace hexlm {
 
@@ -20,7 +20,8 @@ class Build {
  public:
   /// It fills in the report as it goes.
   Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
-        Draft& draft, Report& report, ThreadPool& pool, Reporter& reporter, Part part = Part::Text);
+        PackageWriter& writer, Report& report, ThreadPool& pool, Reporter& reporter,
+        Component component = Component::Text);
 
   /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
   void verify();
@@ -35,11 +36,11 @@ class Build {
 
   /// In the journal, for the graphs as they are now.
   std::string entry(const std::string& step) const { return step + "-" + lowered_hash_; }
-  std::string shard_entry(int context) const { return entry("context" + std::to_string(context)); }
+  std::string shard_entry(int binary) const { return entry("context" + std::to_string(binary)); }
 
   /// Null for the text model.
-  const ImageSettings* images() const { return part_ == Part::Vision ? &model_.tower->images : nullptr; }
-  std::string own_file(const std::string& name) const { return part_file(part_, name); }
+  const ImageSettings* images() const { return component_ == Component::Vision ? &model_.tower->images : nullptr; }
+  std::string own_file(const std::string& name) const { return component_file(component_, name); }
 
   void check_and_compile();
   Script probe_feeds() const;
@@ -50,7 +51,7 @@ class Build {
   /// The graphs that are executed are the very ones that are then saved, but for those of experts.
   void compile_and_simulate();
   CompileQueue queue_missing_shards() const;
-  void make_shard(const Simulation& simulation, const std::vector<Bytes>& tapes, CompileQueue& queue);
+  void make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue);
 
   /// One round of the checks. Returns false if it found a fault and applied a remedy, which needs another.
   bool try_to_compile();
@@ -59,13 +60,13 @@ class Build {
   void note_what_is_left_out();
 
   const Quantized& model_;
-  Part part_;
+  Component component_;
   Graph graph_;  // of the part, like the reference; a copy, since workarounds change its ranges
   const std::optional<Reference>& reference_;
   Lowering lowering_;
   qnn::Target target_;
   const CompileOptions& options_;
-  Draft& draft_;
+  PackageWriter& writer_;
   Report& report_;
   ThreadPool& pool_;
   Reporter& reporter_;

@@ -27,7 +27,7 @@ qnn::Target find_compiler(const CompileOptions& options) {
       .with_hint("`hexlm quantize` works here; compile its package on such a machine.");
 }
 
-Forecast plan_part(Graph outline, const CompileOptions& options, double int8_budget) {
+Forecast plan_component(Graph outline, const CompileOptions& options, double int8_budget) {
   check_ops(outline, find_soc(options.soc));
   Plan plan = make_plan(outline, layout_for_soc(options), int8_budget);
   return {std::move(outline), std::move(plan)};
@@ -36,10 +36,10 @@ Forecast plan_part(Graph outline, const CompileOptions& options, double int8_bud
 Forecast plan_for(Graph text, std::optional<Graph> tower, const CompileOptions& options, double int8_budget) {
   if (!tower && !options.layout.patches.empty())
     throw Error("--patches goes only with a model that has a vision tower").with_kind(ErrorKind::Usage);
-  Forecast whole = plan_part(std::move(text), options, int8_budget);
+  Forecast whole = plan_component(std::move(text), options, int8_budget);
   if (!tower) return whole;
   try {
-    whole.vision = std::make_unique<Forecast>(plan_part(std::move(*tower), options, int8_budget));
+    whole.vision = std::make_unique<Forecast>(plan_component(std::move(*tower), options, int8_budget));
   } catch (const Error& error) {
     throw error.within("the vision tower");
   }
@@ -59,13 +59,13 @@ Forecast plan_for(const Package& package, WeightsWanted wanted, const CompileOpt
                   package.has_vision() ? std::optional(package.vision().graph(wanted)) : std::nullopt, options, 0);
 }
 
-/// A package's contents, which are copied into the draft if that is for another folder.
-Quantized take_package(const Package& package, const Draft& draft, Reporter& reporter) {
-  const bool copies = !fs::equivalent(package.folder(), draft.destination());
+/// A package's contents, which are copied into the writer if that is for another folder.
+Quantized take_package(const Package& package, const PackageWriter& writer, Reporter& reporter) {
+  const bool copies = !fs::equivalent(package.folder(), writer.destination());
   package.check_hashes(copies ? package.socs() : std::vector<const Soc*>(), reporter);
   if (copies) {
     for (const auto& entry : package.manifest().files)
-      fs::copy_file(package.folder() / entry.first, draft.file(entry.first));
+      fs::copy_file(package.folder() / entry.first, writer.file(entry.first));
   }
   const Provenance& source = package.manifest().source;
   Quantized model = {package.graph(), package.codec(), package.reference(), source, Recipe::named(source.recipe)};
@@ -143,7 +143,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
         .with_hint("add -o PKG.")
         .with_kind(ErrorKind::Usage);
   }
-  Draft draft(options.output.empty() ? package->folder() : options.output);
+  PackageWriter writer(options.output.empty() ? package->folder() : options.output);
 
   // Whatever can be refused is, before the long work.
   Report report{.model = without_path(package != nullptr ? package->manifest().source.model : source.name()),
@@ -157,18 +157,19 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   for (const std::string& note : plan.notes) reporter.note(note);
 
   const auto take_kept = [&](const std::string& fingerprint) -> std::optional<Quantized> {
-    const std::optional<Package> kept = find_kept_quantization(draft.destination(), fingerprint, reporter);
-    return kept ? std::optional(take_package(*kept, draft, reporter)) : std::nullopt;
+    const std::optional<Package> kept = find_kept_quantization(writer.destination(), fingerprint, reporter);
+    return kept ? std::optional(take_package(*kept, writer, reporter)) : std::nullopt;
   };
   std::optional<Quantized> quantized;
   try {
     const Quantized& model =
-        quantized.emplace(package != nullptr ? take_package(*package, draft, reporter)
-                                             : quantize(source, options.quantize, draft, pool, reporter, take_kept));
-    fs::remove_all(draft.folder() / build_file(soc.name, ""));
-    const auto make = [&](Part part, Report& findings) {
-      if (model.tower) reporter.note(part == Part::Vision ? "building the vision tower" : "building the text model");
-      Build build(model, lowering_for(soc), target, options, draft, findings, pool, reporter, part);
+        quantized.emplace(package != nullptr ? take_package(*package, writer, reporter)
+                                             : quantize(source, options.quantize, writer, pool, reporter, take_kept));
+    fs::remove_all(writer.folder() / build_file(soc.name, ""));
+    const auto make = [&](Component component, Report& findings) {
+      if (model.tower)
+        reporter.note(component == Component::Vision ? "building the vision tower" : "building the text model");
+      Build build(model, lowering_for(soc), target, options, writer, findings, pool, reporter, component);
       build.verify();
       build.estimate();
       build.write();
@@ -176,21 +177,21 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     if (model.tower) {
       report.vision = std::make_shared<Report>(
           Report{.soc = report.soc, .qnn_version = report.qnn_version, .min_cosine = options.min_cosine});
-      make(Part::Vision, *report.vision);
+      make(Component::Vision, *report.vision);
     }
-    make(Part::Text, report);
-    write_report(report, draft.folder() / build_file(soc.name, ""));
-    draft.commit(model.provenance, reporter);
-    const fs::path kept = kept_quantization(draft.destination(), soc.name);
+    make(Component::Text, report);
+    write_report(report, writer.folder() / build_file(soc.name, ""));
+    writer.commit(model.provenance, reporter);
+    const fs::path kept = kept_quantization(writer.destination(), soc.name);
     const bool is_source = package != nullptr && fs::exists(kept) && fs::equivalent(package->folder(), kept);
-    if (!is_source) remove_kept_quantization(draft.destination(), soc.name);
-    remove_report(failure_folder(draft.destination(), soc.name));
+    if (!is_source) remove_kept_quantization(writer.destination(), soc.name);
+    remove_report(failure_folder(writer.destination(), soc.name));
   } catch (const FaultFound& found) {
     report.fault = found.fault();
     report.left_out.emplace_back("All checks behind the one that failed.");
-    write_report(report, failure_folder(draft.destination(), soc.name));
+    write_report(report, failure_folder(writer.destination(), soc.name));
     if (quantized && package == nullptr)
-      keep_quantization(draft, soc.name, quantized->provenance, quantized->fingerprint, reporter);
+      keep_quantization(writer, soc.name, quantized->provenance, quantized->fingerprint, reporter);
   }
   return report;
 }

@@ -2,7 +2,7 @@
 
 #include "compiler/lower.hpp"
 #include "toolchain/quantize.hpp"
-#include "verify/report.hpp"
+#include "verify/report/report.hpp"
 
 namespace hexlm {
 

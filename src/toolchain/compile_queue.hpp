@@ -11,16 +11,16 @@ class CompileQueue {
  public:
   using Graphs = std::span<const StaticGraph>;
 
-  /// At most `at_once` contexts exist at a time, with the one in use.
-  CompileQueue(const qnn::Target& target, std::deque<Graphs> contexts, const std::vector<Weight>& weights,
+  /// At most `at_once` binaries exist at a time, with the one in use.
+  CompileQueue(const qnn::Target& target, std::deque<Graphs> binaries, const std::vector<Weight>& weights,
                bool share_weights, int at_once)
       : target_(target),
         weights_(weights),
         share_weights_(share_weights),
         at_once_(at_once),
-        waiting_(std::move(contexts)) {}
+        waiting_(std::move(binaries)) {}
 
-  /// Waits for the next context, which lasts until the next call. Its failure shows only now.
+  /// Waits for the next binary, which lasts until the next call. Its failure shows only now.
   qnn::IsolatedContext& next(Reporter& reporter);
 
  private:

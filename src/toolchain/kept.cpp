@@ -21,16 +21,16 @@ fs::path kept_quantization(const fs::path& package, std::string_view soc) {
   return failure_folder(package, soc) / "quantized";
 }
 
-void keep_quantization(const Draft& draft, std::string_view soc, const Provenance& provenance,
+void keep_quantization(const PackageWriter& writer, std::string_view soc, const Provenance& provenance,
                        const std::string& fingerprint, Reporter& reporter) {
-  const fs::path folder = kept_quantization(draft.destination(), soc);
+  const fs::path folder = kept_quantization(writer.destination(), soc);
   try {
-    fs::remove_all(draft.folder() / build_file(soc, ""));
-    Draft kept(folder);
-    fs::copy(draft.folder(), kept.folder(), fs::copy_options::recursive);
-    fs::remove(fingerprint_file(draft.destination(), soc));
+    fs::remove_all(writer.folder() / build_file(soc, ""));
+    PackageWriter kept(folder);
+    fs::copy(writer.folder(), kept.folder(), fs::copy_options::recursive);
+    fs::remove(fingerprint_file(writer.destination(), soc));
     kept.commit(provenance, reporter);
-    write_file(fingerprint_file(draft.destination(), soc), fingerprint);
+    write_file(fingerprint_file(writer.destination(), soc), fingerprint);
     reporter.note(fmt::format("the quantized model is kept in {}, where the same command finds it", folder.string()));
   } catch (const std::runtime_error& error) {
     // The fault matters more, and is yet to be reported.

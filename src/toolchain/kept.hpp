@@ -1,7 +1,7 @@
 #pragma once
 
-#include "package/draft.hpp"
 #include "package/package.hpp"
+#include "package/writer.hpp"
 
 // What a refused compile leaves beside its package: the report, and the quantization for the next try.
 namespace hexlm {
@@ -12,8 +12,8 @@ fs::path failure_folder(const fs::path& package, std::string_view soc);
 /// An ordinary package without builds, inside that folder.
 fs::path kept_quantization(const fs::path& package, std::string_view soc);
 
-/// Copies the draft's files there, but for those of builds.
-void keep_quantization(const Draft& draft, std::string_view soc, const Provenance& provenance,
+/// Copies the writer's files there, but for those of builds.
+void keep_quantization(const PackageWriter& writer, std::string_view soc, const Provenance& provenance,
                        const std::string& fingerprint, Reporter& reporter);
 
 /// One that is whole and has this fingerprint, whichever SoC it was refused for.

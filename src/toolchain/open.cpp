@@ -3,8 +3,8 @@
 #include "base/error.hpp"
 #include "models/families.hpp"
 #include "models/import.hpp"
-#include "quant/nearest.hpp"
 #include "quant/recipe.hpp"
+#include "quant/rounding/nearest.hpp"
 #include "toolchain/compile.hpp"
 
 namespace hexlm {
@@ -24,10 +24,10 @@ class SourceSupplier final : public Supplier {
   std::optional<ImageSettings> image_settings(Reporter& reporter) const override {
     return Source(source_, reporter).image_settings();
   }
-  std::unique_ptr<Model> load(Part part, const LoadOptions& options, ThreadPool& pool,
+  std::unique_ptr<Model> load(Component component, const LoadOptions& options, ThreadPool& pool,
                               Reporter& reporter) const override {
     Source source(source_, reporter);
-    return open_model(source, {weights_, options}, pool, reporter, part);
+    return open_model(source, {weights_, options}, pool, reporter, component);
   }
   std::optional<int> declared_context(Reporter& reporter) const override {
     if (fs::exists(source_.model)) return std::nullopt;
@@ -47,7 +47,7 @@ class SourceSupplier final : public Supplier {
 }  // namespace
 
 std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter,
-                                  Part part) {
+                                  Component component) {
   const BackendChoice backend = options.load.backend;
   const bool needs_build = backend == BackendChoice::Emulator || options.load.needs_qnn();
   if (!options.load.soc.empty() && !needs_build) {
@@ -59,7 +59,7 @@ std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, Th
                   package->folder().string())
           .with_kind(ErrorKind::Usage);
     }
-    const Package own = part == Part::Vision ? package->vision() : *package;
+    const Package own = component == Component::Vision ? package->vision() : *package;
     if (backend == BackendChoice::Emulator && own.socs().empty() && options.load.soc.empty())
       return make_emulator_model(own.graph(), {}, pool);
     return load_package(own, options.load, pool, reporter);
@@ -68,7 +68,7 @@ std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, Th
     throw Error("only a package has the calibrated ranges that this backend needs, but {} is none", source.name())
         .with_hint("hexlm compile {} --soc SOC -o PKG", source.name());
   }
-  Graph graph = (part == Part::Vision ? import_tower : import_model)(source.checkpoint(), reporter);
+  Graph graph = (component == Component::Vision ? import_tower : import_model)(source.checkpoint(), reporter);
   CpuOptions cpu = options.load.cpu;
   if (options.weights == WeightsChoice::Float) {
     cpu.float_activations = true;

@@ -2,7 +2,7 @@
 
 #include "base/choices.hpp"
 #include "engine/engine.hpp"
-#include "engine/load.hpp"
+#include "engine/load/load.hpp"
 #include "toolchain/source.hpp"
 
 namespace hexlm {
@@ -19,7 +19,7 @@ struct OpenOptions {
 
 /// Any kind of MODEL, on any backend that it can run on. The pool must outlive the model.
 std::unique_ptr<Model> open_model(Source& source, const OpenOptions& options, ThreadPool& pool, Reporter& reporter,
-                                  Part part = Part::Text);
+                                  Component component = Component::Text);
 
 /// The same for an Engine.
 std::unique_ptr<Supplier> supply_source(SourceOptions source, std::optional<WeightsChoice> weights, Reporter& reporter);

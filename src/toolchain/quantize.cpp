@@ -10,12 +10,12 @@
 #include "models/families.hpp"
 #include "models/import.hpp"
 #include "package/documents.hpp"
-#include "quant/narrow.hpp"
-#include "quant/pictures.hpp"
-#include "quant/rotate.hpp"
-#include "verify/coherence.hpp"
-#include "verify/emulation.hpp"
-#include "verify/passages.hpp"
+#include "quant/calibration/pictures.hpp"
+#include "quant/passes/narrow.hpp"
+#include "quant/passes/rotate.hpp"
+#include "verify/gates/coherence.hpp"
+#include "verify/gates/emulation.hpp"
+#include "verify/gates/passages.hpp"
 
 namespace hexlm {
 namespace {
@@ -57,7 +57,7 @@ class Quantizer {
  public:
   /// Refuses whatever it can before the weights are downloaded.
   Quantizer(Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter)
-      : pool_(pool), reporter_(reporter), job_{options.chosen_recipe()}, model_(outline_parts(source)) {
+      : pool_(pool), reporter_(reporter), job_{options.chosen_recipe()}, model_(outline_components(source)) {
     job_.recipe.check_patterns(model_.graph, model_.tower ? &model_.tower->graph : nullptr);
     if (!model_.tower && !options.pictures.empty()) {
       throw Error("{} is a folder, as for pictures, but {} has no vision tower", options.pictures.string(),
@@ -109,7 +109,7 @@ class Quantizer {
     auto& [graph, images, reference] = model_.tower.value();
     const QuantizeJob job = tower_job();
     tower_fingerprint_ = fingerprint(graph, job);
-    const Journal journal(journals / part_file(Part::Vision, "weights"), tower_fingerprint_, reporter_);
+    const Journal journal(journals / component_file(Component::Vision, "weights"), tower_fingerprint_, reporter_);
     if (job.method == Method::Gptq && can_rotate(model_.graph)) rotate_embeddings(graph, store, pool_);
     if (records && is_all_float(graph)) reference = record_embeddings(*model_.tower, pool_, reporter_);
     graph = quantize_graph(graph, job, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
@@ -128,7 +128,7 @@ class Quantizer {
 
  private:
   /// The graphs have no data yet.
-  static Quantized outline_parts(Source& source) {
+  static Quantized outline_components(Source& source) {
     const Config config = source.final_config();
     Quantized model{describe_model(config).graph, source.codec()};
     if (const auto images = source.image_settings())
@@ -174,17 +174,17 @@ class Quantizer {
   std::string tower_fingerprint_;
 };
 
-void write_part(Part part, const Graph& graph, const std::optional<Reference>& reference, const Recipe& recipe,
-                const Draft& draft, Reporter& reporter) {
+void write_component(Component component, const Graph& graph, const std::optional<Reference>& reference,
+                     const Recipe& recipe, const PackageWriter& writer, Reporter& reporter) {
   if (const std::vector<ValueId> wide = kept_at_16_bits(graph); !wide.empty()) {
     reporter.note("these keep 16-bit activations:\n" + join(summarize_nodes(graph, wide), "\n"));
   } else if (recipe.activation_kl > 0) {
     reporter.note(
         fmt::format("all activations {}keep 16 bits: no linear has int8 weights and stays within activation_kl",
-                    part == Part::Vision ? "of the vision tower " : ""));
+                    component == Component::Vision ? "of the vision tower " : ""));
   }
-  if (reference) reference->write(draft.file(part_file(part, kReferenceFile)));
-  write_graph(graph, draft.folder(), part);
+  if (reference) reference->write(writer.file(component_file(component, kReferenceFile)));
+  write_graph(graph, writer.folder(), component);
 }
 
 }  // namespace
@@ -193,8 +193,8 @@ Vision vision_on_cpu(const QuantizedTower& tower, ThreadPool& pool) {
   return {tower.images, [&](Reporter& /*reporter*/) { return make_cpu_model(tower.graph, pool); }};
 }
 
-Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter,
-                   const EarlierResult& earlier) {
+Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter& writer, ThreadPool& pool,
+                   Reporter& reporter, const EarlierResult& earlier) {
   Quantizer quantizer(source, options, pool, reporter);
   auto& [graph, codec, reference, provenance, recipe, tower, inputs] = quantizer.model();
   inputs = quantizer.fingerprint_inputs() + (options.allow_incoherent ? " incoherent" : "");
@@ -213,18 +213,18 @@ Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft,
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
   }
 
-  const fs::path journals = draft.claim_journal_folder();
-  const WeightStore store(draft.folder());
+  const fs::path journals = writer.claim_journal_folder();
+  const WeightStore store(writer.folder());
   if (tower) {
     reporter.note("quantizing the vision tower");
     quantizer.quantize_tower(Pass::Narrow, journals, store, /*records=*/true);
-    write_part(Part::Vision, tower->graph, tower->reference, recipe, draft, reporter);
-    write_file(draft.file(part_file(Part::Vision, kImageSettingsFile)), format_document(tower->images));
+    write_component(Component::Vision, tower->graph, tower->reference, recipe, writer, reporter);
+    write_file(writer.file(component_file(Component::Vision, kImageSettingsFile)), format_document(tower->images));
     reporter.note("quantizing the text model");
   }
   quantizer.quantize_text(Pass::Narrow, journals, store);
-  write_part(Part::Text, graph, reference, recipe, draft, reporter);
-  codec.save(draft.folder());
+  write_component(Component::Text, graph, reference, recipe, writer, reporter);
+  codec.save(writer.folder());
   return std::move(quantizer.model());
 }
 
@@ -245,14 +245,14 @@ void note_unmeasured_activations(const Graph& graph, Reporter& reporter) {
 
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
                    Reporter& reporter) {
-  Draft draft(folder);
-  const Quantized model = quantize(source, options, draft, pool, reporter);
+  PackageWriter writer(folder);
+  const Quantized model = quantize(source, options, writer, pool, reporter);
   Json kl;
   if (model.reference) {
     kl = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter).kl;
     note_unmeasured_activations(model.graph, reporter);
   }
-  draft.commit(model.provenance, reporter);
+  writer.commit(model.provenance, reporter);
   uint64_t bytes = fs::file_size(folder / kManifestFile);
   const Package package(folder);
   for (const auto& entry : package.manifest().files) bytes += entry.second.bytes;
@@ -262,23 +262,25 @@ Json write_package(Source& source, const QuantizeOptions& options, const fs::pat
           {"kept_at_16_bits", names_of(model.graph, kept_at_16_bits(model.graph))}};
 }
 
-Graph graph_after(Pass pass, Part part, Source& source, const QuantizeOptions& options, ThreadPool& pool,
+Graph graph_after(Pass pass, Component component, Source& source, const QuantizeOptions& options, ThreadPool& pool,
                   Reporter& reporter) {
-  if (part == Part::Vision) source.require_vision();
+  if (component == Component::Vision) source.require_vision();
   if (const Package* package = source.package()) {
-    if (pass >= Pass::Narrow) return (part == Part::Vision ? package->vision() : *package).graph();
+    if (pass >= Pass::Narrow) return (component == Component::Vision ? package->vision() : *package).graph();
     throw Error("{} is a package, which has been through all passes up to narrow", source.name())
         .with_hint("name its checkpoint instead: {}", package->manifest().source.model)
         .with_kind(ErrorKind::Usage);
   }
-  if (pass == Pass::Import) return (part == Part::Vision ? import_tower : import_model)(source.checkpoint(), reporter);
+  if (pass == Pass::Import)
+    return (component == Component::Vision ? import_tower : import_model)(source.checkpoint(), reporter);
   Quantizer quantizer(source, options, pool, reporter);
   const Quantized& model = quantizer.model();
   const TemporaryFolder folder;  // its files stay mapped when it goes
   const WeightStore store(folder.path());
   if (model.tower)
-    quantizer.quantize_tower(part == Part::Vision ? pass : Pass::Narrow, folder.path(), store, /*records=*/false);
-  if (part == Part::Vision) return model.tower->graph;
+    quantizer.quantize_tower(component == Component::Vision ? pass : Pass::Narrow, folder.path(), store,
+                             /*records=*/false);
+  if (component == Component::Vision) return model.tower->graph;
   quantizer.quantize_text(pass, folder.path(), store);
   return model.graph;
 }

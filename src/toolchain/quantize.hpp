@@ -2,8 +2,8 @@
 
 #include "base/thread_pool.hpp"
 #include "engine/vision.hpp"
-#include "package/draft.hpp"
-#include "quant/pipeline.hpp"
+#include "package/writer.hpp"
+#include "quant/passes/pipeline.hpp"
 #include "toolchain/source.hpp"
 
 namespace hexlm {
@@ -42,13 +42,13 @@ struct Quantized {
   std::string fingerprint;  // of all that it was quantized from; empty if it was read from a package
 };
 
-/// May give the result of an earlier quantization with this fingerprint, having put its files into the draft.
+/// May give the result of an earlier quantization with this fingerprint, having put its files into the writer.
 using EarlierResult = std::function<std::optional<Quantized>(const std::string& fingerprint)>;
 
 /// Throws FaultFound if the float model is incoherent.
-/// Writes a package's files into the draft, and leaves committing it to the caller.
-Quantized quantize(Source& source, const QuantizeOptions& options, Draft& draft, ThreadPool& pool, Reporter& reporter,
-                   const EarlierResult& earlier = {});
+/// Writes a package's files into the writer, and leaves committing it to the caller.
+Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter& writer, ThreadPool& pool,
+                   Reporter& reporter, const EarlierResult& earlier = {});
 
 /// The whole command. Returns "package", "bytes", "kl" and "kept_at_16_bits".
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
@@ -58,7 +58,7 @@ Json write_package(Source& source, const QuantizeOptions& options, const fs::pat
 void note_unmeasured_activations(const Graph& graph, Reporter& reporter);
 
 /// The graph as `quantize` has it after that pass. Nothing is checked, and no package is written.
-Graph graph_after(Pass pass, Part part, Source& source, const QuantizeOptions& options, ThreadPool& pool,
+Graph graph_after(Pass pass, Component component, Source& source, const QuantizeOptions& options, ThreadPool& pool,
                   Reporter& reporter);
 
 }  // namespace hexlm

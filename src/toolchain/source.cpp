@@ -2,8 +2,8 @@
 
 #include "base/error.hpp"
 #include "engine/engine.hpp"
-#include "formats/lora.hpp"
-#include "formats/mllm.hpp"
+#include "formats/lora/lora.hpp"
+#include "formats/mllm/mllm.hpp"
 #include "formats/weight_files.hpp"
 #include "models/families.hpp"
 #include "package/origin.hpp"

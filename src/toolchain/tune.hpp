@@ -1,8 +1,8 @@
 #pragma once
 
 #include "npu/qnn/isolated.hpp"
-#include "quant/journal.hpp"
-#include "verify/estimate.hpp"
+#include "quant/storage/journal.hpp"
+#include "verify/report/estimate.hpp"
 
 namespace hexlm {
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "compiler/plan.hpp"
-#include "verify/isolate.hpp"
-#include "verify/op_errors.hpp"
+#include "verify/diagnosis/isolate.hpp"
+#include "verify/gates/op_errors.hpp"
 
 namespace hexlm {
 

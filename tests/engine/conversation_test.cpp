@@ -13,7 +13,7 @@ struct TinySupplier final : Supplier {
   const Package* package() const override { return nullptr; }
   TextCodec codec(Reporter&) const override { return TextCodec::load(data_path("models") / family); }
   std::optional<ImageSettings> image_settings(Reporter&) const override { return std::nullopt; }
-  std::unique_ptr<Model> load(Part, const LoadOptions&, ThreadPool& pool, Reporter&) const override {
+  std::unique_ptr<Model> load(Component, const LoadOptions&, ThreadPool& pool, Reporter&) const override {
     return make_cpu_model(tiny_quantized(family), pool, {.chunk = 4});
   }
 
@@ -89,9 +89,9 @@ TEST(Lockstep, GivesEachSequenceItsOwnLogits) {
   const std::unique_ptr<Model> model = make_cpu_model(graph, shared_pool());
   const std::array alone = {model->start(5), model->start(5), model->start(5)};
   run_in_lockstep(graph, shared_pool(), {10, 20, 30}, 5, [&](const Matrix& logits, Tokens& tokens) {
-    for (int voice = 0; voice < logits.rows; ++voice) {
-      EXPECT_TRUE(std::ranges::equal(logits.row(voice), alone[voice]->forward({{&tokens[voice], 1}})));
-      tokens[voice] += voice;
+    for (int sequence = 0; sequence < logits.rows; ++sequence) {
+      EXPECT_TRUE(std::ranges::equal(logits.row(sequence), alone[sequence]->forward({{&tokens[sequence], 1}})));
+      tokens[sequence] += sequence;
     }
   });
   EXPECT_EQ(alone[2]->length(), 5);

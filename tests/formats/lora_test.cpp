@@ -1,4 +1,4 @@
-#include "formats/lora.hpp"
+#include "formats/lora/lora.hpp"
 
 #include "formats/fixtures.hpp"
 #include "formats/weight_files.hpp"

@@ -1,4 +1,4 @@
-#include "formats/mllm.hpp"
+#include "formats/mllm/mllm.hpp"
 
 #include <cmath>
 

@@ -6,7 +6,7 @@
 #include "grammar/automaton.hpp"
 #include "grammar/json_schema.hpp"
 #include "support/support.hpp"
-#include "text/pattern.hpp"
+#include "text/tokenizer/pattern.hpp"
 
 namespace hexlm::test {
 namespace {

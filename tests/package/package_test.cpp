@@ -1,7 +1,7 @@
 #include "package/package.hpp"
 
-#include "package/draft.hpp"
 #include "package/fields.hpp"
+#include "package/writer.hpp"
 #include "support/models.hpp"
 
 namespace hexlm::test {
@@ -10,15 +10,15 @@ namespace {
 class PackageTest : public ::testing::Test {
  protected:
   void write(const Graph& model) const {
-    Draft draft(path);
-    write_graph(model, draft.folder());
-    draft.commit({}, Reporter::silent());
+    PackageWriter writer(path);
+    write_graph(model, writer.folder());
+    writer.commit({}, Reporter::silent());
   }
 
   void add_build(const char* soc) const {
-    Draft draft(path);
-    write_file(draft.file(build_file(soc, kProgramFile)), "{}");
-    draft.commit({}, Reporter::silent());
+    PackageWriter writer(path);
+    write_file(writer.file(build_file(soc, kProgramFile)), "{}");
+    writer.commit({}, Reporter::silent());
   }
 
   TempDir folder;
@@ -48,13 +48,13 @@ TEST_F(PackageTest, BuildsStayExactlyAsLongAsTheirWeights) {
   EXPECT_EQ(read_file(path / "notes.txt"), "mine");
 }
 
-TEST_F(PackageTest, ADraftThatIsNotCommittedChangesNothing) {
-  write_graph(graph, Draft(path).folder());
+TEST_F(PackageTest, AWriteThatIsNotCommittedChangesNothing) {
+  write_graph(graph, PackageWriter(path).folder());
   EXPECT_FALSE(fs::exists(path));
   write(graph);
   {
-    const Draft draft(path);
-    write_graph(tiny_quantized("llama"), draft.folder());
+    const PackageWriter writer(path);
+    write_graph(tiny_quantized("llama"), writer.folder());
     EXPECT_THAT(error_of([&] { write(graph); }), HasSubstr("another hexlm is writing"));
   }
   Package(path).check_hashes({}, Reporter::silent());

@@ -1,9 +1,9 @@
-#include "quant/algebra.hpp"
-#include "quant/balance.hpp"
-#include "quant/gptq.hpp"
-#include "quant/gradient.hpp"
-#include "quant/rotate.hpp"
-#include "quant/walk.hpp"
+#include "quant/math/algebra.hpp"
+#include "quant/math/gradient.hpp"
+#include "quant/math/walk.hpp"
+#include "quant/passes/balance.hpp"
+#include "quant/passes/rotate.hpp"
+#include "quant/rounding/gptq.hpp"
 #include "support/stateful.hpp"
 
 namespace hexlm::test {

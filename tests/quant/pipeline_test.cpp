@@ -1,10 +1,10 @@
-#include "quant/pipeline.hpp"
+#include "quant/passes/pipeline.hpp"
 
 #include "graph/print.hpp"
 #include "package/documents.hpp"
-#include "quant/narrow.hpp"
+#include "quant/passes/narrow.hpp"
 #include "support/stateful.hpp"
-#include "verify/blame.hpp"
+#include "verify/scoring/blame.hpp"
 
 namespace hexlm::test {
 namespace {

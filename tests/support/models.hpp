@@ -4,9 +4,9 @@
 #include "cpu/cpu.hpp"
 #include "models/import.hpp"
 #include "npu/qnn/locate.hpp"
-#include "quant/nearest.hpp"
-#include "quant/ranges.hpp"
+#include "quant/passes/ranges.hpp"
 #include "quant/recipe.hpp"
+#include "quant/rounding/nearest.hpp"
 #include "support/plain.hpp"
 #include "support/support.hpp"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "text/chat_template.hpp"
 #include "text/fixtures.hpp"
-#include "text/jinja/limits.hpp"
+#include "text/templates/chat_template.hpp"
+#include "text/templates/jinja/limits.hpp"
 
 namespace hexlm::test {
 namespace {

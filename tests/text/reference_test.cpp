@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/json.hpp"
-#include "text/chat_template.hpp"
 #include "text/fixtures.hpp"
+#include "text/templates/chat_template.hpp"
 
 namespace hexlm::test {
 namespace {

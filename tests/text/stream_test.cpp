@@ -1,4 +1,4 @@
-#include "text/stream.hpp"
+#include "text/answer/stream.hpp"
 
 #include <random>
 

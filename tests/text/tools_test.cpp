@@ -1,4 +1,4 @@
-#include "text/tools.hpp"
+#include "text/answer/tools.hpp"
 
 #include "text/fixtures.hpp"
 

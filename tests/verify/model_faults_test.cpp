@@ -1,5 +1,5 @@
 // Faults in the quantized model: its weights and its ranges.
-#include "verify/passages.hpp"
+#include "verify/gates/passages.hpp"
 #include "verify/planted.hpp"
 
 namespace hexlm::test {

@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "models/families.hpp"
-#include "verify/passages.hpp"
+#include "verify/gates/passages.hpp"
 #include "verify/planted.hpp"
 
 namespace hexlm::test {

@@ -20,14 +20,14 @@ class FaultTest : public ::testing::Test {
     if (!made.contains(name + recipe)) {
       const TempDir folder;
       Source source({.model = data_path("models") / name}, Reporter::silent());
-      Draft draft(folder / "package");
-      made.emplace(name + recipe, quantize(source, {.recipe = recipe, .allow_incoherent = true}, draft, shared_pool(),
+      PackageWriter writer(folder / "package");
+      made.emplace(name + recipe, quantize(source, {.recipe = recipe, .allow_incoherent = true}, writer, shared_pool(),
                                            Reporter::silent()));
     }
     model = made.at(name + recipe);
   }
 
-  Graph& graph() { return part == Part::Text ? model->graph : model->tower->graph; }
+  Graph& graph() { return component == Component::Text ? model->graph : model->tower->graph; }
 
   /// Names go without "model.layers.".
   static std::string whole(const std::string& name) { return "model.layers." + name; }
@@ -66,7 +66,7 @@ class FaultTest : public ::testing::Test {
 
   Report verify() {
     const TempDir folder;
-    Draft draft(folder / "package");
+    PackageWriter writer(folder / "package");
     const qnn::Target target{qnn.empty() ? qnn_folder() : qnn, find_soc("SM8650"), options.patience_seconds};
     const Lowering lowering = [&](const Graph& mended, const Plan& plan) {
       Lowered lowered = lower(mended, plan);
@@ -76,7 +76,7 @@ class FaultTest : public ::testing::Test {
     };
     Report report{.soc = "SM8650", .max_kl = options.max_kl, .min_cosine = options.min_cosine};
     try {
-      Build(*model, lowering, target, options, draft, report, shared_pool(), Reporter::silent(), part).verify();
+      Build(*model, lowering, target, options, writer, report, shared_pool(), Reporter::silent(), component).verify();
     } catch (const FaultFound& found) {
       report.fault = found.fault();
     }
@@ -103,7 +103,7 @@ class FaultTest : public ::testing::Test {
   }
 
   std::optional<Quantized> model;
-  Part part = Part::Text;
+  Component component = Component::Text;
   CompileOptions options{.layout = {.context = 48, .chunk = 16, .draft = 0}, .estimates = false, .works_around = false};
   std::function<void(Lowered&)> pass;
   bool has_rules = true;

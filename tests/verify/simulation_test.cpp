@@ -1,4 +1,4 @@
-#include "verify/simulation.hpp"
+#include "verify/gates/simulation.hpp"
 
 #include <cstring>
 #include <set>
@@ -10,7 +10,7 @@
 #include "npu/runner.hpp"
 #include "support/models.hpp"
 #include "toolchain/compile.hpp"
-#include "verify/passages.hpp"
+#include "verify/gates/passages.hpp"
 
 namespace hexlm::test {
 namespace {
@@ -56,16 +56,16 @@ class SimulationTest : public ::testing::Test {
                                 longest_graphs({}, program),
                                 false,
                                 {target, weights, shared_pool(), Reporter::silent()}};
-    std::vector<Bytes> tapes;
+    std::vector<Bytes> traces;
     std::vector<LayerError> errors;
     try {
-      while (std::ssize(tapes) < program.binaries)
-        tapes.push_back(simulation.check_next(tapes, *simulator(static_cast<int>(tapes.size())), errors));
+      while (std::ssize(traces) < program.binaries)
+        traces.push_back(simulation.check_next(traces, *simulator(static_cast<int>(traces.size())), errors));
     } catch (const FaultFound& found) {
       return {found.fault().layer.value_or(-1)};
     }
     for (const StaticGraph& own : compiled) EXPECT_GT(std::ranges::count(errors, own.name, &LayerError::graph), 0);
-    answers = simulation.answers(tapes).logits;
+    answers = simulation.answers(traces).logits;
     return {};
   }
 

@@ -8,7 +8,7 @@ class TowerFaults : public FaultTest {
   void SetUp() override {
     FaultTest::SetUp();
     use("../vision/qwen2_5_vl");
-    part = Part::Vision;
+    component = Component::Vision;
     options.layout.patches = {128};
   }
 
@@ -48,7 +48,7 @@ TEST_F(TowerFaults, PaddingThatIsMaskedInTheWrongPlace) {
 }
 
 TEST_F(TowerFaults, TextRangesThatLeaveOutImageEmbeddings) {
-  part = Part::Text;
+  component = Component::Text;
   const std::vector table = graph().weights[graph().embedding_table()].to_matrix().values;
   graph().nodes[0].range = {std::ranges::min(table), std::ranges::max(table)};
   EXPECT_FALSE(expect(FaultKind::ClippedRange, -1, "embed_tokens").in_tower);

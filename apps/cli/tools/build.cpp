@@ -28,7 +28,7 @@ std::string target_soc(const ToolArguments& arguments, Console& console) {
   return std::string(soc.name);
 }
 
-std::string describe_part(const Report& report) {
+std::string describe_component(const Report& report) {
   std::string text;
   const auto line = [&](std::string_view label, const std::string& value) {
     text += fmt::format("  {:29}{}\n", label, value);
@@ -56,10 +56,10 @@ std::string describe_part(const Report& report) {
 
 std::string describe_build(const Report& report, const fs::path& folder) {
   std::string text = fmt::format("{} is verified for {}, with a context of {} tokens\n{}", folder.string(), report.soc,
-                                 report.context, describe_part(report));
+                                 report.context, describe_component(report));
   if (report.vision)
     text += fmt::format("So is its vision tower, for up to {} patches\n{}", report.vision->context,
-                        describe_part(*report.vision));
+                        describe_component(*report.vision));
   return text + fmt::format("The report is {}\n", (folder / build_file(report.soc, "report.html")).string());
 }
 

@@ -9,9 +9,9 @@
 #include "models/families.hpp"
 #include "models/import.hpp"
 #include "package/origin.hpp"
-#include "quant/narrow.hpp"
-#include "quant/rotate.hpp"
-#include "verify/blame.hpp"
+#include "quant/passes/narrow.hpp"
+#include "quant/passes/rotate.hpp"
+#include "verify/scoring/blame.hpp"
 
 namespace hexlm::cli {
 namespace {

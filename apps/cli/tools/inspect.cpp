@@ -4,11 +4,11 @@
 #include "cli/facts.hpp"
 #include "cli/tools/commands.hpp"
 #include "compiler/print.hpp"
-#include "formats/mllm.hpp"
+#include "formats/mllm/mllm.hpp"
 #include "graph/print.hpp"
 #include "models/families.hpp"
 #include "models/import.hpp"
-#include "quant/narrow.hpp"
+#include "quant/passes/narrow.hpp"
 
 namespace hexlm::cli {
 namespace {
@@ -129,7 +129,7 @@ Graph describe_source(const SourceOptions& options, Description& out, Console& c
 std::string format_after(Pass pass, const ToolArguments& arguments, Console& console) {
   Source source(arguments.source(), console);
   ThreadPool pool(arguments.load.threads);
-  const Graph graph = graph_after(pass, arguments.of_tower ? Part::Vision : Part::Text, source,
+  const Graph graph = graph_after(pass, arguments.of_tower ? Component::Vision : Component::Text, source,
                                   arguments.compile.quantize, pool, console);
   if (!arguments.after_lowering) return format_with_encodings(graph);
   LoadOptions options = arguments.open().load;

@@ -19,15 +19,15 @@ Blueprint phi3(const Config& config) {
     const int q = s.heads * s.head_dim;
     const int kv = s.kv_heads * s.head_dim;
     const auto part = [&](std::string_view name, int first, int outputs) {
-      return linear((scope / "qkv_proj").part(name, first, q + 2 * kv), x, outputs);
+      return linear((scope / "qkv_proj").slice(name, first, q + 2 * kv), x, outputs);
     };
     return attend(scope, {part("q_proj", 0, q), part("k_proj", q, kv), part("v_proj", q + kv, kv)}, s, window,
                   Bias::No);
   };
   const auto mlp = [&](const Scope& scope, Value x) {
     const Scope fused = scope / "gate_up_proj";
-    const Value gate = linear(fused.part("gate_proj", 0, 2 * s.intermediate), x, s.intermediate);
-    const Value up = linear(fused.part("up_proj", s.intermediate, 2 * s.intermediate), x, s.intermediate);
+    const Value gate = linear(fused.slice("gate_proj", 0, 2 * s.intermediate), x, s.intermediate);
+    const Value up = linear(fused.slice("up_proj", s.intermediate, 2 * s.intermediate), x, s.intermediate);
     return linear(scope / "down_proj", scope.emit(Gated{s.nonlinearity}, {gate, up}), s.hidden);
   };
   const auto layer = [&](const Scope& scope, Value x, int /*index*/) {

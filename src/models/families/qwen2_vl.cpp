@@ -61,7 +61,7 @@ TowerBlueprint qwen_tower(const Config& vision, const Settings& s, const ImageSe
   };
   const auto attention = [&](const Scope& scope, Value x, int window) {
     const auto part = [&](std::string_view name, int index) {
-      return linear((scope / "qkv").part(name, index * s.hidden, 3 * s.hidden), x, s.hidden, Bias::Yes);
+      return linear((scope / "qkv").slice(name, index * s.hidden, 3 * s.hidden), x, s.hidden, Bias::Yes);
     };
     Qkv qkv = {part("q", 0), part("k", 1), part("v", 2)};
     qkv.queries = (scope / "q_rope").emit(Rope{0, s.head_dim}, {qkv.queries});

@@ -30,9 +30,9 @@
 // SIMDe 0.7 lacks these four, which the kernels use with a full mask.
 namespace simulated {
 
-template <class Result, class Part, class Whole, class Convert>
+template <class Result, class Component, class Whole, class Convert>
 static Result by_halves(Whole whole, Convert convert) {
-  Part parts[2];
+  Component parts[2];
   __builtin_memcpy(parts, &whole, sizeof whole);
   const decltype(convert(parts[0])) converted[2] = {convert(parts[0]), convert(parts[1])};
   return __builtin_bit_cast(Result, converted);

@@ -6,8 +6,8 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "text/answer/stream.hpp"
 #include "text/codec.hpp"
-#include "text/stream.hpp"
 
 namespace hexlm {
 namespace {

@@ -1,0 +1,52 @@
+#include "engine/load/replay.hpp"
+
+#include "base/fault.hpp"
+#include "engine/probe/trace.hpp"
+#include "npu/emulator.hpp"
+#include "npu/qnn/isolated.hpp"
+#include "npu/qnn/locate.hpp"
+
+namespace hexlm {
+
+std::shared_ptr<Device> run_by_shard(const Script& script, const Graph& graph, const Program& program,
+                                     const BinaryLoader& load, Reporter& reporter) {
+  std::vector<Bytes> traces;
+  for (int binary = 0; binary < program.binaries; ++binary) {
+    const Execute execute = std::bind_front(&Device::execute, load(binary));
+    traces.push_back(record_trace(graph, program, traces, script, execute, reporter));
+  }
+  return replay_traces(program, traces);
+}
+
+std::vector<const Soc*> builds_to_check(const Package& package, const LoadOptions& options) {
+  if (options.backend == BackendChoice::Cpu) return {};
+  if (!options.soc.empty() || (!npu_is_simulated() && !package.socs().empty())) return {&choose_soc(package, options)};
+  std::vector<const Soc*> socs = package.socs();
+  std::erase_if(socs, [&](const Soc* soc) { return !package.has_part(soc->name); });
+  return socs;
+}
+
+ProbeResult verify_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Reporter& reporter) {
+  const bool emulates = options.backend == BackendChoice::Emulator;
+  if (!emulates && !npu_is_simulated()) return probe_local_npu(package, options, reporter);
+  const Soc& soc = choose_soc(package, options);
+  const Graph graph = package.graph(emulates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly);
+  const NpuBuild build = package.build(soc, graph);
+  const Probes probes = read_probes(package, soc, graph, build.program);
+  try {
+    const std::shared_ptr<Device> device =
+        emulates
+            ? std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool)
+            : run_by_shard(probes.logits.script, graph, build.program,
+                           simulator_for(package, build, {qnn::locate(options.qnn_folder), soc}, reporter), reporter);
+    return replay_probes(probes, graph, build.program, device, reporter, ProbeLimits::of(graph));
+  } catch (const qnn::GraphFailure& failure) {
+    throw FaultFound({.kind = FaultKind::Compiler,
+                      .graph = failure.graph,
+                      .evidence = failure.reason,
+                      .remedy = "`hexlm compile` the package with this QNN, which finds the op and may work around it.",
+                      .in_tower = package.component() == Component::Vision});
+  }
+}
+
+}  // namespace hexlm

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "npu/device.hpp"
+#include "npu/program.hpp"
+#include "package/package.hpp"
+#include "package/proof/probes.hpp"
+
+namespace hexlm {
+
+/// What a program answers on a device.
+Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr<Device> device, Script script,
+                     Reporter& reporter);
+
+/// Those of a package's build.
+Probes read_probes(const Package& package, const Soc& soc, const Graph& graph, const Program& program);
+
+struct ProbeResult {
+  Agreement logits;
+  double drift = 0;        // of the residual stream, behind the layer and in the chunk where it is largest
+  double cache_drift = 0;  // likewise, of one head's new keys or values
+};
+
+/// A phone or another QNN may round otherwise than the simulator did: docs/verification.md gives how far that moves
+/// the answers. In one process, the simulator repeats them exactly.
+struct ProbeLimits {
+  double kl = 0;
+  double drift = 0;
+  double cache_drift = 0;
+
+  /// Other rounding can send a row to another expert.
+  static ProbeLimits of(const Graph& graph) {
+    return graph.has_experts() ? ProbeLimits{0.25, 0.7, 0.8} : ProbeLimits{0.02, 0.3, 0.6};
+  }
+  static ProbeLimits exact() { return {1e-5, 0}; }
+};
+
+/// Throws FaultFound, with the first layer that is off, unless the device gives the recorded answers.
+ProbeResult replay_probes(const Probes& probes, const Graph& graph, const Program& program,
+                          std::shared_ptr<Device> device, Reporter& reporter, const ProbeLimits& limits);
+
+}  // namespace hexlm

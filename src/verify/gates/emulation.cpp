@@ -1,0 +1,127 @@
+#include "verify/gates/emulation.hpp"
+
+#include "cpu/cpu.hpp"
+#include "engine/generate.hpp"
+#include "engine/tiles.hpp"
+#include "npu/emulator.hpp"
+#include "npu/runner.hpp"
+#include "verify/gates/lowering_check.hpp"
+#include "verify/gates/passages.hpp"
+#include "verify/scoring/score.hpp"
+
+namespace hexlm {
+namespace {
+
+/// They come before the checks, since those of a faulty build are the most telling.
+std::vector<SampleAnswer> side_by_side(const Emulation& at) {
+  const auto emulator = std::make_shared<Emulator>(at.lowered.graphs, at.graph.weights, at.pool);
+  const std::unique_ptr<Model> model = make_program_model("emulator", at.graph, at.lowered.program, emulator);
+  const Tokenizer& tokenizer = at.codec.tokenizer();
+  std::vector<Reference::Answer> emulated;
+  try {
+    emulated = answer_samples(*model, at.codec, at.reporter);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled) throw;
+    return {{.emulated = fmt::format("(no answer: {})", error.what())}};
+  }
+  std::vector<SampleAnswer> answers;
+  for (const SamplePrompt& prompt : sample_prompts(at.codec)) {
+    const auto text_in = [&](const std::vector<Reference::Answer>& all) {
+      const auto found = std::ranges::find(all, prompt.tokens, &Reference::Answer::prompt);
+      return found == all.end() ? "(none)" : tokenizer.decode(found->tokens);
+    };
+    answers.push_back({prompt.text, at.reference ? text_in(at.reference->answers) : "(none)", text_in(emulated)});
+  }
+  return answers;
+}
+
+}  // namespace
+
+std::vector<Reference::Answer> answer_samples(const Model& model, const TextCodec& codec, Reporter& reporter) {
+  constexpr int kAnswerTokens = 24;
+  std::vector<Reference::Answer> answers;
+  const std::vector<SamplePrompt> prompts = sample_prompts(codec);
+  Progress progress(reporter, "writing sample answers", std::ssize(prompts));
+  for (const SamplePrompt& prompt : prompts) {
+    const int rows = static_cast<int>(prompt.tokens.size());
+    if (const int count = std::min(kAnswerTokens, model.max_context() - rows); count > 0) {
+      const GenerateOptions greedy = {.max_tokens = count, .sampling = {.temperature = 0}};
+      answers.push_back(
+          {prompt.tokens, generate(*model.start(rows + count), codec, prompt.tokens, greedy, {}, reporter).tokens});
+    }
+    progress.advance();
+  }
+  return answers;
+}
+
+Samples Emulation::run(Report& report) const {
+  report.answers = side_by_side(*this);
+  OpLedger ledger(report.ops, recipe);
+  const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
+  const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
+  const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
+  if (reference) report.with_float = reference->logits.compare(*emulator, reporter);
+  if (reference && report.with_float->kl > report.max_kl) {
+    const double of_weights = reference->logits.compare(*cpu, reporter).kl;
+    const std::string evidence = fmt::format(
+        "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone cause "
+        "{:.4f}",
+        report.with_float->kl, report.max_kl, of_weights);
+    if (2 * of_weights <= report.with_float->kl) blame_ranges(report.ops, evidence, "--max-kl");
+    throw FaultFound(blame_weights(report.weights, recipe, evidence));
+  }
+  Script script = context_script(codec, lowered.program, length);
+  script.insert(script.begin(), pictures.begin(), pictures.end());
+  const Agreement with_cpu = Recording::make(*cpu, script, reporter).compare(*emulator, reporter);
+  report.kl_from_cpu = with_cpu.kl;
+  const auto require = [&](const char* what, double kl, double limit) {
+    if (kl <= limit) return;
+    const bool is_tightened = report.max_kl < Report::kDefaultMaxKl;
+    blame_ranges(
+        report.ops,
+        fmt::format(
+            "on the same weights, the emulator's {}KL divergence from the CPU is {:.4f}, above the limit of {}{}", what,
+            kl, limit, is_tightened ? ", which --max-kl has lowered" : ""),
+        is_tightened ? "--max-kl" : "");
+  };
+  require("", with_cpu.kl, report.max_kl_from_cpu());
+  require("median ", with_cpu.median_kl, report.max_median_kl_from_cpu());
+  return sampler->take();
+}
+
+Samples TowerEmulation::run(Report& report) const {
+  OpLedger ledger(report.ops, recipe);
+  const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
+  const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
+  const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
+  const auto cosine_with = [&](const Matrix& expected, const Model& model, const Script& tiles) {
+    return mean_cosine(run_tower(model, tiles, reporter), expected);
+  };
+  const auto evidence = [&](const char* other, double cosine) {
+    return fmt::format("the emulator's image embeddings have a mean cosine of {:.4f} with {}, below the limit of {}",
+                       cosine, other, report.min_cosine);
+  };
+
+  if (reference) {
+    const Script tile = {feed_of_tile(graph, passage_of(*reference, &images))};
+    const double cosine = report.cosine.emplace(cosine_with(reference->embeddings, *emulator, tile));
+    if (!(cosine >= report.min_cosine)) {
+      const double of_weights = cosine_with(reference->embeddings, *cpu, tile);
+      const std::string found =
+          fmt::format("{}; the weights alone give {:.4f}", evidence("the float tower's", cosine), of_weights);
+      if (2 * (1 - of_weights) <= 1 - cosine) blame_ranges(report.ops, found, "--min-cosine");
+      Fault fault = blame_weights(report.weights, recipe, found);
+      fault.remedy =
+          "compile the checkpoint again with --method gptq, int8 \"vision_weights\", and photos as --calibration; or "
+          "lower --min-cosine.";
+      throw FaultFound(fault);
+    }
+  }
+  const double cosine =
+      report.cosine_with_cpu.emplace(cosine_with(run_tower(*cpu, script, reporter), *emulator, script));
+  if (!(cosine >= report.min_cosine))
+    blame_ranges(report.ops, evidence("the CPU's on the same weights", cosine), "--min-cosine");
+  return sampler->take();
+}
+
+}  // namespace hexlm
