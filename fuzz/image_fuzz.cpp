@@ -1,6 +1,6 @@
 // Any bytes give an Error, or an image.
 #include "base/error.hpp"
-#include "image/decode.hpp"
+#include "image/image.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {  // NOLINT(readability-identifier-naming)
   try {

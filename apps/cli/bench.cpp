@@ -3,9 +3,9 @@
 
 #include "api/bridge.hpp"
 #include "cli/commands.hpp"
-#include "cpu/ceilings.hpp"
+#include "cpu/cpu.hpp"
 #include "cpu/products.hpp"
-#include "image/decode.hpp"
+#include "image/image.hpp"
 
 namespace hexlm::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/strings.hpp"
-#include "image/decode.hpp"
+#include "image/image.hpp"
 
 namespace hexlm::cli {
 

@@ -2,7 +2,7 @@
 #include "base/strings.hpp"
 #include "cli/commands.hpp"
 #include "cli/facts.hpp"
-#include "npu/qnn/locate.hpp"
+#include "npu/qnn/library.hpp"
 #include "npu/qnn/metadata.hpp"
 #include "npu/soc.hpp"
 

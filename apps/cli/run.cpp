@@ -3,7 +3,7 @@
 
 #include "api/options_json.hpp"
 #include "cli/composer.hpp"
-#include "image/decode.hpp"
+#include "image/image.hpp"
 
 namespace hexlm::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "api/bridge.hpp"
 #include "backend/logits.hpp"
 #include "cli/commands.hpp"
-#include "engine/load/replay.hpp"
+#include "engine/load/load.hpp"
 
 namespace hexlm::cli {
 namespace {

@@ -1,5 +1,3 @@
-#include <cstring>
-
 #include "api/c_support.hpp"
 #include "api/options_json.hpp"
 

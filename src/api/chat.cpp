@@ -4,7 +4,7 @@
 #include "api/bridge.hpp"
 #include "base/strings.hpp"
 #include "engine/conversation.hpp"
-#include "image/decode.hpp"
+#include "image/image.hpp"
 
 namespace hexlm {
 
@@ -97,11 +97,8 @@ class ChatCall {
           .with_hint("give fewer, or lower --max-image-tokens.");
     const Vision& vision = state_->engine->vision(reporter_);
     std::shared_ptr<Picture> picture;
-    try {
-      picture = vision.prepare(decode_image(file), state_->most_image_tokens, reporter_);
-    } catch (const Error& error) {
-      throw error.within(fmt::format("image {}", index + 1));
-    }
+    picture = within(fmt::format("image {}", index + 1),
+                     [&] { return vision.prepare(decode_image(file), state_->most_image_tokens, reporter_); });
     image_tokens_ += picture->layout().tokens();
     return picture;
   }

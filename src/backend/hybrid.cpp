@@ -1,4 +1,4 @@
-#include "backend/hybrid.hpp"
+#include "backend/backend.hpp"
 
 namespace hexlm {
 

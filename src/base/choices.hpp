@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm {
@@ -13,11 +14,7 @@ struct Choices {
   std::string_view option;
   std::vector<std::pair<std::string, Enum>> entries;
 
-  std::vector<std::string> names() const {
-    std::vector<std::string> all(entries.size());
-    std::ranges::transform(entries, all.begin(), &Entry::first);
-    return all;
-  }
+  std::vector<std::string> names() const { return map_to_vector(entries, &Entry::first); }
 
   const std::string& name_of(Enum value) const { return std::ranges::find(entries, value, &Entry::second)->first; }
 

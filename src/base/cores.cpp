@@ -1,4 +1,4 @@
-#include "base/cores.hpp"
+#include "base/system.hpp"
 
 #include <sched.h>
 

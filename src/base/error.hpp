@@ -45,4 +45,12 @@ class Error : public std::runtime_error {
   ErrorKind kind_ = ErrorKind::Refused;
 };
 
+/// Runs the action, and puts `place` in front of any Error that it throws.
+template <class Action>
+auto within(std::string_view place, const Action& action) try {
+  return action();
+} catch (const Error& error) {
+  throw error.within(place);
+}
+
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "base/memory.hpp"
+#include "base/system.hpp"
 
 #include <sys/resource.h>
 

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "base/cores.hpp"
 #include "base/error.hpp"
+#include "base/system.hpp"
 
 namespace hexlm {
 namespace {

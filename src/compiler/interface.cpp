@@ -110,18 +110,16 @@ std::vector<StatePiece> GraphInterface::state_pieces(ValueId id) const {
   const State state = state_id == kNoState ? State{.writer = id} : graph_.states[state_id];
   const Node& writer = graph_.nodes[state.writer];
   std::vector<StatePiece> pieces;
-  const auto add = [&](int operand, int index, const ProgramBuffer& ring, std::string past_name, int past_rows) {
-    pieces.push_back({operand,
-                      index,
-                      ring,
-                      {std::move(past_name), past_rows, ring.columns, ring.encoding},
-                      {"new_" + ring.name, shape_.rows, ring.columns, ring.encoding}});
+  const auto add = [&](int operand, int index, const ProgramBuffer& ring) -> ProgramBuffer& {
+    const ProgramBuffer fresh = {"new_" + ring.name, shape_.rows, ring.columns, ring.encoding};
+    return pieces.emplace_back(StatePiece{operand, index, ring, ring, fresh}).past;
   };
   if (state.kind == State::Kind::LastRows) {
-    add(0, 0, {fmt::format("rows_{}", state_id), state.reach, state.width, value(writer.inputs[0]).encoding},
-        fmt::format("last_rows_{}", state_id), state.reach);
+    const Encoding encoding = value(writer.inputs[0]).encoding;
+    add(0, 0, {fmt::format("rows_{}", state_id), state.reach, state.width, encoding}).name.insert(0, "last_");
     return pieces;
   }
+  const int rows = state.ring_rows(shape_.length(), State::kSpareRows);
   const Attention& op = *writer.as<Attention>();
   for (const int operand : {1, 2}) {
     const std::vector<Range>& heads = operand == 1 ? op.keys : op.values;
@@ -129,10 +127,8 @@ std::vector<StatePiece> GraphInterface::state_pieces(ValueId id) const {
       const Range range = shape_.attention == AttentionForm::Whole ? hull(heads) : heads[head];
       const std::string name = fmt::format("{}_{}_{}", operand == 1 ? "keys" : "values", state_id, head);
       // The HTP multiplies only by symmetric 8-bit operands.
-      add(operand, head,
-          {name, state.ring_rows(shape_.length(), State::kSpareRows), op.head_dim,
-           Encoding::symmetric(range.peak(), 8)},
-          name, state.ring_rows(shape_.past, State::kSpareRows));
+      add(operand, head, {name, rows, op.head_dim, Encoding::symmetric(range.peak(), 8)}).rows =
+          std::min(rows, shape_.past);
     }
   }
   return pieces;

@@ -1,7 +1,5 @@
 #include "compiler/layout.hpp"
 
-#include <array>
-
 #include <set>
 #include "base/error.hpp"
 #include "compiler/limits.hpp"

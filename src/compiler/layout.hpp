@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "base/choices.hpp"
 #include "graph/graph.hpp"

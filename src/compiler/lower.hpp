@@ -1,7 +1,10 @@
 #pragma once
 
+#include "compiler/limits.hpp"
 #include "compiler/plan.hpp"
+#include "graph/graph.hpp"
 #include "npu/program.hpp"
+#include "npu/soc.hpp"
 #include "npu/static_graph.hpp"
 
 namespace hexlm {
@@ -40,5 +43,19 @@ inline std::string layers_graph_name(const Plan& plan, const ChunkShape& shape, 
 }
 inline std::string expert_graph_name(int layer, int expert) { return fmt::format("expert_{}_{}", layer, expert); }
 inline std::string head_graph_name(int rows) { return fmt::format("head{}", rows); }
+
+/// Throws if the model has an op that this SoC lacks. The graph needs no data.
+void check_ops(const Graph& graph, const Soc& soc);
+
+/// Throws, naming the layer and the rule, for whatever the HTP refuses, crashes on, or silently gets wrong.
+/// The formats rule out more: a Weight cannot have another block size, block count, layout or range of integers.
+void check_rules(const std::vector<StaticGraph>& graphs, const std::vector<Weight>& weights, const Soc& soc,
+                 bool share_weights);
+
+/// `format_graph`, with the encoding on the NPU of each calibrated value and of each KV head.
+std::string format_with_encodings(const Graph& graph);
+
+/// One line for each node of each static graph, and one for each step of the program.
+std::string format_lowered(const Lowered& lowered, const std::vector<Weight>& weights);
 
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "compiler/lower_attention.hpp"
+#include "compiler/lower_ops.hpp"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,9 @@
 #include "compiler/lower_ops.hpp"
 
 #include <cmath>
-#include <map>
 
-#include "base/overloaded.hpp"
-#include "compiler/lower_attention.hpp"
-#include "graph/routing.hpp"
+#include "base/functional.hpp"
+#include "graph/graph.hpp"
 
 namespace hexlm {
 namespace {

@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "compiler/limits.hpp"
-#include "compiler/sizes.hpp"
 
 namespace hexlm {
 namespace {

@@ -59,4 +59,16 @@ int64_t tower_memory(const Graph& tower, const Plan& plan);
 /// For each length of the layout, shortest first.
 std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan);
 
+// What Qualcomm's compiler makes of a layer. The factors are fitted to QAIRT 2.51's binaries.
+
+inline constexpr int64_t kBytesOfAnyGraph = 36'000;
+
+struct LayerSizes {
+  int64_t binary = 0;
+  int64_t compiler = 0;  // the memory that it holds until the binary is saved
+};
+
+/// Over all the graphs that the plan's layout gives the layer.
+LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double int8_budget);
+
 }  // namespace hexlm

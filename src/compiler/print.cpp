@@ -1,4 +1,4 @@
-#include "compiler/print.hpp"
+#include "compiler/lower.hpp"
 
 #include <fmt/format.h>
 

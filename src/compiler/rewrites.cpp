@@ -1,6 +1,5 @@
 // The passes over a static graph. None changes what it computes by more than its rounding.
 #include "compiler/interface.hpp"
-#include "compiler/limits.hpp"
 #include "compiler/lower.hpp"
 #include "compiler/writer.hpp"
 
@@ -41,11 +40,10 @@ void pad_inputs(StaticGraph& lowered) {
 ///
 /// - The residual stream, and what is added to it: in the stream's coarse steps, a fault in that could hide. A graph
 ///   without states has too many rows for the latter.
-/// - The inner tensor of each MLP. Its range is set by a few huge values, while the MLPs of a token that attention
-/// parks
-///   on, mostly the first, are nearly silent. The HTP rounds some of that row's few steps the other way, which is
-///   harmless, but behind the down projection it would look like a fault. The output costs next to nothing in graphs of
-///   few rows, where the probes begin. The others get it only where verification asks for it.
+/// - The inner tensor of each MLP. Its range is set by a few huge values, while an attention sink's row, mostly the
+///   first, is nearly zero there. The HTP rounds some of that row's few steps the other way, which is harmless, but
+///   behind the down projection it would look like a fault. The output costs next to nothing in graphs of few rows,
+///   where the probes begin. The others get it only where verification asks for it.
 void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows) {
   StaticWriter out(lowered);
   for (const StaticNode& node : lowered.nodes) {

@@ -1,4 +1,4 @@
-#include "compiler/rules.hpp"
+#include "compiler/lower.hpp"
 
 #include <cmath>
 #include <map>
@@ -136,11 +136,7 @@ void check_rules(const std::vector<StaticGraph>& graphs, const std::vector<Weigh
     check_shapes(graph, weights);
     add_load(graph, weights, share_weights, binaries[graph.binary]);
     for (const StaticNode& node : graph.nodes) {
-      try {
-        NodeRules(graph, node).check(weights, soc);
-      } catch (const Error& error) {
-        throw error.within(graph.describe(node));
-      }
+      within(graph.describe(node), [&] { NodeRules(graph, node).check(weights, soc); });
     }
   }
 }

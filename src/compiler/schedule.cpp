@@ -16,7 +16,6 @@ class ProgramWriter {
         program_{plan.layout.context, static_cast<int>(plan.shards.size())} {}
 
   Program run() && {
-    declare_states();
     for (const ChunkShape& shape : plan_.layout.shapes) add_schedule(shape);
     for (const int rows : plan_.layout.head_rows()) add_head(rows);
     return std::move(program_);
@@ -30,14 +29,6 @@ class ProgramWriter {
     if (is_new) buffers.push_back(wanted);
     buffers[known->second].rows = std::max(buffers[known->second].rows, wanted.rows);
     return known->second;
-  }
-
-  void declare_states() {
-    const GraphInterface interface(graph_, plan_.layout.shapes.front());
-    for (const State& state : graph_.states) {
-      std::vector<BufferId>& rings = program_.states.emplace_back();
-      for (const StatePiece& piece : interface.state_pieces(state.writer)) rings.push_back(buffer(piece.ring));
-    }
   }
 
   Launch launch(const std::string& name) {
@@ -105,8 +96,11 @@ class ProgramWriter {
       if (const auto experts = experts_in(graph_, layers.end - 1))
         schedule.steps.emplace_back(mix(*experts, interface));
     }
+    program_.states.clear();
     for (const State& state : graph_.states) {
+      std::vector<BufferId>& rings = program_.states.emplace_back();
       for (const StatePiece& piece : interface.state_pieces(state.writer)) {
+        rings.push_back(buffer(piece.ring));
         if (state.kind == State::Kind::LastRows)
           schedule.steps.insert(schedule.steps.begin(), WriteLastRows{buffer(piece.ring), buffer(piece.past)});
         schedule.steps.emplace_back(AppendRows{buffer(piece.fresh), buffer(piece.ring)});

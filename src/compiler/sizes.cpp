@@ -1,4 +1,4 @@
-#include "compiler/sizes.hpp"
+#include "compiler/plan.hpp"
 
 #include "compiler/limits.hpp"
 

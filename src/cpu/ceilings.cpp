@@ -1,4 +1,4 @@
-#include "cpu/ceilings.hpp"
+#include "cpu/cpu.hpp"
 
 #include <algorithm>
 

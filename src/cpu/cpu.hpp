@@ -50,4 +50,14 @@ using NextTokens = std::function<void(const Matrix& logits, Tokens& tokens)>;
 /// Runs several sequences of `rows` tokens side by side, so that a step reads the weights once for all of them.
 void run_in_lockstep(Graph graph, ThreadPool& pool, Tokens first_tokens, int rows, const NextTokens& next);
 
+/// The most that the pool's threads can do in a second, with the instruction set in use.
+struct Ceilings {
+  double bytes = 0;  // read from main memory
+  double integer_multiply_adds = 0;
+  double float_multiply_adds = 0;
+};
+
+/// Takes about a second, and 512 MB of memory.
+Ceilings measure_ceilings(ThreadPool& pool);
+
 }  // namespace hexlm

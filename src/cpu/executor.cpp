@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/overloaded.hpp"
+#include "base/functional.hpp"
 #include "cpu/blocks.hpp"
 
 namespace hexlm::cpu {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/cpu.hpp"
+#include "cpu/machine.hpp"
 #include "cpu/op_runner.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/shares.hpp"
@@ -66,5 +67,8 @@ class Executor {
   Interval wanted_;
   const Chunk* chunk_ = nullptr;
 };
+
+/// `make_cpu_model`, on kernels of the caller's choice.
+std::unique_ptr<Model> make_model(Graph graph, const Machine& machine, const CpuOptions& options);
 
 }  // namespace hexlm::cpu

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "cpu/linear.hpp"
-#include "graph/routing.hpp"
+#include "graph/graph.hpp"
 
 namespace hexlm::cpu {
 

@@ -1,9 +1,8 @@
-#include "cpu/model.hpp"
+#include "cpu/executor.hpp"
 
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "cpu/executor.hpp"
 
 namespace hexlm::cpu {
 namespace {

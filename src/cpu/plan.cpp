@@ -1,7 +1,5 @@
 #include "cpu/plan.hpp"
 
-#include <algorithm>
-
 #include "cpu/linear.hpp"
 
 namespace hexlm::cpu {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "base/overloaded.hpp"
+#include "base/functional.hpp"
 #include "cpu/linear.hpp"
 #include "cpu/shares.hpp"
 

@@ -2,8 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
-#include "deploy/parts.hpp"
-#include "deploy/payload.hpp"
+#include "deploy/device.hpp"
 #include "package/documents.hpp"
 
 namespace hexlm::deploy {
@@ -165,11 +164,9 @@ class Deployment {
     for (const Item& item : items) {
       step(folder_.preparing(item.name));
       record(fmt::format("push {} {}", shell_quoted(item.file.string()), shell_quoted(folder_.partial())));
-      try {
+      within(item.name, [&] {
         if (!options_.is_dry_run) adb_.push(item.file, folder_.partial());
-      } catch (const Error& error) {
-        throw error.within(item.name);
-      }
+      });
       step(folder_.finishing(item.name, item.hash, !item.name.starts_with(models_)));
       done_.pushed.push_back(item.name);
       progress.advance(static_cast<int64_t>(item.bytes));

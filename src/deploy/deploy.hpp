@@ -29,4 +29,14 @@ struct Outcome {
 /// Refuses whatever it can before the first push. After a failure, the next call goes on from there.
 Outcome to_device(const Package& package, const Options& options, Reporter& reporter);
 
+/// The package's own, without the files that only a PC has a use for.
+Manifest deployed_manifest(const Package& package);
+
+/// By part.
+std::map<std::string, uint64_t> part_sizes(const Package& package);
+
+/// A folder for each part. The destination must be absent, empty, or what an earlier call wrote, of which only the
+/// listed files are replaced.
+void write_parts(const Package& package, const fs::path& destination, Reporter& reporter);
+
 }  // namespace hexlm::deploy

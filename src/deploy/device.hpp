@@ -1,12 +1,28 @@
 #pragma once
 
 #include <map>
+#include <string>
+#include <vector>
 
+#include "base/bytes.hpp"
 #include "deploy/adb.hpp"
-#include "deploy/elf.hpp"
 #include "npu/soc.hpp"
 
 namespace hexlm::deploy {
+
+/// What a program or a library runs on.
+enum class Platform { Android, Linux, Dsp, Other };
+
+/// "Android on AArch64" and so on.
+std::string_view name_of(Platform platform);
+
+struct Elf {
+  Platform platform = Platform::Other;
+  std::vector<std::string> needed;  // these two only for AArch64
+  uint64_t alignment = 0;           // the least of its segments
+};
+
+Elf read_elf(const Bytes& file);
 
 /// What a device says of itself.
 struct DeviceFacts {
@@ -52,5 +68,23 @@ class DeviceFolder {
   std::string path_;
   std::map<std::string, Entry> files_;
 };
+
+/// A file on its way to a device.
+struct Item {
+  std::string name;  // within the device's folder
+  fs::path file;
+  uint64_t bytes = 0;
+  std::string hash;
+
+  static Item of(std::string name, const fs::path& file);
+};
+
+/// bin/hexlm from a runtime's folder, and those of the libraries that it needs that are in lib/ there.
+/// Throws if one is not for this device.
+std::vector<Item> runtime_items(const fs::path& given, const DeviceFacts& device);
+
+/// QNN's backend, system library, stub and skel for the device's SoC. Those in an archive are unpacked into `scratch`.
+/// Throws if one is missing, or only there for another platform.
+std::vector<Item> qnn_items(const fs::path& source, const DeviceFacts& device, const fs::path& scratch);
 
 }  // namespace hexlm::deploy

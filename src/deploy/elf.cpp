@@ -1,4 +1,4 @@
-#include "deploy/elf.hpp"
+#include "deploy/device.hpp"
 
 #include <elf.h>
 

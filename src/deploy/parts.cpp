@@ -1,8 +1,8 @@
-#include "deploy/parts.hpp"
+#include "deploy/deploy.hpp"
 
 #include "base/error.hpp"
 #include "package/documents.hpp"
-#include "package/origin.hpp"
+#include "package/manifest.hpp"
 
 namespace hexlm::deploy {
 

@@ -1,8 +1,9 @@
-#include "deploy/payload.hpp"
+#include "deploy/device.hpp"
 
 #include <zip.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "base/error.hpp"
@@ -12,11 +13,7 @@ namespace hexlm::deploy {
 namespace {
 
 Elf elf_in(const fs::path& file) {
-  try {
-    return read_elf(map_file(file));
-  } catch (const Error& error) {
-    throw error.within(file.string() + " is damaged");
-  }
+  return within(file.string() + " is damaged", [&] { return read_elf(map_file(file)); });
 }
 
 void check_pages(const std::string& name, const Elf& elf, const DeviceFacts& device) {

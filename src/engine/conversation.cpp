@@ -4,7 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
-#include "text/templates/roles.hpp"
+#include "text/codec.hpp"
 
 namespace hexlm {
 namespace {

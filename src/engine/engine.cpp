@@ -1,7 +1,7 @@
 #include "engine/engine.hpp"
 
 #include "base/error.hpp"
-#include "package/origin.hpp"
+#include "package/manifest.hpp"
 
 namespace hexlm {
 namespace {

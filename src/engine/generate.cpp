@@ -4,7 +4,7 @@
 
 #include "backend/logits.hpp"
 #include "base/error.hpp"
-#include "engine/guess.hpp"
+#include "base/functional.hpp"
 
 namespace hexlm {
 namespace {
@@ -31,10 +31,7 @@ int count_unencoded(const Prompt& prompt) {
 std::vector<ScoredToken> likeliest(std::span<const float> logits, float shift, int count) {
   Tokens best;
   if (count > 0) best_tokens(logits, count, best);
-  std::vector<ScoredToken> scored;
-  scored.reserve(best.size());
-  for (const Token token : best) scored.push_back({token, logits[token] - shift});
-  return scored;
+  return map_to_vector(best, [&](Token token) { return ScoredToken{token, logits[token] - shift}; });
 }
 
 /// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "backend/backend.hpp"
+#include "base/token.hpp"
 #include "engine/prompt.hpp"
 #include "engine/sampler.hpp"
 #include "grammar/token_filter.hpp"
@@ -58,5 +60,12 @@ void check_prompt(const Prompt& prompt, int context);
 /// Continues the prompt, reusing as much of it as the sequence already holds. Cancelling ends it with what it has.
 Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& prompt, const GenerateOptions& options,
                     const TextSink& sink = {}, Reporter& reporter = Reporter::silent());
+
+/// With the token before them they are 8 rows, which cost a CPU about twice what one does.
+inline constexpr int kMostGuesses = 7;
+
+/// How the text may go on: what followed when its last tokens stood there before. The longer that match, the more
+/// tokens are guessed. So a wrong guess is followed by none, and right ones by more.
+std::span<const Token> guess_continuation(std::span<const Token> text);
 
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "engine/guess.hpp"
+#include "engine/generate.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "engine/tiles.hpp"
+#include "engine/vision.hpp"
 
 #include <cmath>
 #include <set>
@@ -11,7 +11,7 @@ Window window_of_patches(Patches patches) {
   return window;
 }
 
-Matrix run_tower(const Model& tower, const Script& script, Reporter& reporter) {
+Matrix embed_tiles(const Model& tower, const Script& script, Reporter& reporter) {
   Matrix outputs(0, tower.graph().output_width());
   play(tower, script, reporter, [&](int /*row*/, std::span<const float> values) { outputs.append(values); });
   return outputs;

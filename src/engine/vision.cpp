@@ -4,8 +4,6 @@
 #include <cmath>
 
 #include "base/files.hpp"
-#include "engine/tiles.hpp"
-#include "image/patches.hpp"
 
 namespace hexlm {
 
@@ -39,7 +37,7 @@ std::shared_ptr<Picture> Vision::prepare(Image image, int most_tokens, Reporter&
 Matrix Vision::encode(const Image& tile, Reporter& reporter) const {
   const Model& model = tower(reporter);
   const Patches patches = cut_into_patches(tile, settings_);
-  const Matrix outputs = run_tower(model, {feed_of_tile(model.graph(), window_of_patches(patches))}, reporter);
+  const Matrix outputs = embed_tiles(model, {feed_of_tile(model.graph(), window_of_patches(patches))}, reporter);
   if (!std::ranges::all_of(outputs.values, [](float value) { return std::isfinite(value); }))
     throw Error("the image's embeddings are not finite").with_hint("the vision tower's weights are damaged.");
   Matrix in_order(outputs.rows, outputs.columns);

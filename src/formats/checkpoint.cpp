@@ -1,6 +1,7 @@
 #include "formats/checkpoint.hpp"
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm {
@@ -21,12 +22,7 @@ Checkpoint::Entry Checkpoint::Entry::of(Tensor tensor) {
 Checkpoint::Checkpoint(fs::path path, Config config, Entries entries)
     : path_(std::move(path)), config_(std::move(config)), entries_(std::make_shared<Entries>(std::move(entries))) {}
 
-std::vector<std::string> Checkpoint::names() const {
-  std::vector<std::string> result;
-  result.reserve(entries_->size());
-  for (const auto& item : *entries_) result.push_back(item.first);
-  return result;
-}
+std::vector<std::string> Checkpoint::names() const { return map_to_vector(*entries_, &Entries::value_type::first); }
 
 const Checkpoint::Entry& Checkpoint::entry(std::string_view name) const {
   const auto found = entries_->find(name);
@@ -39,11 +35,7 @@ const Checkpoint::Entry& Checkpoint::entry(std::string_view name) const {
 
 Tensor Checkpoint::read(std::string_view name) const {
   const Entry& found = entry(name);
-  try {
-    return found.read();
-  } catch (const Error& error) {
-    throw error.within(name).within(path_.string());
-  }
+  return within(path_.string(), [&] { return within(name, found.read); });
 }
 
 std::optional<IntegerMatrix> Checkpoint::read_integers(std::string_view name) const {

@@ -7,7 +7,6 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/strings.hpp"
-#include "formats/limits.hpp"
 #include "formats/stored.hpp"
 
 // A file is the length of its header as a u64, the header in JSON, and then the tensors, with no holes between them.
@@ -115,11 +114,7 @@ TensorMap read_safetensors(const fs::path& path) { return parse_safetensors(map_
 
 TensorMap parse_safetensors(const Bytes& file, std::string_view source) {
   refuse_impostor(file, source);
-  try {
-    return parse_tensors(file);
-  } catch (const Error& error) {
-    throw error.within(source);
-  }
+  return within(source, [&] { return parse_tensors(file); });
 }
 
 void write_safetensors(const fs::path& path, const TensorMap& tensors) {

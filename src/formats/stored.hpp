@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,6 +10,19 @@
 
 // What the readers of safetensors and .mllm files share.
 namespace hexlm {
+
+// What a file of weights may claim. Each is far above any real model, and keeps the refusal of a damaged file quick.
+
+/// The largest mixtures of experts have about 140,000 tensors, spread over many files.
+inline constexpr size_t kMaxTensorsPerFile = 250'000;
+
+/// The room in an .mllm descriptor. A video model's patch embedding has 5 dimensions.
+inline constexpr size_t kMaxTensorRank = 16;
+
+/// The limit of the safetensors library.
+inline constexpr size_t kMaxHeaderBytes = 100'000'000;
+
+inline constexpr size_t kMaxTensorNameBytes = 1024;
 
 /// Refuses by name the things that are often found in place of a file of weights: a Git LFS pointer, a web page,
 /// a file in another format.

@@ -52,11 +52,9 @@ CallRules call_rules(Grammar& g, const AnswerForm& form, const Demands& demands,
   for (const OrderedJson& tool : parse_ordered_json(demands.tools, "the list of tools")) {
     const std::string name = name_of_tool(tool);
     if (!is_free && name != demands.tool_choice) continue;
-    try {
-      arguments[name] = g.sequence({arguments_rule(g, tool, reporter), g.literal(syntax.after_arguments)});
-    } catch (const Error& error) {
-      throw error.within("the tool " + name);
-    }
+    arguments[name] = within("the tool " + name, [&] {
+      return g.sequence({arguments_rule(g, tool, reporter), g.literal(syntax.after_arguments)});
+    });
     exact.push_back(g.sequence({g.literal(syntax.before_name + name + syntax.before_arguments), arguments[name]}));
   }
   if (exact.empty()) throw Error("the tool choice is \"{}\", but there is no such tool", demands.tool_choice);

@@ -1,4 +1,4 @@
-#include "grammar/code_points.hpp"
+#include "grammar/text_set.hpp"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>

@@ -1,4 +1,4 @@
-#include "grammar/formats.hpp"
+#include "grammar/text_set.hpp"
 
 #include <fmt/format.h>
 

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "text/answer/tools.hpp"
 
 namespace hexlm {
@@ -40,10 +41,7 @@ RuleId Grammar::byte_in(std::string_view ranges) {
 }
 
 RuleId Grammar::literal(std::string_view text) {
-  std::vector<RuleId> parts;
-  parts.reserve(text.size());
-  for (const char byte : text) parts.push_back(byte_in(std::string(2, byte)));
-  return sequence(std::move(parts));
+  return sequence(map_to_vector(text, [&](char byte) { return byte_in(std::string(2, byte)); }));
 }
 
 RuleId Grammar::up_to(std::string_view marker, RuleId rest, bool may_end) {
@@ -67,10 +65,7 @@ RuleId Grammar::up_to(std::string_view marker, RuleId rest, bool may_end) {
 RuleId Grammar::spaced(std::string_view text) {
   constexpr int kLongestGap = 24;
   const RuleId gap = repeat(byte_in(kSpaceRanges), 0, kLongestGap);
-  std::vector<RuleId> parts;
-  parts.reserve(text.size());
-  for (const char byte : text) parts.push_back(byte == kGap ? gap : byte_in(std::string(2, byte)));
-  return sequence(std::move(parts));
+  return sequence(map_to_vector(text, [&](char byte) { return byte == kGap ? gap : byte_in(std::string(2, byte)); }));
 }
 
 RuleId Grammar::not_beginning_with(const std::vector<std::string>& texts) {

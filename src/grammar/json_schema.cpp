@@ -5,12 +5,11 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 #include "grammar/automaton.hpp"
-#include "grammar/formats.hpp"
 #include "grammar/keywords.hpp"
-#include "grammar/numbers.hpp"
-#include "grammar/regex.hpp"
+#include "grammar/text_set.hpp"
 
 namespace hexlm {
 namespace {
@@ -225,9 +224,7 @@ class SchemaReader {
     if (found.empty()) list.refuse("allows no value");
     if (keyword == "oneOf" && !are_exclusive(found))
       give_up(list, "has branches that may allow the same value", "use anyOf, or give each branch a tag of its own.");
-    std::vector<RuleId> ways(found.size());
-    std::ranges::transform(found, ways.begin(), std::bind_front(&SchemaReader::reference, this));
-    return g_.choice(ways);
+    return g_.choice(map_to_vector(found, std::bind_front(&SchemaReader::reference, this)));
   }
 
   bool are_exclusive(const std::vector<Subschema>& branches) {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "grammar/formats.hpp"
+#include "grammar/text_set.hpp"
 
 namespace hexlm {
 namespace {

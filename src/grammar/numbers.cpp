@@ -1,4 +1,4 @@
-#include "grammar/numbers.hpp"
+#include "grammar/json_schema.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,7 @@
-#include "grammar/regex.hpp"
+#include "grammar/text_set.hpp"
 
 #include <charconv>
 #include <map>
-#include <optional>
 #include <set>
 
 #include "base/error.hpp"

@@ -70,7 +70,7 @@ bool any_reads(std::span<const Node> nodes, ValueId value) {
 }
 
 ValueId Graph::add(Node node) {
-  try {
+  within(fmt::format("{} ({})", node.name, name_of(node.op)), [&] {
     ShapeRule rule{.graph = *this, .is_calibrated = !node.range.empty()};
     for (const ValueId input : node.inputs) {
       if (input < 0 || input >= size()) throw Error("its input %{} does not come before it", input);
@@ -79,9 +79,7 @@ ValueId Graph::add(Node node) {
     node.width = std::visit([&](const auto& op) { return op.width(rule); }, node.op);
     for (const Input& input : rule.takes) declare_input(*this, input);
     node.state = rule.keeps ? declare_state(*this, node, *rule.keeps) : kNoState;
-  } catch (const Error& error) {
-    throw error.within(fmt::format("{} ({})", node.name, name_of(node.op)));
-  }
+  });
   nodes.push_back(std::move(node));
   return size() - 1;
 }

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm {
@@ -15,8 +16,7 @@ std::string format_graph(const Graph& graph, const std::function<std::string(Val
                         is_optional ? ", optional" : "");
   for (ValueId id = 0; id < graph.size(); ++id) {
     const Node& node = graph.nodes[id];
-    std::vector<std::string> operands;
-    for (const ValueId input : node.inputs) operands.push_back(fmt::format("%{}", input));
+    std::vector operands = map_to_vector(node.inputs, [](ValueId input) { return fmt::format("%{}", input); });
     if (const auto* mixture = node.as<Experts>()) {
       operands.push_back(fmt::format("{} of {}", mixture->chosen, mixture->experts.size()));
     } else {
@@ -42,9 +42,7 @@ std::string format_graph(const Graph& graph, const std::function<std::string(Val
 }
 
 std::vector<std::string> names_of(const Graph& graph, const std::vector<ValueId>& ids) {
-  std::vector<std::string> names(ids.size());
-  std::ranges::transform(ids, names.begin(), [&](ValueId id) { return graph.nodes[id].name; });
-  return names;
+  return map_to_vector(ids, [&](ValueId id) { return graph.nodes[id].name; });
 }
 
 std::vector<std::string> summarize_nodes(const Graph& graph, const std::vector<ValueId>& ids) {

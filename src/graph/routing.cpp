@@ -1,4 +1,4 @@
-#include "graph/routing.hpp"
+#include "graph/graph.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,5 @@
 #include "hub/cache.hpp"
+#include "base/error.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -7,9 +8,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <thread>
-
-#include "base/error.hpp"
-#include "hub/etag.hpp"
 
 namespace hexlm {
 namespace {

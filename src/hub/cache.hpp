@@ -80,4 +80,8 @@ class PartialBlob {
 /// Sleeps, but throws as soon as the work is cancelled.
 void pause_for(double seconds, const Reporter& reporter);
 
+/// The hub's etag of a file is its hash: SHA-256 for one in Git LFS or Xet, and else Git's own SHA-1. False only if the
+/// etag has one of these forms, which a mirror's need not have, and the contents are others.
+bool fits_etag(const fs::path& file, const std::string& etag);
+
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "hub/etag.hpp"
+#include "hub/cache.hpp"
 
 #include <fmt/ranges.h>
 #include <openssl/evp.h>

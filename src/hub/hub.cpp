@@ -1,8 +1,5 @@
 #include "hub/hub.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "formats/weight_files.hpp"
 #include "hub/remote.hpp"
 

@@ -1,11 +1,10 @@
-#include "hub/settings.hpp"
+#include "hub/http.hpp"
 
 #include <algorithm>
 #include <cctype>
 #include <cmath>
 #include <cstdlib>
 
-#include "base/error.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm {

@@ -1,11 +1,10 @@
-#include "image/decode.hpp"
+#include "image/image.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "base/error.hpp"
 #include "image/codecs.hpp"
-#include "image/orientation.hpp"
 
 namespace hexlm {
 namespace {
@@ -40,11 +39,7 @@ Image decode_image(std::string_view file) {
 
 Image read_image(const fs::path& path) {
   const std::string file = read_file(path, kMaxImageFileBytes);
-  try {
-    return decode_image(file);
-  } catch (const Error& error) {
-    throw error.within(path.string());
-  }
+  return within(path.string(), [&] { return decode_image(file); });
 }
 
 bool has_image_suffix(const fs::path& path) {

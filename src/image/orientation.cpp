@@ -1,8 +1,6 @@
-#include "image/orientation.hpp"
+#include "image/codecs.hpp"
 
 #include <algorithm>
-
-#include "image/codecs.hpp"
 
 namespace hexlm {
 

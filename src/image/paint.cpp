@@ -1,11 +1,9 @@
-#include "image/paint.hpp"
+#include "image/image.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <random>
-
-#include "image/resize.hpp"
 
 namespace hexlm {
 namespace {

@@ -1,4 +1,4 @@
-#include "image/patches.hpp"
+#include "image/layout.hpp"
 
 #include <algorithm>
 #include <numeric>

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <csetjmp>
-#include <cstring>
 #include <span>
 #include <sstream>
 

@@ -1,4 +1,4 @@
-#include "image/resize.hpp"
+#include "image/image.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,5 @@
 #include "image/settings.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "base/error.hpp"
@@ -55,11 +54,7 @@ ImageSettings ImageSettings::read(const Config& processor) const {
     s.longest_side = size.get("longest_edge", longest_side);
     s.splits = processor.get("do_image_splitting", splits);
   }
-  try {
-    s.check();
-  } catch (const Error& error) {
-    throw error.within(processor.keys().empty() ? "config.json" : processor.source());
-  }
+  within(processor.keys().empty() ? "config.json" : processor.source(), [&] { s.check(); });
   return s;
 }
 

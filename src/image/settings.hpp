@@ -6,7 +6,7 @@
 #include "base/fields.hpp"
 #include "base/token.hpp"
 #include "formats/config.hpp"
-#include "image/resize.hpp"
+#include "image/image.hpp"
 
 namespace hexlm {
 

@@ -3,7 +3,6 @@
 #include <functional>
 
 #include "graph/builder.hpp"
-#include "models/rope_config.hpp"
 #include "models/settings.hpp"
 
 // What families are made of. Each block names its tensors as transformers does.

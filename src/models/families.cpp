@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 
 namespace hexlm {
@@ -38,9 +39,7 @@ Blueprint describe_model(const Config& config) {
   if (type.ends_with("_text")) type.resize(type.rfind('_'));
   const auto family = by_model_type.find(type);
   if (family == by_model_type.end()) {
-    std::vector<std::string> known;
-    known.reserve(by_model_type.size());
-    for (const auto& entry : by_model_type) known.push_back(entry.first);
+    const std::vector known = map_to_vector(by_model_type, [](const auto& entry) { return entry.first; });
     throw Error("{} is \"{}\", but the supported families are {}", text.where("model_type"), type, format_list(known))
         .with_hint("a family is one short file: see docs/adding-a-family.md.");
   }

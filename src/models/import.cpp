@@ -1,10 +1,7 @@
 #include "models/import.hpp"
 
-#include <cmath>
-
 #include "base/error.hpp"
 #include "models/families.hpp"
-#include "models/tensor_names.hpp"
 
 namespace hexlm {
 namespace {

@@ -1,4 +1,4 @@
-#include "models/rope_config.hpp"
+#include "models/settings.hpp"
 
 #include <climits>
 #include <cmath>

@@ -4,6 +4,7 @@
 
 #include "formats/config.hpp"
 #include "graph/ops.hpp"
+#include "graph/rope.hpp"
 
 namespace hexlm {
 
@@ -38,5 +39,16 @@ std::vector<int> read_layer_windows(const Config& config, int layers);
 
 /// The same, for a family whose own rule says which layers slide if there are no `layer_types`.
 std::vector<int> read_layer_windows(const Config& config, int layers, const std::function<bool(int layer)>& may_slide);
+
+/// Where families differ in reading the same keys.
+struct RopeDialect {
+  double theta = 10000;
+  bool partial = false;           // obeys partial_rotary_factor
+  bool yarn_is_longrope = false;  // "su" and "yarn" were LongRoPE's earlier names
+  std::vector<int> sections;      // the pairs of each axis, unless mrope_section says; empty for a single axis
+};
+
+/// Reads `rope_parameters`, or `rope_theta` with `rope_scaling`. Refuses an unknown type.
+RopeSpec read_rope(const Config& config, const Settings& settings, const RopeDialect& dialect = {});
 
 }  // namespace hexlm

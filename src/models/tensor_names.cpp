@@ -1,4 +1,4 @@
-#include "models/tensor_names.hpp"
+#include "models/import.hpp"
 
 #include <set>
 

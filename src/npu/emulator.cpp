@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/error.hpp"
 #include "cpu/products.hpp"
 #include "graph/nonlinearity.hpp"
 

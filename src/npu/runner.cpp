@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/functional.hpp"
 #include "cpu/evaluate.hpp"
 #include "npu/memory.hpp"
 
@@ -121,10 +122,7 @@ struct StepRunner {
 
   void operator()(const Launch& step) const {
     const auto bind = [&](const std::vector<Binding>& bindings) {
-      std::vector<Port> ports;
-      ports.reserve(bindings.size());
-      for (const Binding& binding : bindings) ports.push_back(memory.port(binding));
-      return ports;
+      return map_to_vector(bindings, [&](const Binding& binding) { return memory.port(binding); });
     };
     model.launch(step.graph, {bind(step.inputs), bind(step.outputs)}, reporter);
   }

@@ -1,4 +1,4 @@
-#include "package/arrival.hpp"
+#include "package/writer.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>

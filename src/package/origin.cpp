@@ -1,4 +1,4 @@
-#include "package/origin.hpp"
+#include "package/manifest.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "formats/safetensors.hpp"
-#include "package/arrival.hpp"
+#include "package/writer.hpp"
 
 namespace hexlm {
 namespace {

@@ -5,7 +5,7 @@
 #include "base/cache.hpp"
 #include "npu/soc.hpp"
 #include "package/documents.hpp"
-#include "package/proof/reference.hpp"
+#include "package/proof/records.hpp"
 #include "text/codec.hpp"
 
 namespace hexlm {

@@ -6,9 +6,6 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/strings.hpp"
-#include "package/arrival.hpp"
-#include "package/origin.hpp"
 #include "package/package.hpp"
 
 namespace hexlm {

@@ -5,9 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/json.hpp"
 #include "base/strings.hpp"
-#include "quant/passes/rotate.hpp"
+#include "quant/passes/passes.hpp"
 
 namespace hexlm {
 namespace {
@@ -19,11 +20,7 @@ const std::vector<Recipe>& built_in_recipes() {
   return recipes;
 }
 
-std::string built_in_names() {
-  std::vector<std::string> names;
-  for (const Recipe& recipe : built_in_recipes()) names.push_back(recipe.base);
-  return format_list(names);
-}
+std::string built_in_names() { return format_list(map_to_vector(built_in_recipes(), &Recipe::base)); }
 
 std::string text_at(const OrderedJson& value, std::string_view key) {
   if (!value.is_string()) throw Error("\"{}\" is {}, but must be a string", key, value.dump());
@@ -102,11 +99,7 @@ Recipe Recipe::named(const std::string& name_or_path) {
         .with_kind(ErrorKind::Usage);
   }
   const OrderedJson json = is_inline ? parse_ordered_json(name_or_path, "--recipe") : read_ordered_json(name_or_path);
-  try {
-    return parse_recipe(json);
-  } catch (const Error& error) {
-    throw error.within(is_inline ? "--recipe" : name_or_path);
-  }
+  return within(is_inline ? "--recipe" : name_or_path, [&] { return parse_recipe(json); });
 }
 
 void Recipe::check_patterns(const Graph& text, const Graph* tower) const {

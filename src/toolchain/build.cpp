@@ -2,14 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/memory.hpp"
 #include "base/strings.hpp"
-#include "compiler/rules.hpp"
-#include "engine/load/replay.hpp"
-#include "engine/tiles.hpp"
+#include "base/system.hpp"
+#include "compiler/lower.hpp"
+#include "engine/load/load.hpp"
+#include "engine/vision.hpp"
 #include "verify/gates/emulation.hpp"
 #include "verify/gates/passages.hpp"
-#include "verify/report/headroom.hpp"
+#include "verify/report/report.hpp"
 
 namespace hexlm {
 
@@ -112,14 +112,12 @@ Script Build::probe_feeds() const {
 }
 
 Samples Build::run_emulator() {
-  const Recipe& recipe = model_.recipe;
-  if (images() != nullptr)
-    return TowerEmulation{graph_, *images(), reference_, recipe, lowered_, probe_feeds(), pool_, reporter_}.run(
-        report_);
-  const int length = options_.quick ? program().length_for(1) : program().context;
+  const Emulation emulation{graph_, reference_, model_.recipe, lowered_, pool_, reporter_};
+  if (images() != nullptr) return emulation.run_tower(*images(), probe_feeds(), report_);
   Script pictures;
   if (model_.tower) pictures = {picture_feed(graph_, model_.codec, vision_on_cpu(*model_.tower, pool_), reporter_)};
-  return Emulation{graph_, model_.codec, reference_, recipe, lowered_, length, pool_, reporter_, pictures}.run(report_);
+  return emulation.run_text(model_.codec, pictures, options_.quick ? program().length_for(1) : program().context,
+                            report_);
 }
 
 void Build::emulate() {

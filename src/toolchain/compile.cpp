@@ -2,12 +2,11 @@
 
 #include "base/error.hpp"
 #include "compiler/limits.hpp"
-#include "compiler/rules.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
-#include "npu/qnn/locate.hpp"
+#include "npu/qnn/library.hpp"
 #include "npu/runner.hpp"
-#include "package/origin.hpp"
+#include "package/manifest.hpp"
 #include "toolchain/build.hpp"
 #include "toolchain/kept.hpp"
 
@@ -38,11 +37,9 @@ Forecast plan_for(Graph text, std::optional<Graph> tower, const CompileOptions& 
     throw Error("--patches goes only with a model that has a vision tower").with_kind(ErrorKind::Usage);
   Forecast whole = plan_component(std::move(text), options, int8_budget);
   if (!tower) return whole;
-  try {
-    whole.vision = std::make_unique<Forecast>(plan_component(std::move(*tower), options, int8_budget));
-  } catch (const Error& error) {
-    throw error.within("the vision tower");
-  }
+  whole.vision = within("the vision tower", [&] {
+    return std::make_unique<Forecast>(plan_component(std::move(*tower), options, int8_budget));
+  });
   for (const std::string& note : whole.vision->plan.notes) whole.plan.notes.push_back("in the vision tower, " + note);
   if (const int both = whole.plan.loader_megabytes + whole.vision->plan.loader_megabytes; both > kMaxLoaderMegabytes) {
     throw Error(

@@ -4,7 +4,7 @@
 #include "models/families.hpp"
 #include "models/import.hpp"
 #include "quant/recipe.hpp"
-#include "quant/rounding/nearest.hpp"
+#include "quant/rounding/rounding.hpp"
 #include "toolchain/compile.hpp"
 
 namespace hexlm {

@@ -4,15 +4,12 @@
 
 #include "base/strings.hpp"
 #include "cpu/cpu.hpp"
-#include "engine/tiles.hpp"
 #include "graph/print.hpp"
-#include "image/decode.hpp"
+#include "image/image.hpp"
 #include "models/families.hpp"
 #include "models/import.hpp"
 #include "package/documents.hpp"
-#include "quant/calibration/pictures.hpp"
-#include "quant/passes/narrow.hpp"
-#include "quant/passes/rotate.hpp"
+#include "quant/calibration/calibration.hpp"
 #include "verify/gates/coherence.hpp"
 #include "verify/gates/emulation.hpp"
 #include "verify/gates/passages.hpp"
@@ -47,8 +44,8 @@ Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool&
 
 Reference record_embeddings(const QuantizedTower& tower, ThreadPool& pool, Reporter& reporter) {
   Reference reference{.picture = test_picture()};
-  reference.embeddings = run_tower(*make_cpu_model(tower.graph, pool, {.float_activations = true, .pages_out = true}),
-                                   {feed_of_tile(tower.graph, passage_of(reference, &tower.images))}, reporter);
+  reference.embeddings = embed_tiles(*make_cpu_model(tower.graph, pool, {.float_activations = true, .pages_out = true}),
+                                     {feed_of_tile(tower.graph, passage_of(reference, &tower.images))}, reporter);
   return reference;
 }
 

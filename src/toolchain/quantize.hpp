@@ -3,7 +3,7 @@
 #include "base/thread_pool.hpp"
 #include "engine/vision.hpp"
 #include "package/writer.hpp"
-#include "quant/passes/pipeline.hpp"
+#include "quant/passes/passes.hpp"
 #include "toolchain/source.hpp"
 
 namespace hexlm {

@@ -6,7 +6,7 @@
 #include "formats/mllm/mllm.hpp"
 #include "formats/weight_files.hpp"
 #include "models/families.hpp"
-#include "package/origin.hpp"
+#include "package/manifest.hpp"
 
 namespace hexlm {
 namespace {

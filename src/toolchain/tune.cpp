@@ -4,7 +4,8 @@
 
 #include <set>
 
-#include "base/memory.hpp"
+#include "base/functional.hpp"
+#include "base/system.hpp"
 #include "toolchain/compile_queue.hpp"
 
 namespace hexlm {
@@ -67,9 +68,7 @@ std::vector<qnn::GraphCost> Estimator::costs(std::span<const StaticGraph> graphs
     if (journal_ != nullptr) journal_->write(entry, {{"cost", Tensor::copy_of(DType::I64, {3}, figures)}});
     progress.advance();
   }
-  std::vector<qnn::GraphCost> all;
-  for (const StaticGraph& graph : graphs) all.push_back(known_.at(entry_for(graph)));
-  return all;
+  return map_to_vector(graphs, [&](const StaticGraph& graph) { return known_.at(entry_for(graph)); });
 }
 
 Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, int threads, Reporter& reporter)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "npu/qnn/isolated.hpp"
-#include "quant/storage/journal.hpp"
+#include "quant/storage/storage.hpp"
 #include "verify/report/estimate.hpp"
 
 namespace hexlm {

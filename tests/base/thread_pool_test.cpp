@@ -1,6 +1,6 @@
 #include "base/thread_pool.hpp"
 
-#include "base/cores.hpp"
+#include "base/system.hpp"
 #include "support/support.hpp"
 
 namespace hexlm::test {

@@ -1,5 +1,5 @@
 #include "base/sketch.hpp"
-#include "compiler/print.hpp"
+#include "compiler/lower.hpp"
 #include "npu/emulator.hpp"
 #include "npu/runner.hpp"
 #include "support/stateful.hpp"

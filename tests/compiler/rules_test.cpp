@@ -1,4 +1,4 @@
-#include "compiler/rules.hpp"
+#include "compiler/lower.hpp"
 
 #include "support/models.hpp"
 

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include "cpu/evaluate.hpp"
-#include "cpu/model.hpp"
+#include "cpu/executor.hpp"
 #include "graphs.hpp"
 
 namespace hexlm::test {

@@ -1,5 +1,4 @@
 #include "engine/generate.hpp"
-#include "engine/guess.hpp"
 #include "support/models.hpp"
 #include "toolchain/compile.hpp"
 

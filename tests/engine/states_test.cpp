@@ -1,7 +1,7 @@
 // Inputs, outputs, states and marks, on every backend.
 #include <random>
 
-#include "backend/hybrid.hpp"
+#include "backend/backend.hpp"
 #include "backend/logits.hpp"
 #include "base/sketch.hpp"
 #include "engine/generate.hpp"

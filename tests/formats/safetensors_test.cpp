@@ -1,5 +1,5 @@
 #include "formats/fixtures.hpp"
-#include "formats/limits.hpp"
+#include "formats/stored.hpp"
 
 namespace hexlm::test {
 namespace {

@@ -1,4 +1,4 @@
-#include "backend/hybrid.hpp"
+#include "backend/backend.hpp"
 #include "backend/logits.hpp"
 #include "npu/soc.hpp"
 #include "support/models.hpp"

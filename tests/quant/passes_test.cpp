@@ -1,9 +1,8 @@
+#include "quant/passes/passes.hpp"
 #include "quant/math/algebra.hpp"
-#include "quant/math/gradient.hpp"
+#include "quant/math/backpropagate.hpp"
 #include "quant/math/walk.hpp"
-#include "quant/passes/balance.hpp"
-#include "quant/passes/rotate.hpp"
-#include "quant/rounding/gptq.hpp"
+#include "quant/rounding/rounding.hpp"
 #include "support/stateful.hpp"
 
 namespace hexlm::test {

@@ -1,10 +1,9 @@
-#include "quant/passes/pipeline.hpp"
+#include "quant/passes/passes.hpp"
 
 #include "graph/print.hpp"
 #include "package/documents.hpp"
-#include "quant/passes/narrow.hpp"
 #include "support/stateful.hpp"
-#include "verify/scoring/blame.hpp"
+#include "verify/scoring/score.hpp"
 
 namespace hexlm::test {
 namespace {

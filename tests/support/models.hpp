@@ -3,10 +3,10 @@
 #include "compiler/lower.hpp"
 #include "cpu/cpu.hpp"
 #include "models/import.hpp"
-#include "npu/qnn/locate.hpp"
-#include "quant/passes/ranges.hpp"
+#include "npu/qnn/library.hpp"
+#include "quant/passes/passes.hpp"
 #include "quant/recipe.hpp"
-#include "quant/rounding/nearest.hpp"
+#include "quant/rounding/rounding.hpp"
 #include "support/plain.hpp"
 #include "support/support.hpp"
 

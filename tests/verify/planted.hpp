@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/rules.hpp"
+#include "compiler/lower.hpp"
 #include "support/models.hpp"
 #include "toolchain/build.hpp"
 

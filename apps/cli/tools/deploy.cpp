@@ -2,7 +2,7 @@
 
 #include "base/strings.hpp"
 #include "cli/tools/commands.hpp"
-#include "deploy/parts.hpp"
+#include "deploy/deploy.hpp"
 
 namespace hexlm::cli {
 namespace {

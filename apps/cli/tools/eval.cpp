@@ -4,14 +4,13 @@
 #include "base/strings.hpp"
 #include "cli/tools/commands.hpp"
 #include "formats/records.hpp"
-#include "image/decode.hpp"
-#include "image/patches.hpp"
+#include "image/image.hpp"
+#include "image/layout.hpp"
 #include "models/families.hpp"
 #include "models/import.hpp"
-#include "package/origin.hpp"
-#include "quant/passes/narrow.hpp"
-#include "quant/passes/rotate.hpp"
-#include "verify/scoring/blame.hpp"
+#include "package/manifest.hpp"
+#include "quant/passes/passes.hpp"
+#include "verify/scoring/score.hpp"
 
 namespace hexlm::cli {
 namespace {

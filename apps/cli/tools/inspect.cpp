@@ -3,12 +3,12 @@
 #include "base/strings.hpp"
 #include "cli/facts.hpp"
 #include "cli/tools/commands.hpp"
-#include "compiler/print.hpp"
+#include "compiler/lower.hpp"
 #include "formats/mllm/mllm.hpp"
 #include "graph/print.hpp"
 #include "models/families.hpp"
 #include "models/import.hpp"
-#include "quant/passes/narrow.hpp"
+#include "quant/passes/passes.hpp"
 
 namespace hexlm::cli {
 namespace {

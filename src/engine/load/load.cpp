@@ -1,9 +1,8 @@
 #include "engine/load/load.hpp"
 
-#include "backend/hybrid.hpp"
+#include "backend/backend.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/isolated.hpp"
-#include "npu/qnn/locate.hpp"
 
 namespace hexlm {
 namespace {

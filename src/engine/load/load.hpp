@@ -1,9 +1,28 @@
 #pragma once
 
-#include "engine/load/local_npu.hpp"
+#include "base/cache.hpp"
+#include "cpu/cpu.hpp"
+#include "engine/load/load_record.hpp"
+#include "engine/probe/probe.hpp"
 #include "npu/qnn/library.hpp"
+#include "npu/runner.hpp"
+#include "package/package.hpp"
 
+// Choosing a backend for a package, loading it, and replaying its probes.
 namespace hexlm {
+
+struct LoadOptions {
+  BackendChoice backend = BackendChoice::Auto;
+  std::string soc;      // whose build to use on a PC; by default the first
+  fs::path qnn_folder;  // by default, as qnn::locate finds it
+  fs::path cache_folder =
+      Cache::default_folder();  // for which files were hashed, and what came of loading onto the NPU
+  CpuOptions cpu;
+  NpuProfile* npu_profile = nullptr;     // optional; must outlive the model
+  std::vector<std::string> user_tokens;  // beside those that the model lists
+
+  bool needs_qnn() const { return backend == BackendChoice::Npu || backend == BackendChoice::Hybrid; }
+};
 
 using BinaryLoader = std::function<std::shared_ptr<Device>(int binary)>;
 
@@ -19,5 +38,35 @@ std::vector<std::string> parts_needed(const Package& package, const LoadOptions&
 /// With `package.vision()` it loads the tower, which `hybrid` puts on the NPU. The pool must outlive the model.
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter);
+
+// The NPU of the device that this runs on: whether there is one, which build fits it, and loading that.
+
+/// Whether `npu` is Qualcomm's simulator here, and not a real one.
+bool npu_is_simulated();
+
+/// The SoC whose build `emulator` and `npu` use: on a phone its own, on a PC the one asked for or else the first.
+/// Throws with the `compile` line to run if the package has no such build.
+const Soc& choose_soc(const Package& package, const LoadOptions& options);
+
+/// Whether the last load failed its probes, or ended the process.
+bool has_failed_to_load(const Package& package, const LoadOptions& options);
+
+/// A build's first load with each QNN replays the quick probes.
+std::unique_ptr<Model> load_local_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,
+                                      Reporter& reporter);
+
+/// Loads a build whatever came of that before, and replays all its probes.
+ProbeResult probe_local_npu(const Package& package, const LoadOptions& options, Reporter& reporter);
+
+/// On a device its own; on a PC the one that the options name, or else all that are there.
+std::vector<const Soc*> builds_to_check(const Package& package, const LoadOptions& options);
+
+/// Replays all probes of a package's build: on a phone on its NPU, and on a PC on the simulator, unless the backend is
+/// the emulator. Throws FaultFound unless they get their recorded answers.
+ProbeResult verify_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Reporter& reporter);
+
+/// Gives a device that answers the script as those of `load` do, which it takes one at a time.
+std::shared_ptr<Device> run_by_shard(const Script& script, const Graph& graph, const Program& program,
+                                     const BinaryLoader& load, Reporter& reporter);
 
 }  // namespace hexlm

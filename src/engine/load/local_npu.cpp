@@ -1,11 +1,11 @@
-#include "engine/load/local_npu.hpp"
+#include "engine/load/load.hpp"
 
 #include <sys/utsname.h>
 
 #include "base/fault.hpp"
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 #include "npu/qnn/hexagon.hpp"
-#include "npu/qnn/locate.hpp"
 
 namespace hexlm {
 namespace {
@@ -90,9 +90,7 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options) {
   if (!npu_is_simulated() && options.backend != BackendChoice::Emulator) wanted = &local_soc(options);
   if (wanted == nullptr && !built.empty()) return *built.front();
   if (wanted != nullptr && std::ranges::count(built, wanted) > 0) return *wanted;
-  std::vector<std::string> names;
-  names.reserve(built.size());
-  for (const Soc* soc : built) names.emplace_back(soc->name);
+  const std::vector names = map_to_vector(built, [](const Soc* soc) { return std::string(soc->name); });
   throw Error("{} was not compiled for {}{}", package.folder().string(), wanted == nullptr ? "any NPU" : wanted->name,
               names.empty() ? "" : ", only for " + format_list(names))
       .with_hint("hexlm compile {} --soc {}", package.folder().string(), wanted == nullptr ? "SOC" : wanted->name);

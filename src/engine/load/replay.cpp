@@ -1,10 +1,8 @@
-#include "engine/load/replay.hpp"
+#include "engine/load/load.hpp"
 
 #include "base/fault.hpp"
-#include "engine/probe/trace.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/isolated.hpp"
-#include "npu/qnn/locate.hpp"
 
 namespace hexlm {
 

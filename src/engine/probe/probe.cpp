@@ -2,7 +2,7 @@
 
 #include "base/fault.hpp"
 #include "base/sketch.hpp"
-#include "engine/tiles.hpp"
+#include "engine/vision.hpp"
 #include "npu/runner.hpp"
 
 namespace hexlm {
@@ -132,7 +132,7 @@ Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr
   if (graph.gives(kLogits)) {
     probes.logits = Recording::make(*model, std::move(script), reporter);
   } else {
-    run_tower(*model, script, reporter);
+    embed_tiles(*model, script, reporter);
   }
   probes.streams = sketches_of(watcher->sightings());
   probes.cached = sketches_of(watcher->cached());
@@ -159,7 +159,7 @@ ProbeResult replay_probes(const Probes& probes, const Graph& graph, const Progra
   if (graph.gives(kLogits)) {
     result.logits = probes.logits.compare(*model, reporter);
   } else {
-    run_tower(*model, probes.logits.script, reporter);
+    embed_tiles(*model, probes.logits.script, reporter);
   }
   const auto& sightings = watcher->sightings();
   const std::vector<double> drifts = drifts_of(sightings, probes.streams);

@@ -1,4 +1,4 @@
-#include "engine/probe/trace.hpp"
+#include "engine/probe/probe.hpp"
 
 #include "npu/runner.hpp"
 

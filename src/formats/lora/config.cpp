@@ -1,4 +1,4 @@
-#include "formats/lora/config.hpp"
+#include "formats/lora/adapter.hpp"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

@@ -4,8 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
-#include "formats/lora/config.hpp"
-#include "formats/lora/update.hpp"
+#include "formats/lora/adapter.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/weight_files.hpp"
 
@@ -265,7 +264,7 @@ Checkpoint merge_adapter(const Checkpoint& base, const fs::path& folder) {
   require_adapter_weights(files_in(folder), folder.string());
   const fs::path file = folder / kAdapterWeights;
   const TensorMap saved = read_safetensors(file);
-  try {
+  return within(file.string(), [&] {
     // What a training run under DeepSpeed ZeRO-3 or FSDP leaves if it saves from the wrong place.
     if (saved.empty()) throw Error("the adapter has no tensors").with_hint("save it again.");
     const AdapterTensors tensors = sort_adapter_tensors(saved, config);
@@ -278,9 +277,7 @@ Checkpoint merge_adapter(const Checkpoint& base, const fs::path& folder) {
     if (parts_table_and_head(tensors.copies)) weights.untie();
     for (const auto& [name, tensor] : tensors.copies) weights.overwrite(name, tensor);
     return std::move(weights).finish(folder);
-  } catch (const Error& error) {
-    throw error.within(file.string());
-  }
+  });
 }
 
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "formats/lora/update.hpp"
+#include "formats/lora/adapter.hpp"
 
 #include <cmath>
 

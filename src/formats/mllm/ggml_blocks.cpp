@@ -1,4 +1,4 @@
-#include "formats/mllm/ggml_blocks.hpp"
+#include "formats/mllm/index.hpp"
 
 #include "base/half.hpp"
 

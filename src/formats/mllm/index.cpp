@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "formats/limits.hpp"
 #include "formats/stored.hpp"
 
 namespace hexlm {

@@ -2,7 +2,6 @@
 
 #include "base/error.hpp"
 #include "formats/mllm/index.hpp"
-#include "formats/mllm/qnn_weights.hpp"
 #include "formats/stored.hpp"
 
 namespace hexlm {
@@ -36,7 +35,7 @@ Checkpoint open_mllm(const fs::path& file, const Config& config) { return parse_
 
 Checkpoint parse_mllm(const Bytes& file, const fs::path& path, const Config& config) {
   refuse_impostor(file, path.string());
-  try {
+  return within(path.string(), [&]() -> Checkpoint {
     MllmIndex index = parse_mllm_index(file);
     Checkpoint::Entries entries;
     for (const std::string& module : modules_with_integers(index.tensors)) {
@@ -47,9 +46,7 @@ Checkpoint parse_mllm(const Bytes& file, const fs::path& path, const Config& con
                        [stored = tensor] { return read_mllm_tensor(stored); }};
     }
     return {path, config, std::move(entries)};
-  } catch (const Error& error) {
-    throw error.within(path.string());
-  }
+  });
 }
 
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "formats/mllm/qnn_weights.hpp"
+#include "formats/mllm/index.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "models/families.hpp"
-#include "models/rope_config.hpp"
+#include "models/settings.hpp"
 
 namespace hexlm::families {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "base/error.hpp"
 #include "npu/qnn/shared_memory.hpp"
-#include "npu/qnn/translate.hpp"
 
 namespace hexlm::qnn {
 namespace {
@@ -82,11 +81,8 @@ Context::Context(const Backend& backend, const Binary& binary, const std::vector
   context_ = backend_.own(handle, kContextFree, nullptr);
   binary.bytes.page_out();
   for (const GraphSignature& signature : binary.metadata.graphs) {
-    try {
-      backend_.call(kGraphRetrieve, context_.get(), signature.name.c_str(), &handle);
-    } catch (const Error& error) {
-      throw error.within(fmt::format("the context binary lists the graph {}, but lacks it", signature.name));
-    }
+    within(fmt::format("the context binary lists the graph {}, but lacks it", signature.name),
+           [&] { backend_.call(kGraphRetrieve, context_.get(), signature.name.c_str(), &handle); });
     graphs_[signature.name] = {handle, signature};
   }
 }

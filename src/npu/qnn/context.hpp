@@ -58,4 +58,8 @@ class Context {
   std::map<std::string, CompiledGraph, std::less<>> graphs_;
 };
 
+/// Adds the graph's tensors and nodes to an empty QNN graph, each node after QNN's validator has passed it.
+GraphSignature translate(const StaticGraph& graph, const std::vector<Weight>& weights, const Backend& backend,
+                         Handle target);
+
 }  // namespace hexlm::qnn

@@ -3,9 +3,8 @@
 #include <cstring>
 #include <numeric>
 
-#include "base/error.hpp"
-#include "base/memory.hpp"
 #include "base/strings.hpp"
+#include "base/system.hpp"
 
 namespace hexlm::qnn {
 namespace {

@@ -1,4 +1,4 @@
-#include "npu/qnn/known_lines.hpp"
+#include "npu/qnn/library.hpp"
 
 #include <array>
 

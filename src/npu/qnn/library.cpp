@@ -89,11 +89,11 @@ const Table& load_provider(const fs::path& path, const char* symbol, Version Tab
   throw Error("{} does not offer version {} of QNN's interface", path.string(), major);
 }
 
-}  // namespace
-
 const Provider& load_htp(const fs::path& folder) {
   return load_provider(folder / "libQnnHtp.so", "QnnInterface_getProviders", &Provider::core_version, 2);
 }
+
+}  // namespace
 
 const SystemProvider& load_system(const fs::path& folder) {
   return load_provider(folder / "libQnnSystem.so", "QnnSystemInterface_getProviders", &SystemProvider::version, 1);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/files.hpp"
@@ -14,7 +15,6 @@ namespace hexlm::qnn {
 using Owned = std::unique_ptr<void, std::function<void(Handle)>>;
 
 /// Loads a library for good: QNN does not survive being unloaded.
-const Provider& load_htp(const fs::path& folder);
 const SystemProvider& load_system(const fs::path& folder);
 
 /// Throws with the meaning of the status, and the errors that QNN has logged since the last check.
@@ -85,5 +85,26 @@ void check_can_load(std::string_view installed, std::string_view compiled_with);
 
 /// QNN's number for the SoC that this program runs on.
 int detect_soc_id(const fs::path& folder);
+
+/// Whether QNN is a compiler and a simulator here. Elsewhere it can only run finished binaries, on a real NPU.
+#if defined(__x86_64__) && defined(__linux__) && !defined(__ANDROID__)
+inline constexpr bool kHostCompiles = true;
+#else
+inline constexpr bool kHostCompiles = false;
+#endif
+
+/// The folder with libQnnHtp.so and libQnnSystem.so. It is looked for in `given`, or else in HEXLM_QNN, or else beside
+/// this program, where `make` puts it, and in QNN_SDK_ROOT. Each may be the folder itself, an unpacked wheel or an SDK.
+fs::path locate(const fs::path& given = {});
+
+/// Something that QNN's compiler logs when it fails, in plain words.
+struct KnownLine {
+  std::string_view text;
+  std::string_view meaning;
+  std::string_view remedy;  // empty if there is none but the usual
+};
+
+/// The most telling one that the log holds, or null.
+const KnownLine* find_known_line(std::string_view log);
 
 }  // namespace hexlm::qnn

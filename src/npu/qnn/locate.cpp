@@ -1,4 +1,4 @@
-#include "npu/qnn/locate.hpp"
+#include "npu/qnn/library.hpp"
 
 #include "base/error.hpp"
 #include "base/strings.hpp"

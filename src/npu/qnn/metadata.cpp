@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "npu/qnn/library.hpp"
 
 namespace hexlm::qnn {
@@ -15,9 +16,7 @@ int bits_of(DataType type) {
 }
 
 std::vector<TensorSignature> signatures_of(const TensorRecord* records, uint32_t count) {
-  std::vector<TensorSignature> signatures;
-  for (const TensorRecord& record : std::span(records, count)) signatures.push_back(TensorSignature::of(record));
-  return signatures;
+  return map_to_vector(std::span(records, count), &TensorSignature::of);
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
-#include "npu/qnn/translate.hpp"
+#include "npu/qnn/context.hpp"
 
 #include <bit>
 #include <cstdlib>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 
 namespace hexlm::qnn {
 namespace {
@@ -70,11 +71,7 @@ class Translator {
     }
     const size_t lasting = storage_.size();
     for (const StaticNode& node : graph_.nodes) {
-      try {
-        add(node);
-      } catch (const Error& error) {
-        throw error.within(graph_.describe(node));
-      }
+      within(graph_.describe(node), [&] { add(node); });
       storage_.resize(lasting);  // QNN has copied the node's weights
     }
     return signature;
@@ -152,10 +149,7 @@ class Translator {
       }
     }
     const auto scales_times = [&](float factor) -> const std::vector<ScaleOffset>& {
-      std::vector<ScaleOffset> pairs;
-      pairs.reserve(channels);
-      for (const float scale : matrix.channel_scales) pairs.push_back({scale * factor, 0});
-      return keep(std::move(pairs));
+      return keep(map_to_vector(matrix.channel_scales, [&](float scale) { return ScaleOffset{scale * factor, 0}; }));
     };
     const std::vector<ScaleOffset>& scales = scales_times(1);
     const Quantization quantization =

@@ -1,4 +1,4 @@
-#include "package/proof/probes.hpp"
+#include "package/proof/records.hpp"
 
 #include "base/error.hpp"
 
@@ -6,13 +6,11 @@ namespace hexlm {
 
 Probes Probes::read(const fs::path& path) {
   const TensorMap tensors = read_safetensors(path);
-  try {
+  return within(path.string(), [&]() -> Probes {
     std::vector streams = values_named<float>(tensors, "streams", DType::F32);
     if (tensors.contains("picture")) return {{}, std::move(streams), {}, Image::from_tensor(tensors.at("picture"))};
     return {Recording::from_tensors(tensors), std::move(streams), values_named<float>(tensors, "cached", DType::F32)};
-  } catch (const Error& error) {
-    throw error.within(path.string());
-  }
+  });
 }
 
 void Probes::write(const fs::path& path) const {

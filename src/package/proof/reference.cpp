@@ -1,4 +1,4 @@
-#include "package/proof/reference.hpp"
+#include "package/proof/records.hpp"
 
 #include "base/error.hpp"
 
@@ -15,7 +15,7 @@ std::string answer_key(size_t index) { return fmt::format("answer/{}", index); }
 
 Reference Reference::read(const fs::path& path) {
   const TensorMap tensors = read_safetensors(path);
-  try {
+  return within(path.string(), [&] {
     Reference reference;
     if (tensors.contains("picture") && tensors.contains("embeddings")) {
       reference.picture = Image::from_tensor(tensors.at("picture"));
@@ -34,9 +34,7 @@ Reference Reference::read(const fs::path& path) {
                            values_named<float>(tensors, rounded_key(op), DType::F32)};
     }
     return reference;
-  } catch (const Error& error) {
-    throw error.within(path.string());
-  }
+  });
 }
 
 void Reference::write(const fs::path& path) const {

@@ -5,13 +5,13 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/json.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/sampler.hpp"
 #include "formats/records.hpp"
-#include "quant/calibration/openings.hpp"
 #include "quant/recipe.hpp"
-#include "quant/rounding/nearest.hpp"
+#include "quant/rounding/rounding.hpp"
 
 namespace hexlm {
 namespace {
@@ -179,11 +179,9 @@ std::vector<Window> parse_calibration(const std::string& text, const fs::path& p
     throw Error("{} has zero bytes, so it is no text", path.string()).with_hint("save it as UTF-8.");
   std::vector<Window> windows;
   const std::vector<std::string> records = split_records(text, path);
-  try {
-    windows = records.empty() ? windows_of_text(text, codec, size) : windows_of_records(records, codec, size, reporter);
-  } catch (const Error& error) {
-    throw error.within(path.string());
-  }
+  windows = within(path.string(), [&] {
+    return records.empty() ? windows_of_text(text, codec, size) : windows_of_records(records, codec, size, reporter);
+  });
   std::erase_if(windows, [](const Window& window) { return window.tokens.empty(); });
   size_t tokens = 0;
   for (const Window& window : windows) tokens += window.tokens.size();
@@ -223,9 +221,8 @@ std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& code
 }
 
 std::vector<Window> opening_windows(const TextCodec& codec, int rows) {
-  std::vector<Window> windows;
-  for (const Opening& opening : calibration_openings()) windows.push_back(cut_to(encode_opening(opening, codec), rows));
-  return windows;
+  return map_to_vector(calibration_openings(),
+                       [&](const Opening& opening) { return cut_to(encode_opening(opening, codec), rows); });
 }
 
 }  // namespace hexlm

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <span>
+#include <string_view>
+
+#include "base/files.hpp"
 #include "base/progress.hpp"
 #include "base/thread_pool.hpp"
+#include "engine/prompt.hpp"
 #include "graph/graph.hpp"
-#include "quant/storage/journal.hpp"
+#include "quant/storage/storage.hpp"
 #include "text/codec.hpp"
 
+// The text and the pictures that a model is calibrated on.
 namespace hexlm {
 
 struct CalibrationSize {
@@ -31,5 +37,30 @@ std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& code
 
 /// The short openings that such text starts from, each in a window of at most `rows`.
 std::vector<Window> opening_windows(const TextCodec& codec, int rows);
+
+struct CalibrationPictures {
+  std::vector<Image> own;     // that weights are fitted to
+  std::vector<Image> others;  // of other kinds, which the ranges must hold too
+};
+
+/// Some of the pictures in the folder and below it, evenly spread; without a folder, painted ones. Throws if it has
+/// none.
+CalibrationPictures choose_pictures(const fs::path& folder, const ImageSettings& settings, Reporter& reporter);
+
+/// For the tower, two tiles of each picture, at different scales.
+std::vector<Window> tile_windows(const std::vector<Image>& pictures, const ImageSettings& settings);
+
+/// For the text model, a question about each.
+std::vector<Window> question_windows(const std::vector<Image>& pictures, const Vision& vision, const Graph& text,
+                                     const TextCodec& codec, Reporter& reporter);
+
+/// The start of a text that the model goes on with, or a question that it answers.
+struct Opening {
+  bool is_question;
+  std::string_view text;
+};
+
+/// In an order of which any few in a row differ in kind and language.
+std::span<const Opening> calibration_openings();
 
 }  // namespace hexlm

@@ -1,4 +1,4 @@
-#include "quant/calibration/openings.hpp"
+#include "quant/calibration/calibration.hpp"
 
 namespace hexlm {
 

@@ -1,13 +1,12 @@
-#include "quant/calibration/pictures.hpp"
+#include "quant/calibration/calibration.hpp"
 
 #include <algorithm>
 #include <array>
 
 #include "base/error.hpp"
-#include "engine/tiles.hpp"
-#include "image/decode.hpp"
-#include "image/paint.hpp"
-#include "image/patches.hpp"
+#include "engine/vision.hpp"
+#include "image/image.hpp"
+#include "image/layout.hpp"
 
 namespace hexlm {
 namespace {

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "quant/math/algebra.hpp"
-#include "quant/math/gradient.hpp"
 #include "quant/math/walk.hpp"
 
 namespace hexlm {

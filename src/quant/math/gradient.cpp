@@ -1,9 +1,9 @@
-#include "quant/math/gradient.hpp"
+#include "quant/math/backpropagate.hpp"
 
 #include <cmath>
 #include <numeric>
 
-#include "base/overloaded.hpp"
+#include "base/functional.hpp"
 #include "quant/math/algebra.hpp"
 
 namespace hexlm {

@@ -1,6 +1,7 @@
 #include "quant/math/walk.hpp"
 
-#include "graph/routing.hpp"
+#include "base/functional.hpp"
+#include "graph/graph.hpp"
 
 namespace hexlm {
 
@@ -22,9 +23,7 @@ void Walker::run_up_to(ValueId end, ThreadPool& pool, const NodeObserver& observ
 }
 
 std::vector<Walker> walkers_for(const Graph& graph, std::span<const Window> windows, LinearInputs linear_inputs) {
-  std::vector<Walker> walkers;
-  for (const Window& window : windows) walkers.push_back({&graph, &window, linear_inputs});
-  return walkers;
+  return map_to_vector(windows, [&](const Window& window) { return Walker{&graph, &window, linear_inputs}; });
 }
 
 void pass_layer(std::span<Walker> walkers, int layer, ThreadPool& pool, Progress& progress,

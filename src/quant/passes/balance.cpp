@@ -1,11 +1,10 @@
-#include "quant/passes/balance.hpp"
+#include "quant/passes/passes.hpp"
 
 #include <cmath>
 #include <map>
 #include <numeric>
 #include <optional>
 
-#include "quant/calibration/calibration.hpp"
 #include "quant/math/algebra.hpp"
 #include "quant/math/walk.hpp"
 

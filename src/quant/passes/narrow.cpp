@@ -1,4 +1,4 @@
-#include "quant/passes/narrow.hpp"
+#include "quant/passes/passes.hpp"
 
 #include "npu/encoding.hpp"
 #include "quant/math/algebra.hpp"

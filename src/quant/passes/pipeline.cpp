@@ -1,12 +1,6 @@
-#include "quant/passes/pipeline.hpp"
+#include "quant/passes/passes.hpp"
 
-#include "quant/passes/balance.hpp"
-#include "quant/passes/narrow.hpp"
-#include "quant/passes/ranges.hpp"
-#include "quant/passes/rotate.hpp"
-#include "quant/rounding/layerwise.hpp"
-#include "quant/rounding/nearest.hpp"
-#include "quant/rounding/scales.hpp"
+#include "quant/rounding/rounding.hpp"
 
 namespace hexlm {
 namespace {

@@ -1,10 +1,10 @@
-#include "quant/passes/ranges.hpp"
+#include "quant/passes/passes.hpp"
 
 #include <cmath>
 
-#include "base/overloaded.hpp"
+#include "base/functional.hpp"
 #include "cpu/products.hpp"
-#include "graph/routing.hpp"
+#include "graph/graph.hpp"
 #include "quant/math/algebra.hpp"
 #include "quant/math/walk.hpp"
 

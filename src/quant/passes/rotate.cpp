@@ -1,4 +1,4 @@
-#include "quant/passes/rotate.hpp"
+#include "quant/passes/passes.hpp"
 
 #include <cmath>
 #include <map>
@@ -6,7 +6,7 @@
 
 #include <numeric>
 #include "base/error.hpp"
-#include "quant/passes/orthogonal.hpp"
+#include "quant/math/algebra.hpp"
 
 namespace hexlm {
 namespace {

@@ -1,4 +1,4 @@
-#include "quant/rounding/curvature.hpp"
+#include "quant/rounding/rounding.hpp"
 
 #include <fmt/format.h>
 

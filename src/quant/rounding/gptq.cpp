@@ -1,10 +1,9 @@
-#include "quant/rounding/gptq.hpp"
+#include "quant/rounding/rounding.hpp"
 
 #include <array>
 #include <cmath>
 
 #include "quant/math/algebra.hpp"
-#include "quant/rounding/scales.hpp"
 
 namespace hexlm {
 namespace {

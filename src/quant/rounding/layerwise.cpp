@@ -1,16 +1,13 @@
-#include "quant/rounding/layerwise.hpp"
+#include "quant/rounding/rounding.hpp"
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <optional>
 
-#include "graph/routing.hpp"
+#include "graph/graph.hpp"
 #include "quant/calibration/calibration.hpp"
 #include "quant/math/algebra.hpp"
 #include "quant/math/walk.hpp"
-#include "quant/rounding/gptq.hpp"
-#include "quant/rounding/nearest.hpp"
 
 namespace hexlm {
 namespace {

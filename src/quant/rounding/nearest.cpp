@@ -1,8 +1,6 @@
-#include "quant/rounding/nearest.hpp"
+#include "quant/rounding/rounding.hpp"
 
 #include <cmath>
-
-#include "quant/rounding/scales.hpp"
 
 namespace hexlm {
 namespace {

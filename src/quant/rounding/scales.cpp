@@ -1,4 +1,4 @@
-#include "quant/rounding/scales.hpp"
+#include "quant/rounding/rounding.hpp"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "quant/storage/journal.hpp"
+#include "quant/storage/storage.hpp"
 
 #include "base/error.hpp"
 

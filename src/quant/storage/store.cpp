@@ -1,4 +1,4 @@
-#include "quant/storage/store.hpp"
+#include "quant/storage/storage.hpp"
 
 #include <unistd.h>
 

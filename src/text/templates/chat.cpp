@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.hpp"
-#include "base/json.hpp"
 #include "text/utf8.hpp"
 
 namespace hexlm {
@@ -98,11 +97,8 @@ std::vector<Message> parse_messages(std::string_view json, std::string_view sour
   }
   std::vector<Message> messages;
   for (OrderedJson& fields : list) {
-    try {
-      messages.push_back(read_message(std::move(fields)));
-    } catch (const Error& error) {
-      throw error.within(fmt::format("{}: messages[{}]", source, messages.size()));
-    }
+    within(fmt::format("{}: messages[{}]", source, messages.size()),
+           [&] { messages.push_back(read_message(std::move(fields))); });
   }
   return messages;
 }

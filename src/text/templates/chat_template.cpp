@@ -3,8 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/strings.hpp"
-#include "text/templates/jinja/evaluator.hpp"
-#include "text/templates/jinja/parser.hpp"
+#include "text/templates/jinja/template.hpp"
 #include "text/tokenizer/tokenizer.hpp"
 #include "text/utf8.hpp"
 
@@ -76,16 +75,14 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
   variables["add_generation_prompt"] = options.add_generation_prompt;
   if (options.thinking) variables["enable_thinking"] = *options.thinking;
 
-  try {
+  return within(place_, [&] {
     TracedText prompt =
         jinja::render(*statements_, std::move(variables), jinja::Budget(max_steps), options.now.value_or(local_time()));
     if (prompt.size() > kMaxPromptBytes) {
       throw Error("the prompt has {} bytes; the limit is {}", prompt.size(), format_bytes(kMaxPromptBytes));
     }
     return prompt;
-  } catch (const Error& error) {
-    throw error.within(place_);
-  }
+  });
 }
 
 bool ChatTemplate::shows_text_given_as(Content content) const {

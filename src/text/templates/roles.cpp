@@ -1,4 +1,4 @@
-#include "text/templates/roles.hpp"
+#include "text/codec.hpp"
 
 #include <algorithm>
 #include <array>

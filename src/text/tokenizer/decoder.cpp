@@ -1,9 +1,8 @@
-#include "text/tokenizer/decoder.hpp"
+#include "text/tokenizer/stages.hpp"
 
 #include <charconv>
 
 #include "text/tokenizer/byte_alphabet.hpp"
-#include "text/tokenizer/pre_tokenizer.hpp"
 
 namespace hexlm {
 namespace {

@@ -1,4 +1,4 @@
-#include "text/tokenizer/frame.hpp"
+#include "text/tokenizer/stages.hpp"
 
 namespace hexlm {
 namespace {

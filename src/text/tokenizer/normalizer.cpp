@@ -1,4 +1,4 @@
-#include "text/tokenizer/normalizer.hpp"
+#include "text/tokenizer/stages.hpp"
 
 #include <utf8proc.h>
 

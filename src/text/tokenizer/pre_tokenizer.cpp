@@ -1,4 +1,4 @@
-#include "text/tokenizer/pre_tokenizer.hpp"
+#include "text/tokenizer/stages.hpp"
 
 #include <span>
 

@@ -1,11 +1,9 @@
 #include "text/tokenizer/tokenizer.hpp"
 
+#include <algorithm>
 #include "base/strings.hpp"
 #include "text/tokenizer/bpe.hpp"
-#include "text/tokenizer/decoder.hpp"
-#include "text/tokenizer/frame.hpp"
-#include "text/tokenizer/normalizer.hpp"
-#include "text/tokenizer/pre_tokenizer.hpp"
+#include "text/tokenizer/stages.hpp"
 #include "text/tokenizer/token_finder.hpp"
 
 namespace hexlm {

@@ -205,14 +205,7 @@ TokenizerFile TokenizerFile::parse(std::string_view json, std::string_view sourc
   const auto rest = std::make_shared<Json>();
   TokenizerFile file{.source = std::string(source), .rest = rest};
   TableReader reader(*rest);
-  const auto in_source = [&](const auto& action) {
-    try {
-      return action();
-    } catch (const Error& error) {
-      throw error.within(source);
-    }
-  };
-  if (!in_source([&] { return Json::sax_parse(json, &reader); })) {
+  if (!within(source, [&] { return Json::sax_parse(json, &reader); })) {
     parse_json(json, source);  // says what is wrong, and where
     throw Error("{} is not valid JSON", source);
   }
@@ -222,7 +215,7 @@ TokenizerFile TokenizerFile::parse(std::string_view json, std::string_view sourc
   if (model["type"].text_or("BPE") != "BPE") throw model["type"].error("only BPE is supported");
   if (reader.names.size() == 0) throw model["vocab"].error("should map tokens to their ids");
   if (model["merges"]) throw model["merges"].error("should be a list");
-  in_source([&] {
+  within(source, [&] {
     file.vocabulary = Vocabulary(std::move(reader.names));
     file.merges = resolve_merges(reader.merge_halves, file.vocabulary);
   });

@@ -1,8 +1,8 @@
 #include "verify/diagnosis/isolate.hpp"
 
-#include "base/memory.hpp"
 #include "base/strings.hpp"
-#include "npu/qnn/known_lines.hpp"
+#include "base/system.hpp"
+#include "npu/qnn/library.hpp"
 #include "verify/gates/samples.hpp"
 
 namespace hexlm {

@@ -2,7 +2,7 @@
 
 #include "cpu/cpu.hpp"
 #include "engine/generate.hpp"
-#include "engine/tiles.hpp"
+#include "engine/vision.hpp"
 #include "npu/emulator.hpp"
 #include "npu/runner.hpp"
 #include "verify/gates/lowering_check.hpp"
@@ -13,19 +13,19 @@ namespace hexlm {
 namespace {
 
 /// They come before the checks, since those of a faulty build are the most telling.
-std::vector<SampleAnswer> side_by_side(const Emulation& at) {
+std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& codec) {
   const auto emulator = std::make_shared<Emulator>(at.lowered.graphs, at.graph.weights, at.pool);
   const std::unique_ptr<Model> model = make_program_model("emulator", at.graph, at.lowered.program, emulator);
-  const Tokenizer& tokenizer = at.codec.tokenizer();
+  const Tokenizer& tokenizer = codec.tokenizer();
   std::vector<Reference::Answer> emulated;
   try {
-    emulated = answer_samples(*model, at.codec, at.reporter);
+    emulated = answer_samples(*model, codec, at.reporter);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     return {{.emulated = fmt::format("(no answer: {})", error.what())}};
   }
   std::vector<SampleAnswer> answers;
-  for (const SamplePrompt& prompt : sample_prompts(at.codec)) {
+  for (const SamplePrompt& prompt : sample_prompts(codec)) {
     const auto text_in = [&](const std::vector<Reference::Answer>& all) {
       const auto found = std::ranges::find(all, prompt.tokens, &Reference::Answer::prompt);
       return found == all.end() ? "(none)" : tokenizer.decode(found->tokens);
@@ -54,8 +54,8 @@ std::vector<Reference::Answer> answer_samples(const Model& model, const TextCode
   return answers;
 }
 
-Samples Emulation::run(Report& report) const {
-  report.answers = side_by_side(*this);
+Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int length, Report& report) const {
+  report.answers = side_by_side(*this, codec);
   OpLedger ledger(report.ops, recipe);
   const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
   const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
@@ -89,13 +89,13 @@ Samples Emulation::run(Report& report) const {
   return sampler->take();
 }
 
-Samples TowerEmulation::run(Report& report) const {
+Samples Emulation::run_tower(const ImageSettings& images, const Script& tiles, Report& report) const {
   OpLedger ledger(report.ops, recipe);
   const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
   const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
   const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
-  const auto cosine_with = [&](const Matrix& expected, const Model& model, const Script& tiles) {
-    return mean_cosine(run_tower(model, tiles, reporter), expected);
+  const auto cosine_with = [&](const Matrix& expected, const Model& model, const Script& script) {
+    return mean_cosine(embed_tiles(model, script, reporter), expected);
   };
   const auto evidence = [&](const char* other, double cosine) {
     return fmt::format("the emulator's image embeddings have a mean cosine of {:.4f} with {}, below the limit of {}",
@@ -118,7 +118,7 @@ Samples TowerEmulation::run(Report& report) const {
     }
   }
   const double cosine =
-      report.cosine_with_cpu.emplace(cosine_with(run_tower(*cpu, script, reporter), *emulator, script));
+      report.cosine_with_cpu.emplace(cosine_with(embed_tiles(*cpu, tiles, reporter), *emulator, tiles));
   if (!(cosine >= report.min_cosine))
     blame_ranges(report.ops, evidence("the CPU's on the same weights", cosine), "--min-cosine");
   return sampler->take();

@@ -1,10 +1,10 @@
 #include "verify/gates/lowering_check.hpp"
 
-#include "base/overloaded.hpp"
+#include "base/functional.hpp"
 #include "compiler/interface.hpp"
 #include "compiler/lower_ops.hpp"
 #include "cpu/evaluate.hpp"
-#include "graph/routing.hpp"
+#include "graph/graph.hpp"
 #include "npu/emulator.hpp"
 #include "verify/gates/history.hpp"
 

@@ -4,8 +4,7 @@
 #include <set>
 
 #include "engine/prompt.hpp"
-#include "engine/tiles.hpp"
-#include "image/paint.hpp"
+#include "image/image.hpp"
 
 namespace hexlm {
 namespace {
@@ -34,7 +33,6 @@ constexpr std::string_view kCode = R"(def count_words(lines: list[str]) -> dict[
         for word in line.lower().split():
             counts[word] = counts.get(word, 0) + 1
     return counts
-
 
 if __name__ == "__main__":
     with open("notes.txt") as file:

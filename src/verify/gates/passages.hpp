@@ -4,7 +4,7 @@
 #include "graph/graph.hpp"
 #include "npu/program.hpp"
 #include "package/proof/recording.hpp"
-#include "package/proof/reference.hpp"
+#include "package/proof/records.hpp"
 #include "text/codec.hpp"
 
 // Built-in text on which builds are judged. Calibration never sees it.

@@ -1,7 +1,6 @@
 #include "verify/gates/simulation.hpp"
 
 #include "engine/probe/probe.hpp"
-#include "engine/probe/trace.hpp"
 
 namespace hexlm {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "package/proof/probes.hpp"
+#include "package/proof/records.hpp"
 #include "verify/diagnosis/isolate.hpp"
 #include "verify/gates/samples.hpp"
 

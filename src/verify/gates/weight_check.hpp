@@ -3,7 +3,7 @@
 #include "base/fault.hpp"
 #include "base/thread_pool.hpp"
 #include "graph/graph.hpp"
-#include "package/proof/reference.hpp"
+#include "package/proof/records.hpp"
 #include "quant/recipe.hpp"
 
 // The first link of the chain: the float model against the quantized weights.

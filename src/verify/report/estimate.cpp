@@ -1,7 +1,5 @@
 #include "verify/report/estimate.hpp"
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 
 #include "base/strings.hpp"

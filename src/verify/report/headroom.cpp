@@ -1,4 +1,4 @@
-#include "verify/report/headroom.hpp"
+#include "verify/report/report.hpp"
 
 #include "compiler/limits.hpp"
 

@@ -87,4 +87,7 @@ void write_report(const Report& report, const fs::path& folder);
 /// Removes those two, and the folder if nothing else is in it.
 void remove_report(const fs::path& folder);
 
+/// What a build takes of each thing that the NPU limits.
+std::vector<Size> sizes_of(const Lowered& lowered, const Plan& plan, const std::vector<BinaryRecord>& binaries);
+
 }  // namespace hexlm

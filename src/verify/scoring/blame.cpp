@@ -1,4 +1,4 @@
-#include "verify/scoring/blame.hpp"
+#include "verify/scoring/score.hpp"
 
 #include <cmath>
 #include <map>
@@ -8,8 +8,7 @@
 #include "quant/math/algebra.hpp"
 #include "quant/math/backpropagate.hpp"
 #include "quant/math/walk.hpp"
-#include "quant/passes/balance.hpp"
-#include "quant/passes/rotate.hpp"
+#include "quant/passes/passes.hpp"
 
 namespace hexlm {
 namespace {

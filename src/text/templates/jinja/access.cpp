@@ -1,10 +1,8 @@
-#include "text/templates/jinja/access.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 #include <algorithm>
 
 #include "text/templates/jinja/builtins.hpp"
-#include "text/templates/jinja/operators.hpp"
-#include "text/templates/jinja/strings.hpp"
 #include "text/utf8.hpp"
 
 namespace hexlm::jinja {

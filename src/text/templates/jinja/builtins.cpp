@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/templates/jinja/print.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 namespace hexlm::jinja {
 namespace {

@@ -1,11 +1,10 @@
-#include "text/templates/jinja/evaluator.hpp"
+#include "text/templates/jinja/template.hpp"
 
 #include <algorithm>
 
-#include "text/templates/jinja/access.hpp"
+#include "base/functional.hpp"
 #include "text/templates/jinja/builtins.hpp"
-#include "text/templates/jinja/operators.hpp"
-#include "text/templates/jinja/print.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 namespace hexlm::jinja {
 namespace {
@@ -149,12 +148,8 @@ class Evaluator {
         Value left = evaluate(operands[0]);
         return left.truthy() == (expression.kind == Kind::Or) ? left : evaluate(operands[1]);
       }
-      default: {
-        List values;
-        values.reserve(operands.size());
-        for (const Expression& operand : operands) values.push_back(evaluate(operand));
-        return combine(expression, std::move(values));
-      }
+      default:
+        return combine(expression, map_to_vector(operands, [&](const Expression& each) { return evaluate(each); }));
     }
   }
 

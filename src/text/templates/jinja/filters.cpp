@@ -2,11 +2,8 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "text/templates/jinja/access.hpp"
 #include "text/templates/jinja/builtins.hpp"
-#include "text/templates/jinja/operators.hpp"
-#include "text/templates/jinja/print.hpp"
-#include "text/templates/jinja/strings.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 // What may follow `|`. Where Jinja's filters give a generator, these give a list.
 namespace hexlm::jinja {

@@ -1,9 +1,7 @@
 #include <array>
-#include <ctime>
 
 #include "text/templates/jinja/builtins.hpp"
-#include "text/templates/jinja/operators.hpp"
-#include "text/templates/jinja/print.hpp"
+#include "text/templates/jinja/operations.hpp"
 #include "text/utf8.hpp"
 
 // The global functions of Jinja, and those that transformers adds.

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "text/templates/jinja/limits.hpp"
-#include "text/templates/jinja/strings.hpp"
+#include "text/templates/jinja/operations.hpp"
 #include "text/utf8.hpp"
 
 namespace hexlm::jinja {

@@ -1,11 +1,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "text/templates/jinja/access.hpp"
 #include "text/templates/jinja/builtins.hpp"
-#include "text/templates/jinja/operators.hpp"
-#include "text/templates/jinja/print.hpp"
-#include "text/templates/jinja/strings.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 // The methods of Python's types that do not change a value.
 namespace hexlm::jinja {

@@ -1,9 +1,8 @@
-#include "text/templates/jinja/operators.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 #include <algorithm>
 #include <cmath>
 
-#include "text/templates/jinja/print.hpp"
 #include "text/utf8.hpp"
 
 namespace hexlm::jinja {

@@ -1,9 +1,8 @@
-#include "text/templates/jinja/parser.hpp"
+#include "text/templates/jinja/template.hpp"
 
 #include <algorithm>
 
 #include "text/templates/jinja/expression_parser.hpp"
-#include "text/templates/jinja/limits.hpp"
 #include "text/utf8.hpp"
 
 namespace hexlm::jinja {

@@ -1,11 +1,10 @@
-#include "text/templates/jinja/print.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "text/templates/jinja/operators.hpp"
 #include "text/utf8.hpp"
 
 namespace hexlm::jinja {

@@ -1,4 +1,4 @@
-#include "text/templates/jinja/strings.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 #include <utf8proc.h>
 

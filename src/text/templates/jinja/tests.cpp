@@ -1,5 +1,5 @@
 #include "text/templates/jinja/builtins.hpp"
-#include "text/templates/jinja/operators.hpp"
+#include "text/templates/jinja/operations.hpp"
 
 // What may follow `is`.
 namespace hexlm::jinja {

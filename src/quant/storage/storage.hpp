@@ -2,9 +2,12 @@
 
 #include <string>
 
+#include "base/files.hpp"
 #include "base/progress.hpp"
 #include "formats/safetensors.hpp"
+#include "graph/weight.hpp"
 
+// What a long run keeps on disk, so that it takes little memory and can resume.
 namespace hexlm {
 
 /// The results of a run so far, on disk, as named groups of tensors. That keeps them out of memory, and lets a run
@@ -34,5 +37,18 @@ class Journal {
 
 /// Changes with every name, shape and byte.
 std::string hash_tensors(const TensorMap& tensors);
+
+/// Keeps the float weights that passes rewrite in mapped files, so that a model need not fit in memory.
+class WeightStore {
+ public:
+  /// The folder lends only its disk: each file is unlinked as soon as it is mapped.
+  explicit WeightStore(fs::path folder) : folder_(std::move(folder)) {}
+
+  /// Gives the weight these values.
+  void replace(Weight& weight, const Matrix& values) const;
+
+ private:
+  fs::path folder_;
+};
 
 }  // namespace hexlm

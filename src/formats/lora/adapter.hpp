@@ -1,12 +1,14 @@
 #pragma once
 
 #include <memory>
-#include <string>
+#include <optional>
 #include <string_view>
 #include <vector>
 
+#include "base/tensor.hpp"
 #include "formats/config.hpp"
 
+// What a LoRA adapter's files say, and what its tensors do to a weight.
 namespace hexlm {
 
 /// Refuses, by name, any adapter whose effect is more than a change to the base's weights as they are.
@@ -47,6 +49,20 @@ class LoraConfig {
   Config config_;
   PerModule rank_;
   PerModule alpha_;
+};
+
+/// What LoRA learned for one weight. A linear layer's weight is [outputs, inputs]; a table's is the transpose.
+struct LoraUpdate {
+  Tensor a;                          // [rank, inputs]
+  Tensor b;                          // [outputs, rank]
+  std::optional<Tensor> magnitudes;  // DoRA's: [outputs]
+  float scale = 1;
+  bool transposed = false;
+
+  Shape weight_shape() const;
+
+  /// weight + scale × B × A in F32; with DoRA, each output's weights are then scaled to its magnitude.
+  Tensor applied_to(const Tensor& weight) const;
 };
 
 }  // namespace hexlm

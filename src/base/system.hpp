@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "base/files.hpp"
 
+// The cores and the memory that this process may use.
 namespace hexlm {
 
 /// The numbers of the cores that this thread may run on.
@@ -16,5 +19,11 @@ std::vector<int> fast_cores(std::span<const int> cores, const fs::path& ratings 
 
 /// Keeps the calling thread on these, if the system lets it.
 void stay_on(std::span<const int> cores);
+
+/// What `ulimit` allows this process and its children in address space or data, if it sets a limit.
+std::optional<uint64_t> memory_limit();
+
+/// The bytes that new processes can take without swapping, within a container's limit. 0 if the kernel does not say.
+uint64_t available_memory(const fs::path& root = "/");
 
 }  // namespace hexlm

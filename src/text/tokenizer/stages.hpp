@@ -5,8 +5,22 @@
 #include <vector>
 
 #include "text/json_view.hpp"
+#include "text/tokenizer/tokenizer_file.hpp"
+#include "text/traced_text.hpp"
 
+// The stages of tokenizer.json around its model, in the order in which a text passes them.
 namespace hexlm {
+
+/// Rewrites a text before it is cut into words: Unicode's normal forms, Prepend and Replace.
+class Normalizer {
+ public:
+  explicit Normalizer(const JsonView& setting);
+
+  TracedText operator()(TracedText text) const;
+
+ private:
+  std::vector<std::function<TracedText(const TracedText&)>> steps_;
+};
 
 /// Cuts a text into the words that BPE takes one at a time: ByteLevel, Split, Digits and Metaspace.
 class PreTokenizer {
@@ -37,5 +51,21 @@ PrependScheme prepend_scheme_of(const JsonView& metaspace);
 
 /// The character that a Metaspace step writes for a space.
 std::string space_mark_of(const JsonView& metaspace);
+
+/// The tokens that a post-processor puts around a text.
+struct Frame {
+  Tokens before;
+  Tokens after;
+
+  static Frame read(const JsonView& post_processor, int vocabulary_size);
+};
+
+/// The decoder of a tokenizer.json, worked out for every token in advance, so that decoding is concatenation.
+struct Decoder {
+  StringTable bytes;  // by token
+  bool drops_leading_space = false;
+
+  explicit Decoder(const TokenizerFile& file);
+};
 
 }  // namespace hexlm

@@ -9,6 +9,9 @@
 
 namespace hexlm::jinja {
 
+/// Errors about the syntax begin with the line.
+Block parse(std::string_view source);
+
 using Variables = std::map<std::string_view, Value>;
 
 /// Errors begin with the line.

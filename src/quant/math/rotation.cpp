@@ -1,4 +1,4 @@
-#include "quant/passes/orthogonal.hpp"
+#include "quant/math/algebra.hpp"
 
 #include <bit>
 #include <cmath>

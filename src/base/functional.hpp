@@ -1,6 +1,7 @@
 #pragma once
 
-#include <type_traits>
+#include <functional>
+#include <vector>
 
 namespace hexlm {
 
@@ -16,5 +17,14 @@ struct Overloaded : Cases... {
 
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
+
+/// What `function` makes of each element, in order.
+template <class Range, class Function>
+auto map_to_vector(const Range& range, const Function& function) {
+  std::vector<std::decay_t<std::invoke_result_t<Function, decltype(*std::begin(range))>>> all;
+  all.reserve(std::size(range));
+  for (const auto& element : range) all.push_back(std::invoke(function, element));
+  return all;
+}
 
 }  // namespace hexlm
