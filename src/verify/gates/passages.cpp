@@ -34,6 +34,7 @@ constexpr std::string_view kCode = R"(def count_words(lines: list[str]) -> dict[
             counts[word] = counts.get(word, 0) + 1
     return counts
 
+
 if __name__ == "__main__":
     with open("notes.txt") as file:
         print(count_words(file.readlines()))
