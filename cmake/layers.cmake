@@ -1,7 +1,7 @@
 add_library(hexlm_options INTERFACE)
 # Without contraction a sum rounds alike in every instantiation of a kernel, which bit-identical rows rely on.
 target_compile_options(hexlm_options INTERFACE -ffp-contract=off -Wall -Wextra -Wpedantic -Wshadow
-                       -Wno-missing-field-initializers $<$<BOOL:${HEXLM_WERROR}>:-Werror>)
+                       -Wno-missing-field-initializers -Werror=switch $<$<BOOL:${HEXLM_WERROR}>:-Werror>)
 target_compile_options(hexlm_options INTERFACE -ffunction-sections -fdata-sections)
 target_link_options(hexlm_options INTERFACE LINKER:--gc-sections)
 if(ANDROID)

@@ -96,17 +96,17 @@ class ChatCall {
       throw Error("the first {} images have {} tokens, but the context holds {}", index, image_tokens_, context)
           .with_hint("give fewer, or lower --max-image-tokens.");
     const Vision& vision = state_->engine->vision(reporter_);
-    std::shared_ptr<Picture> picture;
-    picture = within(fmt::format("image {}", index + 1),
-                     [&] { return vision.prepare(decode_image(file), state_->most_image_tokens, reporter_); });
+    auto picture = within(fmt::format("image {}", index + 1),
+                          [&] { return vision.prepare(decode_image(file), state_->most_image_tokens, reporter_); });
     image_tokens_ += picture->layout().tokens();
     return picture;
   }
 
   AnswerOptions own(const api::ReplyOptions& given) const {
-    constexpr int kMostRivals = 100;
-    if (given.max_tokens.value_or(0) < 0 || given.top_logprobs < 0 || given.top_logprobs > kMostRivals)
-      throw Error("max_tokens must be from 0, and top_logprobs from 0 to {}", kMostRivals).with_kind(ErrorKind::Usage);
+    constexpr int kMostTopLogprobs = 100;
+    if (given.max_tokens.value_or(0) < 0 || given.top_logprobs < 0 || given.top_logprobs > kMostTopLogprobs)
+      throw Error("max_tokens must be from 0, and top_logprobs from 0 to {}", kMostTopLogprobs)
+          .with_kind(ErrorKind::Usage);
     for (const auto& entry : given.logit_bias) {
       if (entry.first < 0 || entry.first >= state_->engine->codec().tokenizer().size())
         throw Error("logit_bias names {}, which is no token of this model", entry.first).with_kind(ErrorKind::Usage);
@@ -129,9 +129,7 @@ class ChatCall {
         return api::ScoredToken{scored.token, state_->engine->codec().tokenizer().bytes_of(scored.token),
                                 scored.logprob};
       };
-      std::vector<api::ScoredToken> others(likeliest.size());
-      std::ranges::transform(likeliest, others.begin(), with_bytes);
-      listener_.on_token(with_bytes(chosen), others);
+      listener_.on_token(with_bytes(chosen), map_to_vector(likeliest, with_bytes));
     };
     return options;
   }

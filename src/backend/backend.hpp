@@ -41,8 +41,8 @@ struct Chunk : Window {
   std::vector<std::span<float>> outputs;  // where those go, for each of the graph's
 };
 
-/// A sequence has one mark for each purpose: to begin the next turn of a chat, and to take guessed tokens back.
-enum class Mark { Turn, Guess };
+/// A sequence has one mark for each: what prompts begin with, a chat's next turn, and taking guessed tokens back.
+enum class Mark { Prefix, Turn, Guess };
 
 /// Keeps a device's clocks high for as long as it, or a copy, exists.
 using Burst = std::shared_ptr<void>;
@@ -71,8 +71,8 @@ class Sequence {
   /// How many more rows can come in one batch, and get the logits that they would get one by one.
   int steady_rows() const;
 
-  /// Makes sure that the sequence can return to where it is now, or to a row that is yet to come. That costs nothing
-  /// until a state is about to lose rows that are needed there: they are then copied.
+  /// Lets the sequence return to this row, be it here or yet to come. The rows that are needed there are copied once a
+  /// ring is about to lose them. If that would take more memory than the ring saves, the mark is dropped.
   void mark(Mark purpose, int row);
   void unmark(Mark purpose) { marks_.at(static_cast<size_t>(purpose)) = {}; }
 
@@ -111,7 +111,7 @@ class Sequence {
 
   struct MarkedRows {
     std::optional<int> row;
-    std::map<StateId, Matrix> saved;  // of the rows that are needed there, the first ones, which the ring has lost
+    std::map<StateId, Matrix> saved;  // from `first_needed(row)` on, as far as the ring has lost them
   };
 
   StateId states() const { return static_cast<StateId>(graph_.states.size()); }
@@ -128,7 +128,7 @@ class Sequence {
   int final_length_ = 0;  // the length for which the cached keys were rotated
   bool only_text_ = true;
   std::vector<int> oldest_;  // for each state, the first row that its ring still holds
-  std::array<MarkedRows, 2> marks_;
+  std::array<MarkedRows, 3> marks_;
   Chunk chunk_;
   std::vector<std::vector<float>> outputs_;
 };

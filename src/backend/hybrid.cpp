@@ -8,7 +8,7 @@ class HybridSequence final : public Sequence {
       : Sequence(writer.graph(), context),
         reader_(reader.start(context)),
         writer_(writer.start(context)),
-        few_rows_(std::clamp(reader_->chunk_rows(0, context) - 1, 1, kGeneratedRows)) {}
+        most_writer_rows_(std::clamp(reader_->chunk_rows(0, context) - 1, 1, kGeneratedRows)) {}
 
   Matrix read_state(StateId state, int first, int rows) const override {
     return active_->read_state(state, first, rows);
@@ -26,11 +26,11 @@ class HybridSequence final : public Sequence {
 
   int chunk_rows(int past, int waiting) const override {
     const int rows = reader_->chunk_rows(past, waiting);
-    return rows > few_rows_ ? rows : writer_->chunk_rows(past, std::min(waiting, few_rows_));
+    return rows > most_writer_rows_ ? rows : writer_->chunk_rows(past, std::min(waiting, most_writer_rows_));
   }
 
   void run(const Chunk& chunk, Reporter& reporter) override {
-    Sequence& next = chunk.rows() > few_rows_ ? *reader_ : *writer_;
+    Sequence& next = chunk.rows() > most_writer_rows_ ? *reader_ : *writer_;
     const Burst clocks = next.burst();
     idle_rows_ = std::min(idle_rows_, chunk.past);
     if (&next != active_) {
@@ -46,7 +46,7 @@ class HybridSequence final : public Sequence {
 
   std::unique_ptr<Sequence> reader_;
   std::unique_ptr<Sequence> writer_;
-  int few_rows_;
+  int most_writer_rows_;
   Sequence* active_ = writer_.get();  // the one that has all rows
   int idle_rows_ = 0;                 // the other lacks those from here on
 };

@@ -5,7 +5,7 @@ namespace hexlm {
 
 void Sequence::mark(Mark purpose, int row) { marks_.at(static_cast<size_t>(purpose)) = {std::max(row, length())}; }
 
-/// A chunk that is longer than a ring would leave none of the rows before a mark within it.
+/// Ends a chunk at a mark, if the chunk is so long that it would overwrite its own rows before they could be saved.
 int Sequence::rows_up_to_mark(int rows) const {
   for (const MarkedRows& marked : marks_) {
     for (StateId state = 0; marked.row > length() && state < states(); ++state) {

@@ -37,7 +37,7 @@ std::vector<int> shorter_contexts(int context, const LayoutOptions& options) {
   return lengths;
 }
 
-Layout tower_layout(const Graph& tower, const LayoutOptions& options) {
+Layout stateless_layout(const Graph& tower, const LayoutOptions& options) {
   constexpr int kLeastTokens = 32;
   constexpr int kMostPatches = 16384;
   const int merged = tower.merged_rows();
@@ -79,7 +79,7 @@ std::vector<int> Layout::head_rows() const {
 int Layout::chunk() const { return std::ranges::max(shapes, {}, &ChunkShape::rows).rows; }
 
 Layout default_layout(const Graph& graph, const LayoutOptions& options) {
-  if (!graph.has_states()) return tower_layout(graph, options);
+  if (!graph.has_states()) return stateless_layout(graph, options);
   Layout layout{settle_context(graph, options.context)};
   const int context = layout.context;
   if (options.chunk != 0 && (options.chunk < kLeastChunk || options.chunk > most_rows(context))) {

@@ -27,14 +27,14 @@ Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last) {
                           .binary = layers.binary,
                           .vtcm_megabytes = Plan::kExpertVtcmMegabytes});
         lower_expert(graph, *experts, i, GraphInterface(graph, {Plan::kExpertRows, 0}), graphs.back());
-        rewrite(graphs.back(), graph, plan, /*has_few_rows=*/false, last);
+        rewrite(graphs.back(), graph, plan, /*is_for_decode=*/false, last);
       }
     }
   }
   for (const int rows : plan.layout.head_rows()) {
     graphs.push_back({head_graph_name(rows), static_cast<int>(plan.shards.size()) - 1});
     lower_layers(graph, graph.layers(), graph.layers() + 1, GraphInterface(graph, {rows, 0}), graphs.back());
-    rewrite(graphs.back(), graph, plan, /*has_few_rows=*/false, last);
+    rewrite(graphs.back(), graph, plan, /*is_for_decode=*/false, last);
   }
   std::ranges::stable_sort(graphs, {}, &StaticGraph::binary);
   return {last == LoweringPass::Schedule ? schedule(graph, plan, graphs) : Program(), std::move(graphs)};

@@ -33,8 +33,8 @@ Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last = Lowering
 StaticGraph lower_span(const Graph& graph, const Plan& plan, const ChunkShape& shape, const LayerSpan& layers,
                        LoweringPass last = LoweringPass::Schedule);
 
-/// The rewrites up to `last`. Those that `has_few_rows` decode, or check guesses.
-void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows, LoweringPass last);
+/// The rewrites up to `last`. A graph that checks guesses counts as one for decode.
+void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_for_decode, LoweringPass last);
 
 Program schedule(const Graph& graph, const Plan& plan, const std::vector<StaticGraph>& graphs);
 

@@ -179,11 +179,14 @@ class OpLowering {
   StaticNode activation(Nonlinearity nonlinearity) {
     constexpr float kSaturated = 12;  // beyond it, a sigmoid is within a step of its limits
     const TensorId x = operand(0);
-    if (nonlinearity == Nonlinearity::Gelu || nonlinearity == Nonlinearity::GeluTanh) return {HtpOp::Gelu, {x}};
     TensorId argument = x;
-    if (nonlinearity == Nonlinearity::QuickGelu) {
-      const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));
-      argument = out_.emit(name("steeper"), {HtpOp::Multiply, {x, slope}}, Encoding::symmetric(kSaturated));
+    switch (nonlinearity) {
+      case Nonlinearity::Gelu:
+      case Nonlinearity::GeluTanh: return {HtpOp::Gelu, {x}};
+      case Nonlinearity::Silu: break;
+      case Nonlinearity::QuickGelu:
+        const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));
+        argument = out_.emit(name("steeper"), {HtpOp::Multiply, {x, slope}}, Encoding::symmetric(kSaturated));
     }
     return {HtpOp::Multiply, {x, out_.emit(name("sigmoid"), {HtpOp::Sigmoid, {argument}}, kUnitEncoding)}};
   }

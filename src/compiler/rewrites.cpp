@@ -44,7 +44,7 @@ void pad_inputs(StaticGraph& lowered) {
 ///   first, is nearly zero there. The HTP rounds some of that row's few steps the other way, which is harmless, but
 ///   behind the down projection it would look like a fault. The output costs next to nothing in graphs of few rows,
 ///   where the probes begin. The others get it only where verification asks for it.
-void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows) {
+void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_for_decode) {
   StaticWriter out(lowered);
   for (const StaticNode& node : lowered.nodes) {
     const auto& [name, id, results] = lowered.origins[node.origin];
@@ -52,7 +52,7 @@ void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has
       if (graph.has_states()) out.expose(node.inputs[1], fmt::format("added_{}", id));
       out.expose(node.output, value_name(graph, id));
     } else if (node.op == HtpOp::Conv && (plan.exposed_inputs.contains(node.weight) ||
-                                          (has_few_rows && graph.nodes[graph.nodes[id].inputs[0]].is<Gated>()))) {
+                                          (is_for_decode && graph.nodes[graph.nodes[id].inputs[0]].is<Gated>()))) {
       out.expose(node.inputs[0], fmt::format("inner_{}_{}", node.layer, id));
     }
   }
@@ -64,10 +64,10 @@ void take_as_int8(StaticGraph& lowered, const Plan& plan) {
 
 }  // namespace
 
-void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool has_few_rows, LoweringPass last) {
+void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_for_decode, LoweringPass last) {
   if (last >= LoweringPass::FloorGelu) floor_gelu(lowered);
   if (last >= LoweringPass::PadInputs) pad_inputs(lowered);
-  if (last >= LoweringPass::Expose) expose(lowered, graph, plan, has_few_rows);
+  if (last >= LoweringPass::Expose) expose(lowered, graph, plan, is_for_decode);
   if (last >= LoweringPass::Int8) take_as_int8(lowered, plan);
 }
 

@@ -111,7 +111,7 @@ Work Executor::run_rows(const Stage& stage) {
         continue;
       }
       RowOps::Inputs inputs = {};
-      for (size_t i = 0; i < node.inputs.size(); ++i) inputs[i] = floats(node.inputs[i], one).data;
+      for (size_t i = 0; i < node.inputs.size(); ++i) inputs.at(i) = floats(node.inputs[i], one).data;
       row_ops_.compute(node, row, inputs, floats(id, one).data);
     }
   });

@@ -35,8 +35,7 @@ BackendChoice settle_backend(const Package& package, const DeviceFacts& device, 
   if (device.soc == nullptr)
     throw Error("the device calls its SoC \"{}\", which is none that hexlm compiles for", device.soc_name)
         .with_hint("if it is one, name it with --soc; else add --backend cpu.");
-  std::vector<std::string> names(built.size());
-  std::ranges::transform(built, names.begin(), &Soc::name);
+  const std::vector names = map_to_vector(built, [](const Soc* each) { return std::string(each->name); });
   throw Error("the device has {}, but {} was compiled for {}", device.soc->name, package.folder().string(),
               names.empty() ? "no NPU" : format_list(names))
       .with_hint("{}", line);

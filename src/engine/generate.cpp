@@ -16,8 +16,10 @@ int keep_common_prefix(Sequence& sequence, const Prompt& prompt) {
     return static_cast<int>(std::ranges::mismatch(own, held).in2 - held.begin());
   };
   const int rows = static_cast<int>(prompt.tokens.size());
-  sequence.rewind(
-      std::min({same_in(prompt.tokens, sequence.tokens()), same_in(prompt.sources(), sequence.sources()), rows - 1}));
+  const int common =
+      std::min({same_in(prompt.tokens, sequence.tokens()), same_in(prompt.sources(), sequence.sources()), rows - 1});
+  // What has to be read a second time, such as a system prompt, is likely to come a third.
+  if (sequence.rewind(common) < common / 2) sequence.mark(Mark::Prefix, common);
   sequence.unmark(Mark::Guess);
   sequence.mark(Mark::Turn, rows - kAnswerOpening);
   return sequence.length();

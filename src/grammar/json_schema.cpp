@@ -231,8 +231,7 @@ class SchemaReader {
     constexpr size_t kMostCompared = 300;
     if (branches.size() > kMostCompared) return false;
     const Flattener flatten = [&](const OrderedJson& schema) { return flattened({schema, branches[0].place}); };
-    std::vector<OrderedJson> flat(branches.size());
-    std::ranges::transform(branches, flat.begin(), [&](const Subschema& branch) { return flattened(branch); });
+    const std::vector flat = map_to_vector(branches, [&](const Subschema& branch) { return flattened(branch); });
     return std::ranges::all_of(flat, [&](const OrderedJson& written) {
       return std::ranges::all_of(
           flat, [&](const OrderedJson& other) { return &written == &other || excludes(written, other, flatten); });

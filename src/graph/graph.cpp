@@ -35,7 +35,7 @@ bool is_in_place(const Graph& graph, ValueId id) {
   if (graph.has_states() && !traits.row_by_row && node.state == kNoState) return false;
   if (node.layer < graph.layers()) return !node.is<SelectRows>();
   const auto* select = node.as<SelectRows>();
-  if (select == nullptr) return !opens_layer && traits.row_by_row && !traits.reads_window;
+  if (select == nullptr) return !opens_layer && traits.row_by_row && !traits.reads_graph_inputs;
   return select->merged == (graph.has_states() ? 1 : graph.merged_rows());
 }
 

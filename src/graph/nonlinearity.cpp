@@ -11,12 +11,13 @@ std::string_view name_of(Nonlinearity nonlinearity) {
 }
 
 float apply(Nonlinearity nonlinearity, float x) {
-  using std::numbers::pi;
-  using std::numbers::sqrt2;
-  if (nonlinearity == Nonlinearity::Silu) return x / (1 + std::exp(-double{x}));
-  if (nonlinearity == Nonlinearity::QuickGelu) return x / (1 + std::exp(-double{kQuickGeluSlope} * x));
-  if (nonlinearity == Nonlinearity::Gelu) return x * (1 + std::erf(x / sqrt2)) / 2;
-  return x * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x))) / 2;
+  switch (nonlinearity) {
+    case Nonlinearity::Silu: return x / (1 + std::exp(-double{x}));
+    case Nonlinearity::QuickGelu: return x / (1 + std::exp(-double{kQuickGeluSlope} * x));
+    case Nonlinearity::Gelu: return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case Nonlinearity::GeluTanh: break;
+  }
+  return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
 }
 
 }  // namespace hexlm

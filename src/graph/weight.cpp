@@ -87,9 +87,8 @@ void pack_row(const std::string& name, const IntegerMatrix& matrix, int row, con
 std::string_view name_of(WeightFormat format) { return kFormatNames.at(static_cast<size_t>(format)); }
 
 WeightFormat weight_format_named(std::string_view name) {
-  for (size_t index = 0; index < kFormatNames.size(); ++index) {
-    if (kFormatNames[index] == name) return static_cast<WeightFormat>(index);
-  }
+  const auto* found = std::ranges::find(kFormatNames, name);
+  if (found != kFormatNames.end()) return static_cast<WeightFormat>(found - kFormatNames.begin());
   throw Error("\"{}\" is no weight format; there are {}", name,
               format_list({kFormatNames.begin(), kFormatNames.end()}));
 }

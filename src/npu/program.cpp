@@ -161,13 +161,13 @@ void check_program(const Program& program, const Graph& graph) {
     }
   }
   check_states(program, graph);
-  int reach = 0;
+  int covered = 0;
   for (const Schedule& schedule : program.schedules) {
     if (schedule.rows < 1 || schedule.past < 0 || int64_t{schedule.past} + schedule.rows > program.context) {
       throw Error("the program has a schedule of {} rows after {}, in a context of {}", schedule.rows, schedule.past,
                   program.context);
     }
-    reach = std::max(reach, graph.has_states() ? schedule.past + 1 : schedule.rows);
+    covered = std::max(covered, graph.has_states() ? schedule.past + 1 : schedule.rows);
     check_steps(schedule.steps, StepRule(program, graph, schedule.rows, schedule.past));
   }
   if (program.heads.empty()) throw Error("the program has no head");
@@ -176,8 +176,8 @@ void check_program(const Program& program, const Graph& graph) {
       throw Error("the program has a head of {} rows after {}", head.rows, head.past);
     check_steps(head.steps, StepRule(program, graph, head.rows, 0));
   }
-  if (reach == 0 || reach < program.context) {
-    throw Error("the program's schedules reach row {} of a context of {}", reach, program.context);
+  if (covered == 0 || covered < program.context) {
+    throw Error("the program's schedules reach row {} of a context of {}", covered, program.context);
   }
 }
 

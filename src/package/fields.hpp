@@ -73,19 +73,19 @@ void from_json(const Json& json, std::variant<Kinds...>& value) {
 }
 
 /// An enum is its name. nlohmann's own macro would read an unknown name as the first value.
-#define HEXLM_ENUM_BY_NAME(Enum, last)                                                                       \
-  inline void to_json(Json& json, Enum value) { json = std::string(name_of(value)); }                        \
-  inline void from_json(const Json& json, Enum& value) { /* NOLINT(bugprone-macro-parentheses) */            \
-    for (value = {}; name_of(value) != json.get<std::string>(); value = Enum(static_cast<int>(value) + 1)) { \
-      if (value == Enum::last) refuse_unknown(json.get<std::string>());                                      \
-    }                                                                                                        \
+#define HEXLM_ENUM_BY_NAME(Enum)                                                                            \
+  inline void to_json(Json& json, Enum value) { json = std::string(name_of(value)); }                       \
+  inline void from_json(const Json& json, Enum& value) try { /* NOLINT(bugprone-macro-parentheses) */       \
+    for (value = {}; name_of(value) != json.get<std::string>();) value = Enum(static_cast<int>(value) + 1); \
+  } catch (const std::out_of_range& /*past_the_last_name*/) {                                               \
+    refuse_unknown(json.get<std::string>());                                                                \
   }
 
-HEXLM_ENUM_BY_NAME(WeightFormat, Lpbq32)
-HEXLM_ENUM_BY_NAME(Nonlinearity, QuickGelu)
-HEXLM_ENUM_BY_NAME(Filter, Lanczos)
-HEXLM_ENUM_BY_NAME(Role, Constant)
-HEXLM_ENUM_BY_NAME(HtpOp, JoinRows)
+HEXLM_ENUM_BY_NAME(WeightFormat)
+HEXLM_ENUM_BY_NAME(Nonlinearity)
+HEXLM_ENUM_BY_NAME(Filter)
+HEXLM_ENUM_BY_NAME(Role)
+HEXLM_ENUM_BY_NAME(HtpOp)
 
 inline void to_json(Json& json, const Range& range) { json = range.empty() ? Json() : Json{range.low, range.high}; }
 inline void from_json(const Json& json, Range& range) {

@@ -159,8 +159,11 @@ Graph Package::graph(WeightsWanted wanted) const {
   const fs::path path = file(kGraphFile);
   Graph graph = parse_graph(read_file(path), path.string());
   const bool is_text = component_ == Component::Text;
-  if (!graph.takes(is_text ? kTokens : kPatches) || graph.outputs[0].name != (is_text ? kLogits : kEmbeddings))
+  if (!graph.takes(is_text ? kTokens : kPatches))
     throw Error("{} holds the graph of the model's other part", path.string());
+  if (const std::string& name = graph.outputs[0].name; name != (is_text ? kLogits : kEmbeddings))
+    throw Error("{} gives \"{}\", which this version of hexlm cannot use", path.string(), name)
+        .with_hint("update hexlm.");
   attach_weights(graph, file(kEmbeddingsFile), true);
   if (wanted == WeightsWanted::All) attach_weights(graph, file(kWeightsFile), false);
   return graph;

@@ -31,19 +31,26 @@ bool has_foreign_files(const fs::path& folder) {
 }
 
 Files files_that_stay(const Files& before, const Files& fresh, const fs::path& folder) {
+  const auto is_whole = [&](const std::string& name) {
+    return fs::is_regular_file(folder / name) && hash_bytes(map_file(folder / name).span()) == before.at(name).hash;
+  };
   const auto differs = [&](const std::string& name) {
-    return fresh.contains(name) && (!before.contains(name) || before.at(name) != fresh.at(name));
+    if (!fresh.contains(name) || (before.contains(name) && before.at(name) == fresh.at(name))) return false;
+    if (!before.contains(name) || !name.ends_with(".json") || !is_whole(name)) return true;
+    // An earlier version of the format spells the same document differently.
+    const std::string text = read_file(folder / name);
+    return fresh.at(name).hash != hash_text(name.ends_with(kGraphFile)
+                                                ? format_document(parse_graph(text, name))
+                                                : format_document(parse_image_settings(text, name)));
   };
   for (const char* name : {kGraphFile, kWeightsFile, kEmbeddingsFile, kImageSettingsFile}) {
     if (differs(name) || differs(component_file(Component::Vision, name))) return {};
   }
   std::set<fs::path> ending;
   for (const auto& entry : fresh) ending.insert(fs::path(entry.first).parent_path());
-  for (const auto& [name, record] : before) {
-    const fs::path build = fs::path(name).parent_path();
-    if (build.empty() || ending.contains(build)) continue;
-    if (!fs::is_regular_file(folder / name) || hash_bytes(map_file(folder / name).span()) != record.hash)
-      ending.insert(build);
+  for (const auto& entry : before) {
+    const fs::path build = fs::path(entry.first).parent_path();
+    if (!build.empty() && !ending.contains(build) && !is_whole(entry.first)) ending.insert(build);
   }
   Files kept = before;
   std::erase_if(kept, [&](const auto& entry) { return ending.contains(fs::path(entry.first).parent_path()); });

@@ -125,6 +125,19 @@ TEST_P(StatesTest, ASecondTurnGoesOnFromBeforeALongAnswer) {
   expect_logprob(second.logprobs[0], fresh_logits(prompt), second.tokens[0]);
 }
 
+TEST_P(StatesTest, AStartThatHasComeTwiceIsNotReadAgain) {
+  const auto sequence = model->start(kContext);
+  const GenerateOptions options{.max_tokens = 1, .sampling = {.temperature = 0}};
+  for (const Token question : {1, 2, 3, 4}) {
+    Tokens prompt = random_tokens(70, 1);
+    prompt.push_back(question);
+    std::ranges::copy(random_tokens(300, question), std::back_inserter(prompt));
+    const Generation answer = generate(*sequence, codec, prompt, options);
+    EXPECT_EQ(answer.reused, question <= 2 ? 0 : 70);
+    expect_logprob(answer.logprobs[0], fresh_logits(prompt), answer.tokens[0]);
+  }
+}
+
 TEST_P(StatesTest, TruncatingRunsAgainWhatNoMarkHasKept) {
   const Tokens tokens = random_tokens(400, 1);
   const auto sequence = model->start(kContext);

@@ -48,6 +48,26 @@ TEST_F(PackageTest, BuildsStayExactlyAsLongAsTheirWeights) {
   EXPECT_EQ(read_file(path / "notes.txt"), "mine");
 }
 
+TEST_F(PackageTest, AReleasedBuildStaysWhenTheSameWeightsComeInTodaysFormat) {
+  const Package released(data_path("package-v1"));
+  fs::copy(released.folder(), path, fs::copy_options::recursive);
+  PackageWriter writer(path);
+  write_graph(released.graph(), writer.folder());
+  write_graph(released.vision().graph(), writer.folder(), Component::Vision);
+  write_file(writer.file(component_file(Component::Vision, kImageSettingsFile)),
+             format_document(released.image_settings()));
+  writer.commit({}, Reporter::silent());
+  EXPECT_NE(read_file(path / kGraphFile), read_file(released.folder() / kGraphFile));
+  EXPECT_EQ(Package(path).socs(), released.socs());
+}
+
+TEST_F(PackageTest, AnOutputThatTheEngineCannotUseIsRefusedByName) {
+  graph.outputs[0].name = "scores";
+  write(graph);
+  EXPECT_THAT([&] { Package(path).graph(); },
+              ::testing::ThrowsMessage<Error>(::testing::HasSubstr("gives \"scores\"")));
+}
+
 TEST_F(PackageTest, AWriteThatIsNotCommittedChangesNothing) {
   write_graph(graph, PackageWriter(path).folder());
   EXPECT_FALSE(fs::exists(path));

@@ -135,9 +135,12 @@ std::string format_after(Pass pass, const ToolArguments& arguments, Console& con
   LoadOptions options = arguments.open().load;
   options.backend = BackendChoice::Emulator;
   const Package* package = source.package();
-  if (package == nullptr || arguments.after_lowering != LoweringPass::Schedule ||
-      (package->socs().empty() && options.soc.empty()))
+  const bool has_build = package != nullptr && !(package->socs().empty() && options.soc.empty());
+  if (!has_build || arguments.after_lowering != LoweringPass::Schedule) {
+    if (has_build)
+      console.note("a build keeps only the last pass's graphs, so these are lowered anew in the default layout");
     return format_lowered(lower(graph, make_plan(graph, {}), *arguments.after_lowering), graph.weights);
+  }
   const Soc& soc = choose_soc(*package, options);
   const Package own = arguments.of_tower ? package->vision() : *package;
   return format_lowered({own.build(soc, graph).program, own.static_graphs(soc, graph)}, graph.weights);

@@ -12,9 +12,8 @@ std::vector<std::string> modules_with_integers(const MllmTensors& tensors) {
   constexpr std::string_view kSuffix = ".weight";
   std::vector<std::string> modules;
   for (const auto& [name, tensor] : tensors) {
-    if (name.ends_with(kSuffix) && tensor.dtype && !is_float(*tensor.dtype)) {
+    if (name.ends_with(kSuffix) && tensor.dtype && !is_float(*tensor.dtype))
       modules.push_back(name.substr(0, name.size() - kSuffix.size()));
-    }
   }
   return modules;
 }
@@ -38,9 +37,8 @@ Checkpoint parse_mllm(const Bytes& file, const fs::path& path, const Config& con
   return within(path.string(), [&]() -> Checkpoint {
     MllmIndex index = parse_mllm_index(file);
     Checkpoint::Entries entries;
-    for (const std::string& module : modules_with_integers(index.tensors)) {
+    for (const std::string& module : modules_with_integers(index.tensors))
       entries[module + ".weight"] = take_qnn_weight(module, index, config);
-    }
     for (const auto& [name, tensor] : index.tensors) {
       entries[name] = {tensor.shape, std::string(tensor.type_name),
                        [stored = tensor] { return read_mllm_tensor(stored); }};

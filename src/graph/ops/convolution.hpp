@@ -7,7 +7,7 @@ namespace hexlm {
 /// Each channel on its own: a weighted sum of a row and those just before it. Before the first row there are zeros.
 struct CausalConv {
   static constexpr std::string_view kName = "causal_conv";
-  static constexpr Traits kTraits = {.reads_window = false};
+  static constexpr Traits kTraits = {.reads_graph_inputs = false};
   WeightId weight = kNoWeight;  // a vector: for each channel its taps, of which the last is for the newest row
   int taps = 0;
   HEXLM_FIELDS(weight, taps)

@@ -7,7 +7,7 @@ namespace hexlm {
 struct Add {
   static constexpr std::string_view kName = "add";
   static constexpr Traits kTraits = {
-      .row_by_row = true, .reads_window = false, .is_light = true, .commutes_with_rotation = true};
+      .row_by_row = true, .reads_graph_inputs = false, .is_light = true, .commutes_with_rotation = true};
   HEXLM_FIELDS()
 
   static std::vector<WeightId> weights() { return {}; }
@@ -61,7 +61,7 @@ struct Gated {
 /// Takes the rows whose outputs are wanted from a residual stream into the head.
 struct SelectRows {
   static constexpr std::string_view kName = "select_rows";
-  static constexpr Traits kTraits = {.row_by_row = true, .reads_window = false, .commutes_with_rotation = true};
+  static constexpr Traits kTraits = {.row_by_row = true, .reads_graph_inputs = false, .commutes_with_rotation = true};
   int merged = 1;  // each run of so many rows becomes one, side by side
   HEXLM_FIELDS(merged)
 

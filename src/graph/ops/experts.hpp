@@ -19,7 +19,7 @@ struct Route {
 /// Over (x, router logits): the weighted sum of the gated MLPs that `route` picks for each row.
 struct Experts {
   static constexpr std::string_view kName = "experts";
-  static constexpr Traits kTraits = {.row_by_row = true, .reads_window = false};
+  static constexpr Traits kTraits = {.row_by_row = true, .reads_graph_inputs = false};
   std::vector<Expert> experts;
   int chosen = 0;
   float margin = 0;  // how close to a chosen logit, relatively, another must be to take some of its weight

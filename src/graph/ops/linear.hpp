@@ -6,7 +6,7 @@ namespace hexlm {
 
 struct Linear {
   static constexpr std::string_view kName = "linear";
-  static constexpr Traits kTraits = {.row_by_row = true, .reads_window = false};
+  static constexpr Traits kTraits = {.row_by_row = true, .reads_graph_inputs = false};
   WeightId weight = kNoWeight;
   WeightId bias = kNoWeight;  // optional
   int activation_bits = 16;   // of its input and its output on the NPU; 8 only with an int8 weight

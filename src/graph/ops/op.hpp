@@ -19,13 +19,13 @@ namespace hexlm {
 
 /// Each default is the answer that lets a pass assume least.
 struct Traits {
-  bool row_by_row = false;   // a row of the result needs no other row of the operands
-  int local_operands = 0;    // if not, that still holds for so many of the first
-  bool reads_window = true;  // its tokens, positions or inputs
-  bool is_light = false;     // so that the CPU takes a row through several such ops while it is in the cache
+  bool row_by_row = false;         // a row of the result needs no other row of the operands
+  int local_operands = 0;          // if not, that still holds for so many of the first
+  bool reads_graph_inputs = true;  // the tokens, positions or named inputs
+  bool is_light = false;           // so that the CPU takes a row through several such ops while it is in the cache
   bool commutes_with_rotation = false;
 };
-inline constexpr Traits kLightRowOp = {.row_by_row = true, .reads_window = false, .is_light = true};
+inline constexpr Traits kLightRowOp = {.row_by_row = true, .reads_graph_inputs = false, .is_light = true};
 
 /// The lowest and the highest number seen. Empty at first.
 struct Range {

@@ -177,9 +177,8 @@ std::vector<Window> parse_calibration(const std::string& text, const fs::path& p
                                       CalibrationSize size, Reporter& reporter) {
   if (text.find('\0') != std::string::npos)
     throw Error("{} has zero bytes, so it is no text", path.string()).with_hint("save it as UTF-8.");
-  std::vector<Window> windows;
   const std::vector<std::string> records = split_records(text, path);
-  windows = within(path.string(), [&] {
+  std::vector<Window> windows = within(path.string(), [&] {
     return records.empty() ? windows_of_text(text, codec, size) : windows_of_records(records, codec, size, reporter);
   });
   std::erase_if(windows, [](const Window& window) { return window.tokens.empty(); });

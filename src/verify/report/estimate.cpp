@@ -38,7 +38,7 @@ struct CostSum {
   }
 };
 
-Estimate estimate_tower(const CostSum& sum) {
+Estimate estimate_stateless(const CostSum& sum) {
   Estimate estimate;
   const Schedule& head = sum.program.heads.front();
   for (const Schedule& schedule : sum.program.schedules) {
@@ -60,7 +60,7 @@ void Cost::add(const Cost& other, int64_t times) {
 
 Estimate sum_costs(const Graph& graph, const Layout& layout, const Program& program, const Costs& costs) {
   const CostSum sum{graph, program, costs};
-  if (!graph.has_states()) return estimate_tower(sum);
+  if (!graph.has_states()) return estimate_stateless(sum);
   Estimate estimate{.prompt_tokens = std::min(Estimate::kPromptTokens, program.context),
                     .depth = std::min(Estimate::kDecodeDepth, program.context - std::max(1, layout.draft))};
   estimate.prompt = sum.of_batch(0, estimate.prompt_tokens, 1);
