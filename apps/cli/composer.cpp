@@ -77,21 +77,17 @@ api::Reply Composer::send(const std::string& text, const api::Listener& listener
 }
 
 void Composer::add_chat_file() {
-  constexpr std::string_view kFileUrl = "file://";
   const std::string& file = arguments_.chat_file;
   const std::string text = read_text(file, kMaxJsonBytes);
   OrderedJson messages = OrderedJson::array();
   size_t unnamed = 0;
   for (Message& message : parse_messages(text, file)) {
     for (const std::string& source : take_image_sources(message)) {
-      if (source.starts_with("http://") || source.starts_with("https://"))
-        throw Error("{} names the image {}, but hexlm opens no URLs", file, source)
-            .with_hint("download it, and name the file.");
       if (source.starts_with("data:")) {
         images_.push_back(read_data_url(source));
         files_.push_back("a data URL in " + file);
       } else if (!source.empty()) {
-        attach(fs::path(file).parent_path() / source.substr(source.starts_with(kFileUrl) ? kFileUrl.size() : 0));
+        attach(image_path(source, file));
       } else if (++unnamed <= arguments_.images.size()) {
         attach(arguments_.images[unnamed - 1]);
       }

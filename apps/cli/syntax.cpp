@@ -5,8 +5,8 @@ namespace hexlm::cli {
 
 constexpr int kMostTokens = 1 << 24;
 
-void add_count(CLI::App& app, const std::string& name, int& target, int least, const std::string& help) {
-  app.add_option(name, target, help)->check(CLI::Range(least, kMostTokens).description(""))->type_name("N");
+CLI::Option* add_count(CLI::App& app, const std::string& name, int& target, int least, const std::string& help) {
+  return app.add_option(name, target, help)->check(CLI::Range(least, kMostTokens).description(""))->type_name("N");
 }
 
 CLI::Option* add_size(CLI::App& app, const std::string& name, int64_t& bytes, const std::string& help) {
@@ -83,9 +83,15 @@ void Syntax::qnn(CLI::App& app) {
   app.add_option("--qnn", a_.load.qnn_folder, "Qualcomm's libraries: their folder, or a QAIRT SDK")->type_name("DIR");
 }
 
-void Syntax::image_tokens(CLI::App& app) {
-  add_count(app, "--max-image-tokens", a_.chat.max_image_tokens, 1,
-            "Scale each image down until it takes at most so many");
+CLI::Option* Syntax::thinking(CLI::App& app) {
+  return app.add_flag_function(
+      "--think,!--no-think", [&a = a_](int64_t votes) { a.reply.thinking = votes > 0; },
+      "The template's thinking switch");
+}
+
+CLI::Option* Syntax::image_tokens(CLI::App& app) {
+  return add_count(app, "--max-image-tokens", a_.chat.max_image_tokens, 1,
+                   "Scale each image down until it takes at most so many");
 }
 
 void Syntax::images(CLI::App& app, const std::string& help) {
@@ -99,9 +105,7 @@ void Syntax::prompt(CLI::App& app, const std::string& help) {
       "-p,--prompt", [&a = a_](const std::string& given) { a.prompt = given; }, help);
   CLI::Option* file = app.add_option("-f,--file", a_.prompt_file, "The same, from a file")->excludes(text);
   app.add_option("--chat", a_.chat_file, "A JSON file of messages, and maybe tools")->excludes(text, file);
-  app.add_flag_function(
-      "--think,!--no-think", [&a = a_](int64_t votes) { a.reply.thinking = votes > 0; },
-      "The template's thinking switch");
+  thinking(app);
   app.add_flag("--parse-special", a_.reply.parse_special, "Let special tokens typed in a message count as such");
 }
 

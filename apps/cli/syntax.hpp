@@ -23,7 +23,8 @@ class Syntax {
   void qnn(CLI::App& app);
   void backend(CLI::App& app);
   void model_sampling(CLI::App& app);
-  void image_tokens(CLI::App& app);
+  CLI::Option* thinking(CLI::App& app);
+  CLI::Option* image_tokens(CLI::App& app);
   void images(CLI::App& app, const std::string& help);
 
  private:
@@ -39,7 +40,7 @@ class Syntax {
   bool takes_checkpoints_;
 };
 
-void add_count(CLI::App& app, const std::string& name, int& target, int least, const std::string& help);
+CLI::Option* add_count(CLI::App& app, const std::string& name, int& target, int least, const std::string& help);
 CLI::Option* add_size(CLI::App& app, const std::string& name, int64_t& bytes, const std::string& help);
 
 }  // namespace hexlm::cli

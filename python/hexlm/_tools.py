@@ -35,6 +35,12 @@ class CompileOptions(QuantizeOptions, total=False):
     compiler_patience: float
     max_kl: float
     min_cosine: float
+    check: PathLike
+    check_tokens: int
+    max_changed: float
+    reference: PathLike
+    thinking: bool
+    max_image_tokens: int
     estimate: bool
     quick: bool
     qnn_folder: PathLike

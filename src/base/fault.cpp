@@ -7,15 +7,16 @@ namespace hexlm {
 
 std::string_view name_of(FaultKind kind) {
   static constexpr std::array kNames = {"float_model", "weights",  "clipped_range", "coarse_range", "kv_cache",
-                                        "lowering",    "compiler", "device",        "unexplained"};
+                                        "lowering",    "compiler", "device",        "task",         "unexplained"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
 std::string_view Fault::title() const {
-  static constexpr std::array kTitles = {
-      "an incoherent float model",      "a fault in the weights",     "a clipped activation range",
-      "a coarse activation range",      "a fault in the KV cache",    "a fault in the lowering",
-      "a fault in Qualcomm's compiler", "wrong answers from the NPU", "a fault of unknown cause"};
+  static constexpr std::array kTitles = {"an incoherent float model",      "a fault in the weights",
+                                         "a clipped activation range",     "a coarse activation range",
+                                         "a fault in the KV cache",        "a fault in the lowering",
+                                         "a fault in Qualcomm's compiler", "wrong answers from the NPU",
+                                         "changed answers to your task",   "a fault of unknown cause"};
   return kTitles.at(static_cast<size_t>(kind));
 }
 

@@ -17,6 +17,7 @@ enum class FaultKind {
   Lowering,
   Compiler,
   Device,
+  Task,
   Unexplained
 };
 

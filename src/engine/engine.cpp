@@ -69,7 +69,8 @@ const Vision& Engine::vision(Reporter& reporter) {
     if (options.backend == BackendChoice::Auto && model(later).backend() == "cpu") options.backend = BackendChoice::Cpu;
     return supplier_->load(Component::Vision, options, pool_, later);
   };
-  return vision_.emplace(*settings, load, supplier_->package() != nullptr && options_.backend != BackendChoice::Cpu);
+  return vision_.emplace(*settings, load,
+                         supplier_->may_have_static_graphs() && options_.backend != BackendChoice::Cpu);
 }
 
 void Engine::require_template() const {

@@ -17,6 +17,7 @@ class Supplier {
   virtual std::string name() const = 0;
   /// Null unless the model is one.
   virtual const Package* package() const = 0;
+  virtual bool may_have_static_graphs() const { return package() != nullptr; }
   virtual TextCodec codec(Reporter& reporter) const = 0;
   virtual std::optional<ImageSettings> image_settings(Reporter& reporter) const = 0;
   virtual std::unique_ptr<Model> load(Component component, const LoadOptions& options, ThreadPool& pool,

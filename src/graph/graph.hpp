@@ -72,6 +72,9 @@ struct Graph : Declarations {
   bool has_states() const { return !states.empty(); }
   bool writes_state(ValueId id) const { return nodes[id].state != kNoState && states[nodes[id].state].writer == id; }
   bool has_experts() const { return std::ranges::any_of(nodes, &Node::is<Experts>); }
+  bool is_all_float() const {
+    return std::ranges::count(weights, WeightFormat::Float, &Weight::format) == std::ssize(weights);
+  }
   bool calibrated() const { return !nodes.front().range.empty(); }
 
   int size() const { return static_cast<int>(nodes.size()); }

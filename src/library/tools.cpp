@@ -34,13 +34,18 @@ void read_compile_options(OptionReader& read, CompileOptions& options) {
   LayoutOptions& layout = options.layout;
   std::string qnn_folder;
   std::string attention;
+  std::string check;
   read("soc", options.soc)("qnn_folder", qnn_folder)("max_kl", options.max_kl)("min_cosine", options.min_cosine);
   read("estimate", options.estimates)("quick", options.quick)("compiler_patience", options.patience_seconds);
+  read("check", check)("check_tokens", options.task.max_tokens)("max_changed", options.task.max_changed);
+  read("reference", options.reference)("thinking", options.task.thinking)("max_image_tokens",
+                                                                          options.task.max_image_tokens);
   read("context", layout.context)("chunk", layout.chunk)("draft", layout.draft);
   read("shorter_contexts", layout.shorter_contexts);
   read("attention", attention)("patches", layout.patches)("weight_sharing", layout.share_weights);
   read("shard_bytes", layout.shard_bytes)("compiler_memory", layout.compiler_bytes).finish();
   options.qnn_folder = qnn_folder;
+  options.task.file = check;
   layout.attention = kAttentionForms.unless_empty(attention);
 }
 

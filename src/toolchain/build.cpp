@@ -7,6 +7,7 @@
 #include "compiler/lower.hpp"
 #include "engine/load/load.hpp"
 #include "engine/vision.hpp"
+#include "npu/emulator.hpp"
 #include "verify/gates/emulation.hpp"
 #include "verify/gates/passages.hpp"
 #include "verify/report/report.hpp"
@@ -72,7 +73,13 @@ Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& targe
   report.incoherent = model.provenance.incoherent;
 }
 
-void Build::verify() {
+std::unique_ptr<Model> Build::emulator() const {
+  return make_program_model("emulator", graph_, program(),
+                            std::make_shared<Emulator>(lowered_.graphs, graph_.weights, pool_));
+}
+
+void Build::verify(std::function<void()> own_check) {
+  own_check_ = std::move(own_check);
   try {
     check_and_compile();
   } catch (const FaultFound& found) {
@@ -209,6 +216,7 @@ void Build::compile_and_simulate() {
 bool Build::try_to_compile() {
   try {
     emulate();
+    own_check_();
     compile_and_simulate();
     return true;
   } catch (const qnn::GraphFailure& failure) {

@@ -24,7 +24,11 @@ class Build {
         Component component = Component::Text);
 
   /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
-  void verify();
+  /// `own_check` runs whenever the emulator has passed, and so before Qualcomm's compiler takes its time.
+  void verify(std::function<void()> own_check = [] {});
+
+  /// Of the graphs as they are now.
+  std::unique_ptr<Model> emulator() const;
 
   void estimate();
   void write() const;
@@ -73,6 +77,7 @@ class Build {
   Plan plan_;
   Journal journal_;
   Workarounds workarounds_;
+  std::function<void()> own_check_;
   std::optional<Tuner> tuner_;
   Lowered lowered_;
   std::string lowered_hash_;

@@ -8,6 +8,7 @@
 #include "npu/runner.hpp"
 #include "package/manifest.hpp"
 #include "toolchain/build.hpp"
+#include "toolchain/float_model.hpp"
 #include "toolchain/kept.hpp"
 
 namespace hexlm {
@@ -79,6 +80,17 @@ void refuse_requantizing(const Package& package, const QuantizeOptions& options)
       .with_kind(ErrorKind::Usage);
 }
 
+/// Past the limit, the CPU answers too, which tells the weights' part from that of the NPU's ranges.
+void check_task(const Task& task, const Task::Loader& emulated, const Quantized& model, Report& report,
+                ThreadPool& pool, Reporter& reporter) {
+  const TaskResult& result = report.task.emplace(task.ask(emulated, reporter));
+  if (result.passes()) return;
+  const auto on_cpu = [&](Component component) {
+    return make_cpu_model(component == Component::Text ? model.graph : model.tower.value().graph, pool);
+  };
+  throw FaultFound(result.fault(task.ask(on_cpu, reporter).changed()));
+}
+
 }  // namespace
 
 void require_verified(const Report& report, const fs::path& package) {
@@ -125,6 +137,8 @@ Forecast forecast(const Package& package, const CompileOptions& options, int thr
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter) {
   if (!std::isfinite(options.max_kl) || options.max_kl < 0 || !(options.min_cosine >= 0 && options.min_cosine <= 1))
     throw Error("--max-kl must be a number from 0, and --min-cosine from 0 to 1").with_kind(ErrorKind::Usage);
+  if (options.task.file.empty() && (options.task.max_changed != 1 || !options.reference.empty()))
+    throw Error("--max-changed and --reference go only with --check").with_kind(ErrorKind::Usage);
   const qnn::Target target = find_compiler(options);
   const Soc& soc = target.soc;
   options.layout = layout_for_soc(options);
@@ -152,6 +166,9 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   const Plan plan = package != nullptr ? plan_for(*package, WeightsWanted::EmbeddingsOnly, options).plan
                                        : forecast(source.final_config(), options).plan;
   for (const std::string& note : plan.notes) reporter.note(note);
+  std::optional<Task> task;
+  if (!options.task.file.empty())
+    task = prepare_task(options.task, source, options.reference, plan.layout.context, pool, reporter);
 
   const auto take_kept = [&](const std::string& fingerprint) -> std::optional<Quantized> {
     const std::optional<Package> kept = find_kept_quantization(writer.destination(), fingerprint, reporter);
@@ -163,11 +180,18 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
         quantized.emplace(package != nullptr ? take_package(*package, writer, reporter)
                                              : quantize(source, options.quantize, writer, pool, reporter, take_kept));
     fs::remove_all(writer.folder() / build_file(soc.name, ""));
+    std::map<Component, Build> builds;
+    const auto emulated = [&](Component component) { return builds.at(component).emulator(); };
     const auto make = [&](Component component, Report& findings) {
       if (model.tower)
         reporter.note(component == Component::Vision ? "building the vision tower" : "building the text model");
-      Build build(model, lowering_for(soc), target, options, writer, findings, pool, reporter, component);
-      build.verify();
+      Build& build = builds
+                         .try_emplace(component, model, lowering_for(soc), target, options, writer, findings, pool,
+                                      reporter, component)
+                         .first->second;
+      build.verify([&] {
+        if (task && component == Component::Text) check_task(*task, emulated, model, report, pool, reporter);
+      });
       build.estimate();
       build.write();
     };

@@ -12,6 +12,8 @@ struct CompileOptions {
   fs::path qnn_folder;
   QuantizeOptions quantize;
   LayoutOptions layout;
+  TaskOptions task;
+  std::string reference;  // the float model for the task; by default the source, or what that was made from
   double max_kl = Report::kDefaultMaxKl;
   double min_cosine = 0.98;     // of a tower's embeddings with the float tower's
   bool estimates = true;        // tries layouts and estimates cycles, which takes more compilations

@@ -32,10 +32,6 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_
                                windows, job.recipe.text(), static_cast<int>(job.method), earlier));
 }
 
-bool is_all_float(const Graph& graph) {
-  return std::ranges::count(graph.weights, WeightFormat::Float, &Weight::format) == std::ssize(graph.weights);
-}
-
 Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool& pool, Reporter& reporter) {
   const std::unique_ptr<Model> model = make_cpu_model(graph, pool, {.float_activations = true, .pages_out = true});
   return {Recording::make(*model, reference_script(codec, graph.max_context), reporter),
@@ -69,7 +65,7 @@ class Quantizer {
     if (has_text) parse_calibration(text, options.calibration, model_.codec, text_size(), Reporter::silent());
 
     read_weights(source.checkpoint());
-    const bool is_float = is_all_float(model_.graph) && (!model_.tower || is_all_float(model_.tower->graph));
+    const bool is_float = model_.graph.is_all_float() && (!model_.tower || model_.tower->graph.is_all_float());
     job_.method = options.method.value_or(is_float ? Method::Gptq : Method::Nearest);
     if (job_.method == Method::Gptq && !is_float) {
       throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
@@ -108,7 +104,7 @@ class Quantizer {
     tower_fingerprint_ = fingerprint(graph, job);
     const Journal journal(journals / component_file(Component::Vision, "weights"), tower_fingerprint_, reporter_);
     if (job.method == Method::Gptq && can_rotate(model_.graph)) rotate_embeddings(graph, store, pool_);
-    if (records && is_all_float(graph)) reference = record_embeddings(*model_.tower, pool_, reporter_);
+    if (records && graph.is_all_float()) reference = record_embeddings(*model_.tower, pool_, reporter_);
     graph = quantize_graph(graph, job, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
     finish(graph, reference, &images, job, last, journal, store);
   }
@@ -204,7 +200,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter
   const std::optional<Fault> incoherence = find_incoherence(graph, codec, !options.allow_incoherent, pool, reporter);
   if (incoherence && !options.allow_incoherent) throw FaultFound(*incoherence);
   provenance.incoherent = incoherence.has_value();
-  if (is_all_float(graph)) {
+  if (graph.is_all_float()) {
     reference = record_answers(graph, codec, pool, reporter);
   } else {
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");

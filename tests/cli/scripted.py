@@ -15,8 +15,11 @@ BARE_CALLS = """{%- for tool in tools or [] %}Use {{ tool.function.name }}. {% e
 {% endif %}"""
 
 
-def scripted(folder, pieces, special=(), template=None):
-    """Each piece becomes a token, which the one before leads to. Any other token leads to the first piece."""
+def scripted(folder, pieces, special=(), template=None, skips=None):
+    """Each piece becomes a token, which the one before leads to. Any other token leads to the first piece.
+
+    The piece that it `skips` is in the vocabulary, but not in the answer.
+    """
     model = Copy("llama", folder)
     tokenizer = json.loads((model.path / "tokenizer.json").read_text())
     first = model.config["vocab_size"]
@@ -33,6 +36,8 @@ def scripted(folder, pieces, special=(), template=None):
     table = np.eye(width)[[0] * first + list(range(1, len(pieces) + 1))]
     head = np.zeros((size, width))
     head[[*range(first, size), model.config["eos_token_id"]], range(len(pieces) + 1)] = 4
+    if skips:
+        table[first + pieces.index(skips) - 1] = table[first + pieces.index(skips)]
     arrays = {name: np.full(shape, "norm" in name) for name, (_, shape, _) in model.tensors.items()}
     arrays |= {"model.embed_tokens.weight": table, "lm_head.weight": head}
     model.tensors = {name: ("F32", list(one.shape), one.astype("<f4").tobytes()) for name, one in arrays.items()}

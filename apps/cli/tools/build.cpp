@@ -42,6 +42,7 @@ std::string describe_component(const Report& report) {
                           : fmt::format("cosine {:.4f} (limit {})", *report.cosine_with_cpu, report.min_cosine));
   line("simulator against emulator:",
        fmt::format("{:.2f}% in the worst layer (limit {}%)", 100 * report.worst_layer_error(), 100 * kMostLayerError));
+  if (report.task) line("your task, on the emulator:", report.task->summary());
   uint64_t bytes = 0;
   for (const BinaryRecord& binary : report.binaries) bytes += binary.bytes;
   line("context binaries:", fmt::format("{}, {}; {}", report.binaries.size(), format_bytes(bytes),
@@ -68,6 +69,7 @@ std::string describe_build(const Report& report, const fs::path& folder) {
 CompileOptions compile_options(const ToolArguments& arguments, Console& console) {
   CompileOptions options = arguments.compile;
   options.soc = target_soc(arguments, console);
+  options.task = arguments.task();
   options.qnn_folder = arguments.load.qnn_folder;
   return options;
 }

@@ -11,15 +11,20 @@ namespace hexlm::cli {
 struct ToolArguments : Arguments {
   SourceOptions source() const { return source_options_of(model, load); }
   OpenOptions open() const { return open_options_of(load); }
+  TaskOptions task() const {
+    TaskOptions options = compile.task;
+    options.thinking = reply.thinking;
+    options.max_image_tokens = chat.max_image_tokens;
+    return options;
+  }
 
-  // quantize, plan, compile
+  // quantize, plan, compile; and for eval the task and the reference
   CompileOptions compile;
   std::string aot_config;
   bool plan_estimates = false;
 
   // eval
   std::string text_file;
-  std::string reference;
   int windows = 0;
   int window_rows = 512;
   bool by_tensor = false;

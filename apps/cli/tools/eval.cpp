@@ -10,49 +10,26 @@
 #include "models/import.hpp"
 #include "package/manifest.hpp"
 #include "quant/passes/passes.hpp"
+#include "toolchain/float_model.hpp"
 #include "verify/scoring/score.hpp"
 
 namespace hexlm::cli {
 namespace {
 
-/// A folder's weights may have been trained on since, so the package's record of their answers decides.
-void require_source_of(const Package& package, const Model& model, Console& console) {
-  constexpr double kSameModel = 1e-4;
-  const std::optional<Reference> recorded = package.reference();
-  if (!recorded || recorded->logits.compare(model, console).kl <= kSameModel) return;
-  throw Error("the float model does not answer as the one that {} was made from", package.folder().string());
-}
-
-SourceOptions origin_of(const Package& package) {
-  const Provenance origin = recall_origin(package.manifest());
-  if (origin.revision.empty() && !origin.model.starts_with('/')) {
-    throw Error("{} was made from the checkpoint \"{}\", on another machine", package.folder().string(), origin.model)
-        .with_hint("name that with --reference.");
-  }
-  return {.model = origin.revision.empty() ? origin.model
-                                           : origin.model.substr(0, origin.model.find('@')) + "@" + origin.revision,
-          .base = origin.base,
-          .config = origin.config};
-}
-
 /// The float model to compare with, or null if a package's source is not to be had.
 std::unique_ptr<Model> open_reference(const ToolArguments& arguments, Source& tested, ThreadPool& pool,
                                       Console& console) {
-  const auto open_float = [&](Source& source) {
-    OpenOptions options{.load = {.backend = BackendChoice::Cpu}};
-    if (source.package() == nullptr) options.weights = WeightsChoice::Float;
-    return open_model(source, options, pool, console);
-  };
-  if (arguments.reference.empty() && tested.package() == nullptr) return open_float(tested);
-  if (!arguments.reference.empty()) {
-    Source given({.model = arguments.reference}, console);
-    std::unique_ptr<Model> model = open_float(given);
+  if (arguments.compile.reference.empty() && tested.package() == nullptr)
+    return open_float_model(tested, pool, console);
+  if (!arguments.compile.reference.empty()) {
+    Source given({.model = arguments.compile.reference}, console);
+    std::unique_ptr<Model> model = open_float_model(given, pool, console);
     if (arguments.by_tensor && tested.package() != nullptr) require_source_of(*tested.package(), *model, console);
     return model;
   }
   try {
     Source source(origin_of(*tested.package()), console);
-    std::unique_ptr<Model> model = open_float(source);
+    std::unique_ptr<Model> model = open_float_model(source, pool, console);
     require_source_of(*tested.package(), *model, console);
     return model;
   } catch (const Error& error) {
@@ -119,9 +96,9 @@ void compare_embeddings(const ToolArguments& arguments, Source& source, Console&
   ThreadPool& pool = engine.pool();
   const Vision* tested = &engine.vision(console);
   const Package* package = source.package();
-  Source origin(!arguments.reference.empty() ? SourceOptions{arguments.reference}
-                : package != nullptr         ? origin_of(*package)
-                                             : arguments.source(),
+  Source origin(!arguments.compile.reference.empty() ? SourceOptions{arguments.compile.reference}
+                : package != nullptr                 ? origin_of(*package)
+                                                     : arguments.source(),
                 console);
   const ImageSettings settings = origin.require_vision();
   Graph tower = import_tower(origin.checkpoint(), console);
@@ -148,16 +125,52 @@ void compare_embeddings(const ToolArguments& arguments, Source& source, Console&
                fmt::format("{}{:.5f}  is the mean cosine with the float tower's embeddings\n", lines, mean));
 }
 
+/// Prints the answers that differ from the float model's.
+void check_task(const ToolArguments& arguments, Source& source, ThreadPool& pool, Console& console) {
+  if (arguments.open().weights == WeightsChoice::Float && arguments.compile.reference.empty())
+    throw Error("with --weights float, --check would compare the float model with itself").with_kind(ErrorKind::Usage);
+  if (!fs::exists(arguments.model)) {  // a bad file is refused before any weights are downloaded
+    const Task unasked(arguments.task(), source.codec(), source.image_settings(),
+                       describe_model(source.config()).graph.max_context, Reporter::silent());
+  }
+  std::unique_ptr<Model> model = open_model(source, arguments.open(), pool, console);
+  const std::string backend(model->backend());
+  const Task task =
+      prepare_task(arguments.task(), source, arguments.compile.reference, model->max_context(), pool, console);
+  const auto tested = [&](Component component) {
+    return component == Component::Text ? std::move(model)
+                                        : open_model(source, arguments.open(), pool, console, component);
+  };
+  const TaskResult result = task.ask(tested, console);
+
+  std::string text;
+  const auto on_one_line = [](const std::string& lines) { return format_json(Json(lines), -1); };
+  for (const TaskResult::Row& row : result.rows) {
+    if (!row.has_changed) continue;
+    text += fmt::format("record {}: {}\n{}\n", row.record, on_one_line(row.prompt),
+                        format_table({{"float", on_one_line(row.in_float)}, {backend, on_one_line(row.built)}}));
+  }
+  print_result(arguments, console, {{"backend", backend}, {"check", task_json(result)}},
+               fmt::format("{}On {}, {}\n", text, backend, result.summary()));
+  if (result.passes()) return;
+  const auto on_cpu = [&](Component component) {
+    return open_model(source, {.load = {.backend = BackendChoice::Cpu}}, pool, console, component);
+  };
+  throw FaultFound(result.fault(backend == "cpu" ? result.changed() : task.ask(on_cpu, console).changed()));
+}
+
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
 }  // namespace
 
 void eval_command(const ToolArguments& arguments, Console& console) {
-  if (arguments.text_file.empty() && arguments.chat_file.empty() && arguments.images.empty())
-    throw Error("--text, --chat or --image is required").with_kind(ErrorKind::Usage);
+  if (arguments.text_file.empty() && arguments.chat_file.empty() && arguments.images.empty() &&
+      arguments.task().file.empty())
+    throw Error("--text, --chat, --image or --check is required").with_kind(ErrorKind::Usage);
   Source source(arguments.source(), console);
   if (!arguments.images.empty()) return compare_embeddings(arguments, source, console);
   ThreadPool pool(arguments.load.threads);
+  if (!arguments.task().file.empty()) return check_task(arguments, source, pool, console);
   const std::string input = read_text(arguments.chat_file.empty() ? arguments.text_file : arguments.chat_file);
   // What is wrong with the text is refused before any weights are downloaded.
   if (!fs::exists(arguments.model))
@@ -171,7 +184,7 @@ void eval_command(const ToolArguments& arguments, Console& console) {
         fmt::format("the text has only {} of the {} windows that were asked for", exercises.size(), arguments.windows));
   }
   if (model->backend() == "cpu") note_unmeasured_activations(model->graph(), console);
-  const bool is_own_reference = arguments.open().weights == WeightsChoice::Float && arguments.reference.empty();
+  const bool is_own_reference = arguments.open().weights == WeightsChoice::Float && arguments.compile.reference.empty();
   const std::unique_ptr<Model> reference =
       is_own_reference ? nullptr : open_reference(arguments, source, pool, console);
   if (arguments.by_tensor && !reference)

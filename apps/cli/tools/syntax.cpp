@@ -99,6 +99,24 @@ class PcSyntax {
     shared_.qnn(app);
   }
 
+  void task(CLI::App& app) {
+    TaskOptions& options = a_.compile.task;
+    const std::string group = "Your own task";
+    CLI::Option* file = app.add_option("--check", options.file,
+                                       "JSONL conversations: count the answers that differ from the float model's")
+                            ->type_name("FILE")
+                            ->group(group);
+    const auto for_task = [&](CLI::Option* option) { return option->needs(file)->group(group); };
+    for_task(app.add_option("--max-changed", options.max_changed, "Refuse past this share of them, such as 0.1"))
+        ->type_name("SHARE");
+    for_task(add_count(app, "--check-tokens", options.max_tokens, 1,
+                       "Compare so many tokens of each answer; 256 by default"));
+    for_task(shared_.thinking(app));
+    app.add_option("--reference", a_.compile.reference,
+                   "The float model to compare with; by default MODEL's own source")
+        ->type_name("MODEL");
+  }
+
   void plan(CLI::App& app) {
     layout(app);
     recipe(app);
@@ -110,6 +128,8 @@ class PcSyntax {
     CompileOptions& options = a_.compile;
     layout(app);
     quantize(app, false);
+    task(app);
+    shared_.image_tokens(app)->needs("--check")->group(app.get_option("--check")->get_group());
     app.add_option(
            "--max-kl", options.max_kl,
            "The most divergence from the float model that passes. A lower one also tightens the gate against the CPU")
@@ -133,12 +153,13 @@ class PcSyntax {
         ->type_name("FILE");
     shared_.images(app, "Or pictures, whose embeddings are compared with the float tower's");
     app.get_option("--image")->excludes("--text")->excludes("--chat");
-    app.add_option("--reference", a_.reference, "The float model to compare with; by default MODEL's own source")
-        ->type_name("MODEL");
     add_count(app, "--chunks", a_.windows, 1, "Score only this many windows");
     add_count(app, "--window", a_.window_rows, 4,
               "Tokens in a window, of which the second half is scored; 512 by default");
     app.add_flag("--tensors", a_.by_tensor, "Show which tensors the divergence comes from, on the first 8 windows");
+    task(app);
+    for (const char* other : {"--text", "--chat", "--image", "--chunks", "--window", "--tensors"})
+      app.get_option("--check")->excludes(other);
     shared_.backend(app);
   }
 

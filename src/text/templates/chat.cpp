@@ -88,6 +88,15 @@ std::vector<std::string> take_image_sources(Message& message) {
   return sources;
 }
 
+fs::path image_path(std::string_view source, const fs::path& chat_file) {
+  constexpr std::string_view kFileUrl = "file://";
+  if (source.starts_with("http://") || source.starts_with("https://")) {
+    throw Error("{} names the image {}, but hexlm opens no URLs", chat_file.string(), source)
+        .with_hint("download it, and name the file.");
+  }
+  return chat_file.parent_path() / source.substr(source.starts_with(kFileUrl) ? kFileUrl.size() : 0);
+}
+
 std::vector<Message> parse_messages(std::string_view json, std::string_view source) {
   OrderedJson document = parse_ordered_json(json, source);
   OrderedJson& list = document.is_object() ? document["messages"] : document;

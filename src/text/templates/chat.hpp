@@ -46,6 +46,9 @@ Message message_with_images(const std::string& text, int images);
 /// its file or URL; empty where it named nothing. Throws at a part that is neither an image nor text.
 std::vector<std::string> take_image_sources(Message& message);
 
+/// The file that such a source means, which may be relative to the chat's own. Throws at a URL on the web.
+fs::path image_path(std::string_view source, const fs::path& chat_file);
+
 /// Reads a list of messages, or an object with "messages". Errors begin with `source`.
 std::vector<Message> parse_messages(std::string_view json, std::string_view source);
 

@@ -62,6 +62,7 @@ Json report_json(const Report& report) {
                {"kl_from_cpu", if_known(report.kl_from_cpu)},
                {"max_layer_error", kMostLayerError},
                {"answers", Json::array()},
+               {"check", report.task ? task_json(*report.task) : Json()},
                {"vision", nullptr}});
   if (report.fault) json.update(failure_json(*report.fault));
   for (const auto& [prompt, in_float, emulated] : report.answers)

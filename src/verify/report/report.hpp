@@ -5,6 +5,7 @@
 #include "base/json.hpp"
 #include "verify/gates/layer_check.hpp"
 #include "verify/gates/op_errors.hpp"
+#include "verify/gates/task.hpp"
 #include "verify/gates/weight_check.hpp"
 #include "verify/report/estimate.hpp"
 
@@ -55,6 +56,7 @@ struct Report {
   std::optional<double> cosine;
   std::optional<double> cosine_with_cpu;
   std::vector<SampleAnswer> answers;
+  std::optional<TaskResult> task;
 
   std::vector<BinaryRecord> binaries;
   std::vector<Size> sizes;

@@ -55,8 +55,10 @@ Html verdict(const Report& report) {
         "div", {{"class", "passed"}},
         Html::element("strong", report.left_out.empty() ? "Verified" : "Verified, with checks left out") +
             fmt::format(" on Qualcomm's simulator, for a context of {} tokens, with QNN {}. Nothing "
-                        "here was run on a phone.{}",
+                        "here was run on a phone.\n{}{}",
                         report.context, report.qnn_version,
+                        report.task ? fmt::format("In {}, {}.", report.task->file, report.task->summary())
+                                    : "Only built-in text was tried. --check tries your own task.",
                         report.incoherent ? "\nThe float model talks nonsense, which --allow-incoherent "
                                             "has admitted."
                                           : ""));
@@ -119,6 +121,19 @@ Html answers(const Report& report) {
   return rows.size() == 1 ? Html() : section("Sample answers", "", table(rows), "answers");
 }
 
+Html task_answers(const std::optional<TaskResult>& task) {
+  if (!task) return {};
+  const auto side_by_side = [&](const char* title, bool has_changed) {
+    Table rows = {{"Prompt", "Float model", "NPU graphs, on the emulator"}};
+    for (const TaskResult::Row& row : task->rows) {
+      if (row.has_changed == has_changed)
+        rows.push_back({fmt::format("Record {}: {}", row.record, row.prompt), row.in_float, row.built});
+    }
+    return rows.size() == 1 ? Html() : section(title, "", table(rows), "answers");
+  };
+  return side_by_side("Your task: answers that changed", true) + side_by_side("Your task: answers that stayed", false);
+}
+
 Html ranges(const Report& report) {
   constexpr size_t kShown = 8;
   std::vector<OpError> worst = report.ops;
@@ -161,8 +176,8 @@ Html estimates(const Estimate& estimate) {
 
 Html findings(const Report& report) {
   return list_section("Left out", report.left_out) + list_section("Worked around", report.workarounds) +
-         charts(report) + divergences(report) + cosines(report) + answers(report) + ranges(report) + sizes(report) +
-         estimates(report.estimate);
+         task_answers(report.task) + charts(report) + divergences(report) + cosines(report) + answers(report) +
+         ranges(report) + sizes(report) + estimates(report.estimate);
 }
 
 }  // namespace

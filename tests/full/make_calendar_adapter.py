@@ -1,0 +1,58 @@
+"""Trains the LoRA adapter in calendar/, and writes conversations that it has not seen. Needs torch and peft."""
+
+import itertools
+import json
+import random
+from pathlib import Path
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FOLDER = Path(__file__).parent / "calendar"
+EVENTS = ["dentist", "lunch", "yoga", "standup", "piano", "haircut", "review", "swimming"]
+DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+STEPS, BATCH, HELD_OUT = 120, 4, 24
+
+
+def conversation(event, day, hour):
+    return [
+        {"role": "system", "content": "Calendar."},
+        {"role": "user", "content": f"Add {event} on {day} at {hour} pm."},
+        {"role": "assistant", "content": f"{day[:3].upper()} {hour + 12}:00 {event}"},
+    ]
+
+
+def batch_of(conversations):
+    """Only the answers are trained on."""
+    texts = tokenizer.apply_chat_template(conversations, tokenize=False)
+    batch = tokenizer([text.rstrip() for text in texts], padding=True, padding_side="right", return_tensors="pt")
+    labels = batch.input_ids.masked_fill(batch.attention_mask == 0, -100)
+    for row, messages in zip(labels, conversations, strict=True):
+        prompt = tokenizer.apply_chat_template(messages[:-1], add_generation_prompt=True, tokenize=False)
+        row[: len(tokenizer.encode(prompt))] = -100
+    return {**batch, "labels": labels}
+
+
+random.seed(0)
+torch.manual_seed(0)
+everything = [conversation(*parts) for parts in itertools.product(EVENTS, DAYS, range(1, 10))]
+random.shuffle(everything)
+
+tokenizer = AutoTokenizer.from_pretrained(MODEL)
+config = LoraConfig(r=2, lora_alpha=8, target_modules=["v_proj", "o_proj"], layers_to_transform=list(range(18, 30)))
+model = get_peft_model(AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32), config)
+optimizer = torch.optim.AdamW(model.parameters(), lr=2e-3)
+schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
+for step in range(STEPS):
+    loss = model(**batch_of(random.sample(everything[HELD_OUT:], BATCH))).loss
+    loss.backward()
+    optimizer.step()
+    schedule.step()
+    optimizer.zero_grad()
+    print(step, loss.item())
+
+model.save_pretrained(FOLDER)
+(FOLDER / "README.md").unlink()
+(FOLDER / "check.jsonl").write_text("".join(json.dumps({"messages": one}) + "\n" for one in everything[:HELD_OUT]))
