@@ -19,7 +19,7 @@ DECODE_TOKENS = 64
 PHASES = ("prefill", "decode")
 
 # The formats and their shares are those of any calibration, and this one takes the least time.
-CALIBRATION = " ".join(f"Line {number} of a short text for random weights." for number in range(12))
+CALIBRATION = ("--calibration-tokens", "256")
 
 
 def random_checkpoint(bench: Bench, config: Path, tokenizer: Path) -> Path:
@@ -48,9 +48,7 @@ def time_peer(bench: Bench, gguf: Path, depth: int) -> dict[str, float]:
 
 def compare(bench: Bench, checkpoint: Path, depth: int, rounds: int) -> list[list[str]]:
     """llama.cpp's best format for a phase is that of the highest median."""
-    calibration = bench.work / "calibration.txt"
-    calibration.write_text(CALIBRATION)
-    package = bench.package(f"{checkpoint.name}-w4a16", checkpoint, "--calibration", calibration, "--allow-incoherent")
+    package = bench.package(f"{checkpoint.name}-w4a16", checkpoint, *CALIBRATION, "--allow-incoherent")
     files = {kind: bench.gguf(checkpoint, kind) for kind in PEER_FORMATS}
     speeds: dict[tuple[str, str], list[float]] = defaultdict(list)
     for _ in range(rounds):

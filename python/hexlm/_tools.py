@@ -12,6 +12,7 @@ class QuantizeOptions(TypedDict, total=False):
     recipe: PathLike | Mapping[str, Any]
     method: str
     calibration: PathLike | Sequence[PathLike]
+    calibration_tokens: int
     allow_incoherent: bool
     threads: int
     user_tokens: Sequence[str]

@@ -17,6 +17,9 @@
 namespace hexlm {
 namespace {
 
+constexpr int kLeastCalibrationTokens = 256;
+constexpr int kMostCalibrationTokens = 1 << 17;  // each token's activations in one layer are held in memory
+
 /// Of all that the result depends on. `earlier` is that of a part whose outputs this one is calibrated on.
 std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_view earlier = "") {
   TensorMap inputs;
@@ -50,7 +53,17 @@ class Quantizer {
  public:
   /// Refuses whatever it can before the weights are downloaded.
   Quantizer(Source& source, const QuantizeOptions& options, ThreadPool& pool, Reporter& reporter)
-      : pool_(pool), reporter_(reporter), job_{options.chosen_recipe()}, model_(outline_components(source)) {
+      : pool_(pool),
+        reporter_(reporter),
+        calibration_tokens_(options.calibration_tokens),
+        job_{options.chosen_recipe()},
+        model_(outline_components(source)) {
+    if (const int tokens = calibration_tokens_.value_or(kLeastCalibrationTokens);
+        tokens < kLeastCalibrationTokens || tokens > kMostCalibrationTokens) {
+      throw Error("--calibration-tokens is {}, but must be {} to {}", tokens, kLeastCalibrationTokens,
+                  kMostCalibrationTokens)
+          .with_kind(ErrorKind::Usage);
+    }
     job_.recipe.check_patterns(model_.graph, model_.tower ? &model_.tower->graph : nullptr);
     if (!model_.tower && !options.pictures.empty()) {
       throw Error("{} is a folder, as for pictures, but {} has no vision tower", options.pictures.string(),
@@ -62,7 +75,7 @@ class Quantizer {
     const bool has_text = !options.calibration.empty();
     const std::string text = has_text ? read_text(options.calibration) : "";
     // Only to refuse a bad file: how much of it is taken depends on the weights.
-    if (has_text) parse_calibration(text, options.calibration, model_.codec, text_size(), Reporter::silent());
+    if (has_text) parse_calibration(text, options.calibration, model_.codec, users_share(), Reporter::silent());
 
     read_weights(source.checkpoint());
     const bool is_float = model_.graph.is_all_float() && (!model_.tower || model_.tower->graph.is_all_float());
@@ -71,14 +84,15 @@ class Quantizer {
       throw Error("{} has weights that are already quantized, so --method gptq cannot apply", source.name())
           .with_kind(ErrorKind::Usage);
     }
-    if (has_text) job_.windows = parse_calibration(text, options.calibration, model_.codec, text_size(), reporter);
+    if (has_text) job_.windows = parse_calibration(text, options.calibration, model_.codec, users_share(), reporter);
 
     Provenance& provenance = model_.provenance = source.provenance();
     model_.recipe = job_.recipe;
     provenance.recipe = job_.recipe.text();
     provenance.came_quantized = !is_float;
     provenance.method = kMethods.name_of(job_.method);
-    provenance.calibration = job_.windows.empty() ? "the model's own text" : options.calibration.filename().string();
+    provenance.calibration =
+        (has_text ? options.calibration.filename().string() + " and " : "") + "the model's own text";
     if (!model_.tower) return;
     provenance.calibration += options.pictures.empty()
                                   ? "; painted pictures"
@@ -93,7 +107,7 @@ class Quantizer {
     const TemporaryFolder folder;
     for (const std::string& name : model_.codec.save(folder.path())) all += hash_text(read_file(folder.path() / name));
     if (model_.tower) all += fingerprint(model_.tower->graph, tower_job()) + format_document(model_.tower->images);
-    return fingerprint(model_.graph, job_, all);
+    return text_fingerprint(all);
   }
 
   /// Both run the passes up to `last`. The tower `records` its float outputs here, once they fit the text model's
@@ -111,9 +125,12 @@ class Quantizer {
 
   void quantize_text(Pass last, const fs::path& journals, const WeightStore& store) {
     Graph& graph = model_.graph;
-    const Journal journal(journals / "weights", fingerprint(graph, job_, tower_fingerprint_), reporter_);
-    if (job_.windows.empty() && last > Pass::Rotate)
-      job_.windows = sample_calibration(graph, model_.codec, text_size(), journal, pool_, reporter_);
+    const Journal journal(journals / "weights", text_fingerprint(tower_fingerprint_), reporter_);
+    if (last > Pass::Rotate) {
+      const CalibrationSize rest = {text_size().windows - static_cast<int>(job_.windows.size()), text_size().rows};
+      std::ranges::move(sample_calibration(graph, model_.codec, rest, journal, pool_, reporter_),
+                        std::back_inserter(job_.windows));
+    }
     graph = quantize_graph(graph, job_, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
     if (model_.tower && last > Pass::Rotate) add_questions();
     finish(graph, model_.reference, nullptr, job_, last, journal, store);
@@ -134,7 +151,19 @@ class Quantizer {
     if (model_.tower) model_.tower->graph = import_tower(checkpoint, reporter_);
   }
 
-  CalibrationSize text_size() const { return calibration_size(model_.graph, job_.recipe, job_.method); }
+  CalibrationSize text_size() const {
+    const CalibrationSize usual = calibration_size(model_.graph, job_.recipe, job_.method);
+    if (!calibration_tokens_) return usual;
+    const int windows = std::max(2, (*calibration_tokens_ + usual.rows - 1) / usual.rows);
+    return {windows, *calibration_tokens_ / windows};
+  }
+
+  /// Fitted to one kind of text alone, a model can be twice as far off on other kinds. So it writes the rest itself.
+  CalibrationSize users_share() const { return {text_size().windows / 2, text_size().rows}; }
+
+  std::string text_fingerprint(std::string_view earlier) const {
+    return fingerprint(model_.graph, job_, fmt::format("{} {} {}", text_size().windows, text_size().rows, earlier));
+  }
 
   QuantizeJob tower_job() const {
     const ImageSettings& images = model_.tower.value().images;
@@ -161,7 +190,8 @@ class Quantizer {
 
   ThreadPool& pool_;
   Reporter& reporter_;
-  QuantizeJob job_;  // of the text model; without windows until it has written its own
+  std::optional<int> calibration_tokens_;
+  QuantizeJob job_;  // of the text model; with only the user's windows until it has written its own
   Quantized model_;
   CalibrationPictures pictures_;
   std::string tower_fingerprint_;

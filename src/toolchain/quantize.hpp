@@ -9,17 +9,20 @@
 namespace hexlm {
 
 struct QuantizeOptions {
-  std::optional<std::string> recipe;  // by default w4a16
-  std::optional<Method> method;       // by default GPTQ, unless some weights came quantized
-  fs::path calibration;               // text or JSONL; by default the model writes its own
-  fs::path pictures;                  // a folder; by default hexlm paints its own
+  std::optional<std::string> recipe;      // by default w4a16
+  std::optional<Method> method;           // by default GPTQ, unless some weights came quantized
+  fs::path calibration;                   // text or JSONL, which is mixed with what the model writes itself
+  std::optional<int> calibration_tokens;  // of both; by default as many as the method gains from
+  fs::path pictures;                      // a folder; by default hexlm paints its own
   bool allow_incoherent = false;
 
   Recipe chosen_recipe() const { return Recipe::named(recipe.value_or("w4a16")); }
   /// Takes a file as the text, and a folder as the pictures.
   void calibrate_on(const std::vector<std::string>& paths);
   /// Whether anything is set that a package has settled already.
-  bool changes_weights() const { return recipe || method || !calibration.empty() || !pictures.empty(); }
+  bool changes_weights() const {
+    return recipe || method || calibration_tokens || !calibration.empty() || !pictures.empty();
+  }
 };
 
 struct QuantizedTower {

@@ -109,6 +109,18 @@ def test_calibration_may_come_through_a_pipe(tmp_path):
     assert piped["kl"] == result(*words, ROOT / "LICENSE", "-o", tmp_path / "named")["kl"]
 
 
+def test_poor_calibration_text_does_not_hurt(tmp_path):
+    (tmp_path / "text").write_text("a b " * 5000)
+    assert (
+        quantize(tmp_path / "poor", "--calibration", tmp_path / "text")["kl"] < 1.2 * quantize(tmp_path / "own")["kl"]
+    )
+
+
+def test_fewer_calibration_tokens_are_less_accurate(tmp_path):
+    assert quantize(tmp_path / "few", "--calibration-tokens", 256)["kl"] > quantize(tmp_path / "usual")["kl"]
+    assert "must be 256 to" in refusal("quantize", LLAMA, "-o", tmp_path / "none", "--calibration-tokens", 0, status=2)
+
+
 def test_calibration_that_repeats_itself_gets_a_note(tmp_path):
     (tmp_path / "text").write_text("a b " * 5000)
     words = ("quantize", LLAMA, "-o", tmp_path / "out", "--allow-incoherent", "--calibration", tmp_path / "text")

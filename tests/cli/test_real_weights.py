@@ -1,15 +1,14 @@
 """A trained model through the main job, in the smallest layout that still has each kind of graph."""
 
-from harness import ROOT, needs_compiler, result
+from harness import needs_compiler, result
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @needs_compiler
 def test_smollm2_is_verified_and_names_paris_on_the_simulator(tmp_path):
-    text = tmp_path / "calibration.txt"
-    text.write_text((ROOT / "LICENSE").read_text()[:3000])  # the model would take minutes to write its own
-    options = ("--calibration", text, "--context", 64, "--chunk", 32, "--draft", 0, "--no-estimate")
+    few = ("--calibration-tokens", 768)  # the default would take minutes
+    options = (*few, "--context", 64, "--chunk", 32, "--draft", 0, "--no-estimate")
     assert result("compile", MODEL, "--soc", "SM8650", "-o", tmp_path / "out", *options)["verified"]
     question = ("-p", "What is the capital of France?", "--temperature", 0, "-n", 8)
     assert "Paris" in result("run", tmp_path / "out", "--backend", "npu", *question)["text"]

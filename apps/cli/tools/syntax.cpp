@@ -45,6 +45,10 @@ class PcSyntax {
                                                       "twice for both. By default hexlm makes its own")
         ->allow_extra_args(false)
         ->type_name("PATH");
+    app.add_option_function<int>(
+           "--calibration-tokens", [&a = a_](int tokens) { a.compile.quantize.calibration_tokens = tokens; },
+           "Of the file and the model's own text together; 24576 by default. Fewer are quicker, and less accurate")
+        ->type_name("N");
   }
 
   void quantize(CLI::App& app, bool needs_output) {

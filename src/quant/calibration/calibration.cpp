@@ -188,13 +188,12 @@ std::vector<Window> parse_calibration(const std::string& text, const fs::path& p
     throw Error("{} gives {} tokens, but calibration needs at least {}", path.string(), tokens, kLeastTokens)
         .with_hint("leave out --calibration, and the model writes its own text.");
   }
-  if (const int worth = effective_rows(windows); worth < size.windows * size.rows / 8) {
-    reporter.note(
-        fmt::format("{} is short or repeats itself: it is worth {} tokens, where {} are wanted. The result will "
-                    "be less accurate than without --calibration",
-                    path.filename().string(), worth, size.windows * size.rows));
+  const int worth = effective_rows(windows);
+  if (worth < size.windows * size.rows / 8) {
+    reporter.note(fmt::format("{} is short or repeats itself: it is worth {} tokens, where {} could be used",
+                              path.filename().string(), worth, size.windows * size.rows));
   }
-  return windows;
+  return spread(windows, (worth * windows.size() + tokens - 1) / tokens);  // repeats would outweigh all other text
 }
 
 std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& codec, CalibrationSize size,

@@ -25,8 +25,8 @@ int effective_rows(std::span<const Window> windows);
 /// At most `count` of them, evenly spaced.
 std::vector<Window> spread(const std::vector<Window>& windows, size_t count);
 
-/// Windows spread evenly over the text of a file, or its conversations and texts if it is JSON or JSONL. Throws if it
-/// holds too little.
+/// Windows spread evenly over the text of a file, or its conversations and texts if it is JSON or JSONL. Text that
+/// repeats itself gives fewer. Throws if it holds too little.
 std::vector<Window> parse_calibration(const std::string& text, const fs::path& path, const TextCodec& codec,
                                       CalibrationSize size, Reporter& reporter);
 
