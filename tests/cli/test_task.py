@@ -32,7 +32,9 @@ def answer_of(model, messages, folder, *more):
 
 @pytest.fixture
 def task(tmp_path):
-    return write_task(tmp_path, *([user(f"<b>{word}?")] for word in "When Where Who Why How What Which Whose".split()))
+    return write_task(
+        tmp_path, *([user(f"<b>{word}?")] for word in ["When", "Where", "Who", "Why", "How", "What", "Which", "Whose"])
+    )
 
 
 @pytest.fixture(scope="module")
