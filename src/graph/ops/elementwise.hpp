@@ -8,7 +8,7 @@ struct Add {
   static constexpr std::string_view kName = "add";
   static constexpr Traits kTraits = {
       .row_by_row = true, .reads_graph_inputs = false, .is_light = true, .commutes_with_rotation = true};
-  HEXLM_FIELDS()
+  HEXLM_FIELDS()  // NOLINT(readability-redundant-string-init): it has no keys
 
   static std::vector<WeightId> weights() { return {}; }
 

@@ -7,9 +7,9 @@ namespace hexlm {
 Probes Probes::read(const fs::path& path) {
   const TensorMap tensors = read_safetensors(path);
   return within(path.string(), [&]() -> Probes {
-    std::vector streams = values_named<float>(tensors, "streams", DType::F32);
-    if (tensors.contains("picture")) return {{}, std::move(streams), {}, Image::from_tensor(tensors.at("picture"))};
-    return {Recording::from_tensors(tensors), std::move(streams), values_named<float>(tensors, "cached", DType::F32)};
+    std::vector sketches = values_named<float>(tensors, "streams", DType::F32);
+    if (tensors.contains("picture")) return {{}, std::move(sketches), {}, Image::from_tensor(tensors.at("picture"))};
+    return {Recording::from_tensors(tensors), std::move(sketches), values_named<float>(tensors, "cached", DType::F32)};
   });
 }
 
