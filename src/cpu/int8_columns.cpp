@@ -1,6 +1,6 @@
 #include "cpu/int8_columns.hpp"
 
-#include <array>
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
