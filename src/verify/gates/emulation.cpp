@@ -1,6 +1,5 @@
 #include "verify/gates/emulation.hpp"
 
-#include "base/steps.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/generate.hpp"
 #include "engine/vision.hpp"
@@ -14,13 +13,13 @@ namespace hexlm {
 namespace {
 
 /// They come before the checks, since those of a faulty build are the most telling.
-std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& codec, Reporter& reporter) {
+std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& codec) {
   const auto emulator = std::make_shared<Emulator>(at.lowered.graphs, at.graph.weights, at.pool);
   const std::unique_ptr<Model> model = make_program_model("emulator", at.graph, at.lowered.program, emulator);
   const Tokenizer& tokenizer = codec.tokenizer();
   std::vector<Reference::Answer> emulated;
   try {
-    emulated = answer_samples(*model, codec, reporter);
+    emulated = answer_samples(*model, codec, at.reporter);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     return {{.emulated = fmt::format("(no answer: {})", error.what())}};
@@ -56,10 +55,7 @@ std::vector<Reference::Answer> answer_samples(const Model& model, const TextCode
 }
 
 Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int length, Report& report) const {
-  Steps steps(reporter, {1, 9});
-  report.answers = side_by_side(*this, codec, steps);
-  steps.next();
-  Progress progress(steps, "checking the emulator", 3);
+  report.answers = side_by_side(*this, codec);
   OpLedger ledger(report.ops, recipe);
   const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
   const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
@@ -76,11 +72,7 @@ Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int 
   }
   Script script = context_script(codec, lowered.program, length);
   script.insert(script.begin(), pictures.begin(), pictures.end());
-  progress.advance();
-  const Recording on_cpu = Recording::make(*cpu, script, reporter);
-  progress.advance();
-  const Agreement with_cpu = on_cpu.compare(*emulator, reporter);
-  progress.advance();
+  const Agreement with_cpu = Recording::make(*cpu, script, reporter).compare(*emulator, reporter);
   report.kl_from_cpu = with_cpu.kl;
   const auto require = [&](const char* what, double kl, double limit) {
     if (kl <= limit) return;
