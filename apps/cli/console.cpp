@@ -6,6 +6,7 @@
 
 #include <array>
 #include <atomic>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -42,15 +43,32 @@ void handle(int signal, void (*handler)(int)) {
   ::sigaction(signal, &action, nullptr);
 }
 
+std::string bar_of(double share) {
+  constexpr int kWidth = 20;
+  const int filled = static_cast<int>(kWidth * std::min(share, 1.0));
+  return fmt::format("[{:#<{}}{:{}}]", "", filled, "", kWidth - filled);
+}
+
+std::string count_of(const api::Progress& state) {
+  return state.in_bytes ? fmt::format("{} of {}", format_bytes(state.done), format_bytes(state.total))
+                        : fmt::format("{} of {}", state.done, state.total);
+}
+
+std::string describe_job(const api::Progress& state, double done, bool with_bar) {
+  constexpr double kMinute = 60;  // the estimate is no finer
+  std::string line = fmt::format("{}{}%", with_bar ? bar_of(done) + " " : "", static_cast<int>(100 * done));
+  if (state.job_seconds_left)
+    line += fmt::format(", about {:.0f} min left", std::ceil(*state.job_seconds_left / kMinute));
+  return fmt::format("{}: {}{}", line, state.label, state.total > 0 ? ", " + count_of(state) : "");
+}
+
 std::string describe(const api::Progress& state, bool with_bar) {
-  constexpr int kBarWidth = 20;
+  if (state.job_done) return describe_job(state, *state.job_done, with_bar);
   const double seconds = state.seconds;
   if (state.total == 0) return fmt::format("{}: {}", state.label, format_duration(seconds));
-  const int filled = static_cast<int>(kBarWidth * std::min(state.done, state.total) / state.total);
-  std::string line = std::string(state.label) +
-                     (with_bar ? fmt::format(" [{:#<{}}{:{}}] ", "", filled, "", kBarWidth - filled) : ": ");
-  line += state.in_bytes ? fmt::format("{} of {}", format_bytes(state.done), format_bytes(state.total))
-                         : fmt::format("{} of {}", state.done, state.total);
+  const std::string line =
+      fmt::format("{}{} {}", state.label, with_bar ? " " + bar_of(static_cast<double>(state.done) / state.total) : ":",
+                  count_of(state));
   if (state.done == state.resumed) return fmt::format("{}, {}", line, format_duration(seconds));
   return fmt::format("{}, {} left", line,
                      format_duration(seconds * (state.total - state.done) / (state.done - state.resumed)));

@@ -26,7 +26,7 @@ enum {
   HEXLM_REASONING,
   HEXLM_TOOL_CALL, /* JSON: id, name, arguments */
   HEXLM_NOTE,
-  HEXLM_PROGRESS, /* JSON: label, done, total, in_bytes, ended */
+  HEXLM_PROGRESS, /* JSON: label, done, total, in_bytes, ended; in a long job job_done, job_seconds_left */
   HEXLM_TICK      /* no data; only a chance to stop */
 };
 

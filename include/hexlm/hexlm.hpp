@@ -140,6 +140,10 @@ struct Progress {
   bool in_bytes = false;
   double seconds = 0;
   bool ended = false;
+
+  // Where the work is one step of a long job, such as quantizing.
+  std::optional<double> job_done;  // from 0 to 1
+  std::optional<double> job_seconds_left;
 };
 
 /// Each is optional, and runs on the calling thread. Every piece of text is whole UTF-8. An exception from one ends the

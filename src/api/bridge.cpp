@@ -40,9 +40,15 @@ SamplingOptions sampling_of(const api::ReplyOptions& options) {
 }
 
 api::Progress public_progress(const ProgressState& state) {
-  return {
-      state.label, state.done, state.total, state.resumed, state.unit == ProgressUnit::Bytes, state.elapsed.seconds(),
-      state.ended};
+  return {state.label,
+          state.done,
+          state.total,
+          state.resumed,
+          state.unit == ProgressUnit::Bytes,
+          state.elapsed.seconds(),
+          state.ended,
+          state.job ? std::optional(state.job->done) : std::nullopt,
+          state.job ? state.job->seconds_left() : std::nullopt};
 }
 
 api::Error caught_error() {

@@ -55,12 +55,14 @@ api::Listener listener_for(const hexlm_listener* given) {
       .on_note = std::bind_front(send, HEXLM_NOTE),
       .on_progress =
           [send](const api::Progress& now) {
-            send(HEXLM_PROGRESS, format_json({{"label", std::string(now.label)},
-                                              {"done", now.done},
-                                              {"total", now.total},
-                                              {"in_bytes", now.in_bytes},
-                                              {"ended", now.ended}},
-                                             -1));
+            Json json = {{"label", std::string(now.label)},
+                         {"done", now.done},
+                         {"total", now.total},
+                         {"in_bytes", now.in_bytes},
+                         {"ended", now.ended}};
+            if (now.job_done) json["job_done"] = *now.job_done;
+            if (now.job_seconds_left) json["job_seconds_left"] = *now.job_seconds_left;
+            send(HEXLM_PROGRESS, format_json(json, -1));
           },
       .should_stop = std::bind_front(send, HEXLM_TICK, "")};
 }

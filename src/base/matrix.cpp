@@ -1,6 +1,7 @@
 #include "base/matrix.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -22,7 +23,12 @@ Matrix transposed(const Matrix& matrix) {
 }
 
 float length_of(std::span<const float> vector) {
-  return static_cast<float>(std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 1e-30)));
+  std::array<double, 8> lanes{};  // independent of one another, and so in flight together
+  for (; vector.size() >= lanes.size(); vector = vector.subspan(lanes.size())) {
+    for (size_t i = 0; i < lanes.size(); ++i) lanes[i] += vector[i] * vector[i];
+  }
+  const double rest = std::inner_product(vector.begin(), vector.end(), vector.begin(), 1e-30);
+  return static_cast<float>(std::sqrt(std::accumulate(lanes.begin(), lanes.end(), rest)));
 }
 
 }  // namespace hexlm

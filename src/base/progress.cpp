@@ -9,6 +9,12 @@ Reporter& Reporter::silent() {
   return reporter;
 }
 
+std::optional<double> JobState::seconds_left() const {
+  constexpr double kLeastShare = 0.02;
+  if (done - resumed < kLeastShare) return std::nullopt;
+  return seconds * std::max(0.0, 1 - done) / (done - resumed);
+}
+
 bool NoteMemory::is_new(std::string_view message) {
   constexpr size_t kMostKept = 1000;
   const std::lock_guard lock(mutex_);

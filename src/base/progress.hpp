@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -20,6 +21,16 @@ class Stopwatch {
 
 enum class ProgressUnit { Steps, Bytes };
 
+/// How far the job has come that some work is a step of.
+struct JobState {
+  double done = 0;     // from 0 to 1
+  double resumed = 0;  // the part of `done` that an earlier run did
+  double seconds = 0;
+
+  /// Nothing while too little is done to tell.
+  std::optional<double> seconds_left() const;
+};
+
 struct ProgressState {
   std::string label;
   ProgressUnit unit = ProgressUnit::Steps;
@@ -28,6 +39,7 @@ struct ProgressState {
   int64_t resumed = 0;  // the part of `done` that an earlier run did
   Stopwatch elapsed;
   bool ended = false;
+  std::optional<JobState> job;
 };
 
 /// Where long work says what it is doing, and learns that it should stop. The library prints nothing itself.

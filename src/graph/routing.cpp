@@ -25,16 +25,6 @@ void Experts::route(std::span<const float> logits, std::span<Route> routes) cons
   }
 }
 
-Matrix routed_rows(const Experts& op, int expert, const Matrix& x, const Matrix& logits) {
-  std::vector<Route> routes(op.chosen);
-  Matrix rows(0, x.columns);
-  for (int row = 0; row < x.rows; ++row) {
-    op.route(logits.row(row), routes);
-    if (std::ranges::count(routes, expert, &Route::expert) > 0) rows.append(x.row(row));
-  }
-  return rows;
-}
-
 std::vector<Node> expand_expert(const Graph& graph, const Node& node, int expert) {
   const Experts& op = *node.as<Experts>();
   const auto& [gate, up, down] = op.experts[expert];

@@ -1,6 +1,7 @@
 #include "graph/weight.hpp"
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -12,6 +13,10 @@ namespace {
 
 constexpr std::array kFormatNames = {"float", "int8", "lpbq16", "lpbq32"};
 
+/// The weights of inputs that share a line in LPBQ, and two lines in int8.
+using Octet = std::array<int8_t, 8>;
+constexpr int kOctet = sizeof(Octet);
+
 /// One output channel's 4 bytes in each line of its tile.
 template <class Byte>
 class Lane {
@@ -21,31 +26,42 @@ class Lane {
         first_(tiles + row / TileLayout::kChannels * layout.tile_bytes() +
                row % TileLayout::kChannels * TileLayout::kLaneBytes) {}
 
-  float channel_scale() const {
-    float scale = 0;
-    std::memcpy(&scale, first_, sizeof(scale));
-    return scale;
-  }
-  int weight(int input) const {
-    return layout_.block == 0 ? weight_byte(input) - 128 : (weight_byte(input) >> weight_shift(input) & 15) - 8;
-  }
+  float channel_scale() const { return std::bit_cast<float>(word(0)); }
   int block_scale(int input) const {
-    return layout_.block == 0 ? 1 : (scale_byte(input) >> scale_shift(input) & 15) + 1;
+    return layout_.block == 0 ? 1 : static_cast<int>(word(layout_.scale_line(input)) >> scale_shift(input) & 15) + 1;
+  }
+  Octet octet(int input) const {
+    const size_t line = layout_.weight_line(input);
+    const uint64_t low = word(line);
+    if (layout_.block == 0)
+      return std::bit_cast<Octet>((low | uint64_t{word(line + TileLayout::kLineBytes)} << 32) ^ 128 * kEachByte);
+    const uint64_t nibbles = (low | low << 28) & 15 * kEachByte;
+    return std::bit_cast<Octet>((nibbles + 120 * kEachByte) ^ 128 * kEachByte);  // minus 8, with no borrow
   }
 
-  // The setters expect zeroed memory.
-  void set_channel_scale(float scale) const { std::memcpy(first_, &scale, sizeof(scale)); }
-  void set_weight(int input, int value) const {
-    weight_byte(input) |= layout_.block == 0 ? value + 128 : (value + 8) << weight_shift(input);
+  void set_channel_scale(float scale) const { set_word(0, std::bit_cast<uint32_t>(scale)); }
+  void set_block_scale(int input, uint32_t scale) const {  // expects zeroed memory
+    const size_t line = layout_.scale_line(input);
+    set_word(line, word(line) | (scale - 1) << scale_shift(input));
   }
-  void set_block_scale(int input, int scale) const { scale_byte(input) |= (scale - 1) << scale_shift(input); }
+  void set_octet(int input, Octet weights) const {
+    const size_t line = layout_.weight_line(input);
+    const uint64_t stored = std::bit_cast<uint64_t>(weights) ^ (layout_.block == 0 ? 128 : 8) * kEachByte;
+    const uint64_t nibbles = stored & 15 * kEachByte;
+    set_word(line, layout_.block == 0 ? stored : nibbles | nibbles >> 28);
+    if (layout_.block == 0) set_word(line + TileLayout::kLineBytes, stored >> 32);
+  }
 
  private:
-  int block_in_span(int input) const { return input / layout_.block % TileLayout::kSpanBlocks; }
-  Byte& weight_byte(int input) const { return first_[layout_.weight_line(input) + input % 4]; }
-  Byte& scale_byte(int input) const { return first_[layout_.scale_line(input) + block_in_span(input) / 2]; }
-  static int weight_shift(int input) { return input & 4; }
-  int scale_shift(int input) const { return block_in_span(input) % 2 * 4; }
+  static constexpr uint64_t kEachByte = 0x0101010101010101;
+
+  int scale_shift(int input) const { return input / layout_.block % TileLayout::kSpanBlocks * 4; }
+  uint32_t word(size_t line) const {
+    uint32_t value = 0;
+    std::memcpy(&value, first_ + line, sizeof(value));
+    return value;
+  }
+  void set_word(size_t line, uint32_t value) const { std::memcpy(first_ + line, &value, sizeof(value)); }
 
   TileLayout layout_;
   Byte* first_;
@@ -66,14 +82,19 @@ void pack_row(const std::string& name, const IntegerMatrix& matrix, int row, con
   const float channel_scale = matrix.channel_scales[row];
   if (!std::isfinite(channel_scale)) throw Error("{}: the scale of channel {} is {}", name, row, channel_scale);
   lane.set_channel_scale(channel_scale);
-  const int8_t* values = &matrix.values[static_cast<size_t>(row) * matrix.columns];
-  for (int input = 0; input < matrix.columns; ++input) {
-    if (matrix.block != 0 && (values[input] < -8 || values[input] > 7)) {
-      throw Error("{}: channel {} has the weight {}, but int4 holds -8 to 7", name, row, values[input]);
+  const std::span values = std::span(matrix.values).subspan(static_cast<size_t>(row) * matrix.columns, matrix.columns);
+  for (int input = 0; input < matrix.columns; input += kOctet) {
+    Octet weights{};
+    if (input + kOctet <= matrix.columns) {
+      std::memcpy(weights.data(), &values[input], kOctet);
+    } else {
+      std::ranges::copy(values.subspan(input), weights.begin());
     }
-    lane.set_weight(input, values[input]);
+    lane.set_octet(input, weights);
   }
   if (matrix.block == 0) return;
+  const auto wide = std::ranges::find_if(values, [](int8_t value) { return value < -8 || value > 7; });
+  if (wide != values.end()) throw Error("{}: channel {} has the weight {}, but int4 holds -8 to 7", name, row, *wide);
   const int blocks = ceil_div(matrix.columns, matrix.block);
   for (int block = 0; block < blocks; ++block) {
     const int scale = matrix.block_scales[static_cast<size_t>(row) * blocks + block];
@@ -101,8 +122,11 @@ void Weight::read_row(int row, std::span<float> out) const {
   }
   const auto lane = lane_of(*this, row);
   const float scale = lane.channel_scale();
-  for (int input = 0; input < columns; ++input) {
-    out[input] = static_cast<float>(lane.weight(input) * lane.block_scale(input)) * scale;
+  for (int input = 0; input < columns; input += kOctet) {
+    const Octet weights = lane.octet(input);
+    const int block_scale = lane.block_scale(input);
+    for (int i = 0; i < std::min(kOctet, columns - input); ++i)
+      out[input + i] = static_cast<float>(weights[i] * block_scale) * scale;
   }
 }
 
@@ -131,7 +155,8 @@ Weight pack_weight(std::string name, const IntegerMatrix& matrix) {
     const Lane<uint8_t> lane(tiles.as<uint8_t>().data(), layout, row);
     const bool padding = row >= matrix.rows;
     if (!padding) pack_row(name, matrix, row, lane);
-    for (int input = padding ? 0 : matrix.columns; input < layout.padded_columns(); ++input) lane.set_weight(input, 0);
+    for (int input = padding ? 0 : round_up(matrix.columns, kOctet); input < layout.padded_columns(); input += kOctet)
+      lane.set_octet(input, {});
   }
   const Shape shape = {layout.tiles(), static_cast<int64_t>(layout.tile_bytes())};
   return {std::move(name), matrix.rows, matrix.columns, format, {DType::U8, shape, std::move(tiles).freeze()}};
@@ -143,14 +168,17 @@ IntegerMatrix unpack_weight(const Weight& weight) {
   matrix.columns = weight.columns;
   matrix.block = block_of(weight.format);
   matrix.channel_scales = weight.channel_scales();
-  matrix.values.reserve(static_cast<size_t>(weight.rows) * weight.columns);
+  matrix.values.resize(static_cast<size_t>(weight.rows) * weight.columns + kOctet);
   for (int row = 0; row < weight.rows; ++row) {
     const auto lane = lane_of(weight, row);
-    for (int input = 0; input < weight.columns; ++input) matrix.values.push_back(lane.weight(input));
+    int8_t* values = &matrix.values[static_cast<size_t>(row) * weight.columns];
+    for (int input = 0; input < weight.columns; input += kOctet)
+      std::memcpy(values + input, lane.octet(input).data(), kOctet);  // the next row overwrites any padding
     for (int input = 0; matrix.block != 0 && input < weight.columns; input += matrix.block) {
       matrix.block_scales.push_back(lane.block_scale(input));
     }
   }
+  matrix.values.resize(matrix.values.size() - kOctet);
   return matrix;
 }
 

@@ -1,6 +1,7 @@
 #include "toolchain/build.hpp"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "base/strings.hpp"
 #include "base/system.hpp"
@@ -41,7 +42,20 @@ std::string build_fingerprint(const Graph& graph, const Report& report, const Co
                                report.qnn_version, options.max_kl, options.min_cosine, options.quick));
 }
 
+enum BuildStep { CheckingWeights, TryingLayouts, Emulating, Compiling, Estimating };
+
+std::vector<double> step_times(const Layout& layout, const CompileOptions& options) {
+  const auto graphs = static_cast<double>(layout.shapes.size());
+  const double estimates = options.estimates ? 1 : 0;
+  return {0.05, 0.06 * graphs * estimates, 0.15 * graphs, graphs, 0.25 * graphs * estimates};
+}
+
 }  // namespace
+
+double Build::expected_time(const Layout& layout, const CompileOptions& options) {
+  const std::vector<double> times = step_times(layout, options);
+  return std::accumulate(times.begin(), times.end(), 0.0);
+}
 
 Lowering lowering_for(const Soc& soc) {
   return [&](const Graph& graph, const Plan& plan) {
@@ -63,8 +77,8 @@ Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& targe
       writer_(writer),
       report_(report),
       pool_(pool),
-      reporter_(reporter),
       plan_(make_plan(graph_, options.layout)),
+      reporter_(reporter, step_times(plan_.layout, options)),
       journal_(writer.claim_journal_folder() / own_file(std::string(target.soc.name)),
                build_fingerprint(graph_, report, options), reporter),
       workarounds_(graph_, plan_) {
@@ -95,6 +109,7 @@ void Build::check_and_compile() {
   if (reference_)
     check_weights(graph_, passage_of(*reference_, images()), *reference_, model_.recipe, report_.weights, pool_,
                   reporter_);
+  reporter_.advance_to(TryingLayouts);
   if (options_.estimates) {
     tuner_.emplace(graph_, target_, &journal_, pool_.size(), reporter_).choose_shapes(plan_, options_.layout);
     lower();
@@ -157,15 +172,17 @@ CompileQueue Build::queue_missing_shards() const {
           compilers_at_once(pool_.size(), bytes, available_memory())};
 }
 
-void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue) {
+void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue,
+                       Steps& steps) {
   const int binary = static_cast<int>(traces.size());
   if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", binary + 1, program().binaries));
   for (int layer = -1; layer <= graph_.layers(); ++layer) graph_.page_out(layer);
-  qnn::IsolatedContext& compiled = queue.next(reporter_);
+  qnn::IsolatedContext& compiled = queue.next(steps);
+  steps.next();
   const Bytes trace = simulation.check_next(traces, compiled, report_.layers);
   const fs::path file = writer_.file(own_file(binary_file(report_.soc, binary)));
   try {
-    compiled.save(file, reporter_);
+    compiled.save(file, steps);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::Unverified) throw;
     throw FaultFound(
@@ -181,6 +198,7 @@ void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& t
 void Build::compile_and_simulate() {
   Script script = probe_feeds();
   if (options_.quick) script.resize(Probes::quick_feeds(!graph_.has_states()));
+  Steps steps(reporter_, std::vector<double>(2 * program().binaries, 1));  // each is compiled, and then simulated
   // Without states, probes are as real as any sample.
   const Simulation simulation{graph_,
                               lowered_,
@@ -188,7 +206,7 @@ void Build::compile_and_simulate() {
                               journal_.read(entry("emulator")),
                               graph_.has_states() ? longest_graphs(plan_.layout, program()) : std::set<std::string>(),
                               options_.quick,
-                              isolator()};
+                              {target_, graph_.weights, pool_, steps}};
   report_.layers.clear();
   report_.binaries.clear();
   costs_.clear();
@@ -196,7 +214,8 @@ void Build::compile_and_simulate() {
   std::vector<Bytes> traces;
   for (int binary = 0; binary < program().binaries; ++binary) {
     const bool was_made = journal_.has(shard_entry(binary));
-    if (!was_made) make_shard(simulation, traces, queue);
+    steps.advance_to(2 * traces.size());
+    if (!was_made) make_shard(simulation, traces, queue, steps);
     const TensorMap saved = journal_.read(shard_entry(binary));
     const Json findings = findings_in(saved);
     traces.push_back(saved.at("trace").data);
@@ -215,8 +234,10 @@ void Build::compile_and_simulate() {
 
 bool Build::try_to_compile() {
   try {
+    reporter_.advance_to(Emulating);
     emulate();
     own_check_();
+    reporter_.advance_to(Compiling);
     compile_and_simulate();
     return true;
   } catch (const qnn::GraphFailure& failure) {
@@ -280,6 +301,7 @@ void Build::note_what_is_left_out() {
 }
 
 void Build::estimate() {
+  reporter_.advance_to(Estimating);
   report_.estimate = sum_costs(graph_, plan_.layout, program(), costs_);
   try {
     if (tuner_) report_.estimate = tuner_->estimate(plan_, lowered_, costs_);

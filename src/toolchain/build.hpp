@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/steps.hpp"
 #include "toolchain/compile.hpp"
 #include "toolchain/compile_queue.hpp"
 #include "toolchain/tune.hpp"
@@ -22,6 +23,9 @@ class Build {
   Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
         PackageWriter& writer, Report& report, ThreadPool& pool, Reporter& reporter,
         Component component = Component::Text);
+
+  /// Roughly, in the time that one graph of all layers takes to be compiled and simulated.
+  static double expected_time(const Layout& layout, const CompileOptions& options);
 
   /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
   /// `own_check` runs whenever the emulator has passed, and so before Qualcomm's compiler takes its time.
@@ -55,7 +59,7 @@ class Build {
   /// The graphs that are executed are the very ones that are then saved, but for those of experts.
   void compile_and_simulate();
   CompileQueue queue_missing_shards() const;
-  void make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue);
+  void make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue, Steps& steps);
 
   /// One round of the checks. Returns false if it found a fault and applied a remedy, which needs another.
   bool try_to_compile();
@@ -73,8 +77,8 @@ class Build {
   PackageWriter& writer_;
   Report& report_;
   ThreadPool& pool_;
-  Reporter& reporter_;
   Plan plan_;
+  mutable Steps reporter_;  // even what only reads the build reports its progress
   Journal journal_;
   Workarounds workarounds_;
   std::function<void()> own_check_;

@@ -1,6 +1,7 @@
 #include "toolchain/compile.hpp"
 
 #include "base/error.hpp"
+#include "base/steps.hpp"
 #include "compiler/limits.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
@@ -71,6 +72,9 @@ Quantized take_package(const Package& package, const PackageWriter& writer, Repo
     model.tower = {package.vision().graph(), package.image_settings(), package.vision().reference()};
   return model;
 }
+
+/// In the unit of Build::expected_time.
+double time_to_quantize(const QuantizeOptions& options) { return options.method == Method::Nearest ? 0.5 : 4; }
 
 void refuse_requantizing(const Package& package, const QuantizeOptions& options) {
   if (!options.changes_weights()) return;
@@ -174,11 +178,16 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     const std::optional<Package> kept = find_kept_quantization(writer.destination(), fingerprint, reporter);
     return kept ? std::optional(take_package(*kept, writer, reporter)) : std::nullopt;
   };
+  const bool has_tower = package != nullptr ? package->has_vision() : source.image_settings().has_value();
+  const double tower = has_tower ? kTowerOverText : 0;
+  const double building = Build::expected_time(plan.layout, options);
+  Steps steps(reporter,
+              {package != nullptr ? 0 : (1 + tower) * time_to_quantize(options.quantize), tower * building, building});
   std::optional<Quantized> quantized;
   try {
     const Quantized& model =
         quantized.emplace(package != nullptr ? take_package(*package, writer, reporter)
-                                             : quantize(source, options.quantize, writer, pool, reporter, take_kept));
+                                             : quantize(source, options.quantize, writer, pool, steps, take_kept));
     fs::remove_all(writer.folder() / build_file(soc.name, ""));
     std::map<Component, Build> builds;
     const auto emulated = [&](Component component) { return builds.at(component).emulator(); };
@@ -187,7 +196,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
         reporter.note(component == Component::Vision ? "building the vision tower" : "building the text model");
       Build& build = builds
                          .try_emplace(component, model, lowering_for(soc), target, options, writer, findings, pool,
-                                      reporter, component)
+                                      steps, component)
                          .first->second;
       build.verify([&] {
         if (task && component == Component::Text) check_task(*task, emulated, model, report, pool, reporter);
@@ -195,11 +204,13 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
       build.estimate();
       build.write();
     };
+    steps.next();
     if (model.tower) {
       report.vision = std::make_shared<Report>(
           Report{.soc = report.soc, .qnn_version = report.qnn_version, .min_cosine = options.min_cosine});
       make(Component::Vision, *report.vision);
     }
+    steps.next();
     make(Component::Text, report);
     write_report(report, writer.folder() / build_file(soc.name, ""));
     writer.commit(model.provenance, reporter);

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/steps.hpp"
 #include "base/strings.hpp"
 #include "cpu/cpu.hpp"
 #include "graph/print.hpp"
@@ -119,21 +120,29 @@ class Quantizer {
     const Journal journal(journals / component_file(Component::Vision, "weights"), tower_fingerprint_, reporter_);
     if (job.method == Method::Gptq && can_rotate(model_.graph)) rotate_embeddings(graph, store, pool_);
     if (records && graph.is_all_float()) reference = record_embeddings(*model_.tower, pool_, reporter_);
-    graph = quantize_graph(graph, job, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
-    finish(graph, reference, &images, job, last, journal, store);
+    Steps steps(reporter_, {1, 20});
+    graph = quantize_graph(graph, job, store, journal, pool_, steps, Pass::Rotate, Pass::Rotate);
+    steps.next();
+    finish(graph, reference, &images, job, last, journal, store, steps);
   }
 
   void quantize_text(Pass last, const fs::path& journals, const WeightStore& store) {
     Graph& graph = model_.graph;
     const Journal journal(journals / "weights", text_fingerprint(tower_fingerprint_), reporter_);
+    const CalibrationSize rest = {text_size().windows - static_cast<int>(job_.windows.size()), text_size().rows};
+    const auto time_of = [&](Pass pass) { return expected_time(pass, graph, job_, text_size().windows); };
+    Steps steps(reporter_,
+                {static_cast<double>(rest.windows), time_of(Pass::Rotate),
+                 time_of(Pass::Balance) + time_of(Pass::Round) + time_of(Pass::Calibrate) + time_of(Pass::Narrow)});
     if (last > Pass::Rotate) {
-      const CalibrationSize rest = {text_size().windows - static_cast<int>(job_.windows.size()), text_size().rows};
-      std::ranges::move(sample_calibration(graph, model_.codec, rest, journal, pool_, reporter_),
+      std::ranges::move(sample_calibration(graph, model_.codec, rest, journal, pool_, steps),
                         std::back_inserter(job_.windows));
     }
-    graph = quantize_graph(graph, job_, store, journal, pool_, reporter_, Pass::Rotate, Pass::Rotate);
-    if (model_.tower && last > Pass::Rotate) add_questions();
-    finish(graph, model_.reference, nullptr, job_, last, journal, store);
+    steps.next();
+    graph = quantize_graph(graph, job_, store, journal, pool_, steps, Pass::Rotate, Pass::Rotate);
+    if (model_.tower && last > Pass::Rotate) add_questions(steps);
+    steps.next();
+    finish(graph, model_.reference, nullptr, job_, last, journal, store, steps);
   }
 
  private:
@@ -170,22 +179,27 @@ class Quantizer {
     return {job_.recipe, job_.method, tile_windows(pictures_.own, images), tile_windows(pictures_.others, images)};
   }
 
-  void add_questions() {
+  void add_questions(Reporter& reporter) {
     const Vision vision = vision_on_cpu(*model_.tower, pool_);
-    const std::vector<Window> own = question_windows(pictures_.own, vision, model_.graph, model_.codec, reporter_);
+    const std::vector<Window> own = question_windows(pictures_.own, vision, model_.graph, model_.codec, reporter);
     job_.windows.insert(job_.windows.end(), own.begin(), own.end());
     job_.openings.insert(job_.openings.end(), own.begin(), own.end());
-    std::ranges::move(question_windows(pictures_.others, vision, model_.graph, model_.codec, reporter_),
+    std::ranges::move(question_windows(pictures_.others, vision, model_.graph, model_.codec, reporter),
                       std::back_inserter(job_.openings));
   }
 
   /// The passes behind the rotation.
   void finish(Graph& graph, std::optional<Reference>& reference, const ImageSettings* images, const QuantizeJob& job,
-              Pass last, const Journal& journal, const WeightStore& store) {
+              Pass last, const Journal& journal, const WeightStore& store, Reporter& reporter) {
+    const auto time_of = [&](Pass pass) { return expected_time(pass, graph, job, job.windows.size()); };
+    Steps steps(reporter,
+                {time_of(Pass::Balance), time_of(Pass::Round) + time_of(Pass::Calibrate) + time_of(Pass::Narrow), 2});
     const Graph unrounded =
-        quantize_graph(graph, job, store, journal, pool_, reporter_, Pass::Balance, std::min(last, Pass::Balance));
-    graph = quantize_graph(unrounded, job, store, journal, pool_, reporter_, Pass::Round, last);
-    if (reference) sketch_float_ops(graph, unrounded, passage_of(*reference, images), *reference, pool_, reporter_);
+        quantize_graph(graph, job, store, journal, pool_, steps, Pass::Balance, std::min(last, Pass::Balance));
+    steps.next();
+    graph = quantize_graph(unrounded, job, store, journal, pool_, steps, Pass::Round, last);
+    steps.next();
+    if (reference) sketch_float_ops(graph, unrounded, passage_of(*reference, images), *reference, pool_, steps);
   }
 
   ThreadPool& pool_;
@@ -218,7 +232,8 @@ Vision vision_on_cpu(const QuantizedTower& tower, ThreadPool& pool) {
 
 Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter& writer, ThreadPool& pool,
                    Reporter& reporter, const EarlierResult& earlier) {
-  Quantizer quantizer(source, options, pool, reporter);
+  Steps steps(reporter, {0, source.image_settings() ? kTowerOverText : 0, 1});
+  Quantizer quantizer(source, options, pool, steps);
   auto& [graph, codec, reference, provenance, recipe, tower, inputs] = quantizer.model();
   inputs = quantizer.fingerprint_inputs() + (options.allow_incoherent ? " incoherent" : "");
   if (std::optional<Quantized> taken = earlier ? earlier(inputs) : std::nullopt) {
@@ -231,13 +246,14 @@ Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter
   if (incoherence && !options.allow_incoherent) throw FaultFound(*incoherence);
   provenance.incoherent = incoherence.has_value();
   if (graph.is_all_float()) {
-    reference = record_answers(graph, codec, pool, reporter);
+    reference = record_answers(graph, codec, pool, steps);
   } else {
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
   }
 
   const fs::path journals = writer.claim_journal_folder();
   const WeightStore store(writer.folder());
+  steps.next();
   if (tower) {
     reporter.note("quantizing the vision tower");
     quantizer.quantize_tower(Pass::Narrow, journals, store, /*records=*/true);
@@ -245,6 +261,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter
     write_file(writer.file(component_file(Component::Vision, kImageSettingsFile)), format_document(tower->images));
     reporter.note("quantizing the text model");
   }
+  steps.next();
   quantizer.quantize_text(Pass::Narrow, journals, store);
   write_component(Component::Text, graph, reference, recipe, writer, reporter);
   codec.save(writer.folder());

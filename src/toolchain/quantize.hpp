@@ -8,6 +8,9 @@
 
 namespace hexlm {
 
+/// The time that a vision tower takes, roughly, beside its text model's.
+inline constexpr double kTowerOverText = 0.4;
+
 struct QuantizeOptions {
   std::optional<std::string> recipe;      // by default w4a16
   std::optional<Method> method;           // by default GPTQ, unless some weights came quantized

@@ -39,11 +39,12 @@ def test_errors_have_their_kinds():
 def test_quantizes_and_compiles(tmp_path):
     with pytest.raises(hexlm.UnverifiedError, match="incoherent"):
         hexlm.quantize(MODELS / "llama", tmp_path / "p")
-    labels = set()
-    hexlm.quantize(
-        MODELS / "llama", tmp_path / "p", allow_incoherent=True, on_progress=lambda now: labels.add(now["label"])
-    )
-    assert labels
+    events = []
+    hexlm.quantize(MODELS / "llama", tmp_path / "p", allow_incoherent=True, on_progress=events.append)
+    assert "quantizing layers" in {event["label"] for event in events}
+    done = [event["job_done"] for event in events if "job_done" in event]
+    assert done == sorted(done)
+    assert (done[0], done[-1]) == (0, pytest.approx(1))
     assert hexlm.compile(tmp_path / "p", "SM8650", context=64, chunk=16, estimate=False, qnn_folder=ROOT / ".deps/qnn")[
         "verified"
     ]

@@ -8,12 +8,6 @@
 namespace hexlm::test {
 namespace {
 
-Matrix noise(int rows, int columns, uint32_t seed) {
-  Matrix matrix(rows, columns);
-  matrix.values = random_floats(matrix.values.size(), seed);
-  return matrix;
-}
-
 class PassTest : public ::testing::TestWithParam<const char*> {
  protected:
   Graph graph = tiny_model(GetParam());
@@ -80,6 +74,19 @@ void expect_gradients_of_first_layer(const Graph& graph, const Window& window) {
 
 TEST_P(PassTest, GradientsAreThoseOfThePlainDefinitions) { expect_gradients_of_first_layer(graph, window); }
 TEST(Gradients, OfAConvolutionToo) { expect_gradients_of_first_layer(stateful_model(), stateful_window(6, 1)); }
+
+TEST(Gradients, InInt8AreNearThoseInFloat) {
+  const Graph graph = tiny_quantized("llama", Recipe::named("w8a16"));
+  for (const Node& node : graph.nodes) {
+    if (!node.is<Linear>()) continue;
+    const Matrix of_output = noise(5, node.width, 1);
+    const Matrix expected = Backward(graph, shared_pool()).through(node, {}, of_output, {}).front();
+    Matrix error = Backward(graph, shared_pool(), LinearInputs::Int8).through(node, {}, of_output, {}).front();
+    add_scaled(error, expected, -1);
+    EXPECT_GT(inner_product(error, error), 0) << node.name;
+    EXPECT_LT(inner_product(error, error), 0.02 * 0.02 * inner_product(expected, expected)) << node.name;
+  }
+}
 
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
                          ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3",

@@ -2,6 +2,8 @@
 
 #include "graph/print.hpp"
 #include "package/documents.hpp"
+#include "quant/math/algebra.hpp"
+#include "quant/math/walk.hpp"
 #include "support/stateful.hpp"
 #include "verify/scoring/score.hpp"
 
@@ -47,6 +49,30 @@ class PipelineTest : public ::testing::Test {
     for (int row = 1; row < 64; ++row) exercise.scored.push_back(row);
     return attribute_divergence(quantized, original, {&exercise, 1}, WeightStore(folder.path()), shared_pool(),
                                 reporter);
+  }
+
+  /// Of a node's output in the first layer, on the calibration text: for each row, the error's share of its length.
+  std::vector<float> errors_at(const Graph& quantized, Graph original, const std::function<bool(const Node&)>& is_it) {
+    const Journal journal(folder / "unused", "", reporter);
+    original = quantize_graph(original, job, WeightStore(folder.path()), journal, shared_pool(), reporter, Pass::Rotate,
+                              Pass::Balance);
+    const auto id = static_cast<ValueId>(std::ranges::find_if(original.nodes, is_it) - original.nodes.begin());
+    const auto output_of = [&](const Graph& graph) {
+      Walker walker{&graph, &job.windows.front()};
+      walker.run_up_to(id + 1, shared_pool());
+      return walker[id];
+    };
+    const Matrix expected = output_of(original);
+    Matrix error = output_of(quantized);
+    add_scaled(error, expected, -1);
+    std::vector<float> shares = row_lengths(error);
+    for (int row = 0; row < error.rows; ++row) shares[row] /= length_of(expected.row(row));
+    return shares;
+  }
+
+  void calibrate_on_much_text() {
+    job.windows.clear();
+    for (int seed = 0; seed < 16; ++seed) job.windows.push_back(Window::of_text(random_tokens(96, seed)));
   }
 
   TempDir folder;
@@ -108,6 +134,45 @@ TEST_F(PipelineTest, ZerosAndOneRepeatedTokenGiveSoundWeights) {
   Graph nearest = graph;
   round_to_nearest(nearest, job.recipe.formats(nearest), shared_pool(), reporter);
   EXPECT_LT(attribute(quantized, graph).kl, 2 * attribute(nearest, graph).kl);
+}
+
+TEST_F(PipelineTest, TheValuesOfASinkAreRoundedWithTheMostCare) {
+  constexpr Token kSink = 310;
+  constexpr int kRow = 7;
+  Graph graph = tiny_model("llama");
+  edit(graph, "model.embed_tokens.weight", [](Matrix& values) {
+    for (float& value : values.row(kSink)) value *= 100;
+  });
+  job.recipe.budget = 0;
+  for (Window& window : job.windows) window.tokens[kRow] = kSink;
+  const std::vector<float> errors =
+      errors_at(run(graph), graph, [](const Node& node) { return node.name.ends_with("v_proj"); });
+  EXPECT_LT(errors[kRow], median_of(errors) / 3);
+}
+
+TEST_F(PipelineTest, ExpertsMakeUpForTheErrorsBeforeThem) {
+  const Graph graph = tiny_model("phimoe");
+  calibrate_on_much_text();
+  const auto is_next_layer = [](const Node& node) { return node.layer == 1; };
+  job.recipe = Recipe::named(R"({"weights": "float", "budget": 0, "overrides": {"layers.0.self_attn": "lpbq16"}})");
+  const float alone = median_of(errors_at(run(graph, "float"), graph, is_next_layer));
+  job.recipe.overrides.push_back({"layers.0.*experts", WeightFormat::Int8});
+  EXPECT_LT(median_of(errors_at(run(graph, "fitted"), graph, is_next_layer)), alone);
+}
+
+TEST_F(PipelineTest, TheBudgetGoesToAnExpertThatNeedsIt) {
+  const std::string expert = "model.layers.1.block_sparse_moe.experts.2.";
+  Graph graph = tiny_model("phimoe");
+  edit(graph, expert + "w2.weight", [](Matrix& values) {
+    for (float& value : values.values) value *= 8;
+  });
+  std::vector<std::string> widened;
+  for (const Weight& weight : run(graph).weights) {
+    if (weight.format == WeightFormat::Int8 && weight.name.find("experts") != std::string::npos)
+      widened.push_back(weight.name);
+  }
+  EXPECT_FALSE(widened.empty());
+  EXPECT_THAT(widened, ::testing::Each(HasSubstr(expert)));
 }
 
 TEST_F(PipelineTest, AnOutlierKeepsItsLinearAt16Bits) {

@@ -23,6 +23,12 @@ inline Tokens random_tokens(int count, uint32_t seed) {
   return tokens;
 }
 
+inline Matrix noise(int rows, int columns, uint32_t seed) {
+  Matrix matrix(rows, columns);
+  matrix.values = random_floats(matrix.values.size(), seed);
+  return matrix;
+}
+
 /// One of the checkpoints in tests/data/models.
 inline Graph tiny_model(const std::string& name) { return import_model(open_checkpoint(data_path("models") / name)); }
 

@@ -136,11 +136,28 @@ TEST_F(FaultTest, ARangeThatIsNearItsLimitIsNotBlamedForOthersThatAddUp) {
 }
 
 TEST_F(FaultTest, ACoarseGateIsNoFaultOfTheLowering) {
+  use("llama", "w8a16");  // which rounding method gave the weights should not matter
   Range& range = node("0.mlp.gate_proj").range;
   range = {range.low * 600, range.high * 600};
-  EXPECT_TRUE(verify().verified());
+  const Report report = verify();
+  EXPECT_TRUE(report.verified()) << report.fault->message();
   range = {range.low * 30, range.high * 30};
   expect(FaultKind::CoarseRange, 0, "at model.layers.0.mlp");
+}
+
+TEST_F(FaultTest, ACoarseGateThatTheSimulatorRoundsOtherwiseIsNamed) {
+  int refused = 0;
+  for (const float factor : {450.F, 600.F, 750.F}) {
+    use("llama");
+    Range& range = node("0.mlp.gate_proj").range;
+    range = {range.low * factor, range.high * factor};
+    const std::optional<Fault> fault = verify().fault;
+    if (!fault) continue;
+    ++refused;
+    EXPECT_EQ(name_of(fault->kind), name_of(FaultKind::CoarseRange)) << fault->message();
+    EXPECT_THAT(fault->op, HasSubstr("layers.0.mlp"));
+  }
+  EXPECT_GT(refused, 0);
 }
 
 TEST_F(FaultTest, ScoresThatLeaveTheirRange) {

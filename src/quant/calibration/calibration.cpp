@@ -7,6 +7,7 @@
 #include "base/error.hpp"
 #include "base/functional.hpp"
 #include "base/json.hpp"
+#include "base/steps.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/sampler.hpp"
 #include "formats/records.hpp"
@@ -126,10 +127,7 @@ class Author {
 /// Writing needs all layers at once. A large model bears plain 4-bit rounding well enough, which halves time and
 /// memory.
 Graph roughly_quantized(Graph graph, ThreadPool& pool, Reporter& reporter) {
-  constexpr int64_t kLargeModel = 1'000'000'000;
-  int64_t parameters = 0;
-  for (const Weight& weight : graph.weights) parameters += int64_t{weight.rows} * weight.columns;
-  round_to_nearest(graph, Recipe::named(parameters > kLargeModel ? "w4a16" : "w8a16").formats(graph), pool, reporter);
+  round_to_nearest(graph, Recipe::named(is_large(graph) ? "w4a16" : "w8a16").formats(graph), pool, reporter);
   return graph;
 }
 
@@ -151,6 +149,12 @@ Tokens write_side_by_side(const Graph& graph, const TextCodec& codec, int first,
 }
 
 }  // namespace
+
+bool is_large(const Graph& graph) {
+  int64_t parameters = 0;
+  for (const Weight& weight : graph.weights) parameters += int64_t{weight.rows} * weight.columns;
+  return parameters > 1'000'000'000;
+}
 
 int effective_rows(std::span<const Window> windows) {
   constexpr int kMostRepeats = 8;   // on average; prose of calibration's length has about 5
@@ -202,9 +206,11 @@ std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& code
   const std::string entry = "text";
   Tokens text = journal.has(entry) ? values_of<Token>(journal.read(entry).at(entry)) : Tokens();
   if (int done = static_cast<int>(text.size()) / size.rows; done < size.windows) {
-    const Graph author = roughly_quantized(graph, pool, reporter);
-    Progress progress(reporter, "writing calibration text", int64_t{size.windows} * (size.rows - 1),
-                      ProgressUnit::Steps, int64_t{done} * (size.rows - 1));
+    Steps steps(reporter, {1, static_cast<double>(size.windows)});
+    const Graph author = roughly_quantized(graph, pool, steps);
+    steps.next();
+    Progress progress(steps, "writing calibration text", int64_t{size.windows} * (size.rows - 1), ProgressUnit::Steps,
+                      int64_t{done} * (size.rows - 1));
     for (; done < size.windows; done += kSideBySide) {
       const Tokens more = write_side_by_side(author, codec, done, std::min(kSideBySide, size.windows - done), size.rows,
                                              pool, progress);

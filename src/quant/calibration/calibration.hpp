@@ -19,6 +19,9 @@ struct CalibrationSize {
   int rows = 0;
 };
 
+/// Whether it has over a billion parameters.
+bool is_large(const Graph& graph);
+
 /// How many rows the windows are worth as evidence: text that repeats a few tokens counts for less.
 int effective_rows(std::span<const Window> windows);
 

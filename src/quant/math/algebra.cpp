@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numeric>
 #include <optional>
 
@@ -81,6 +82,39 @@ double inner_product(const Matrix& a, const Matrix& b) {
   return std::inner_product(a.values.begin(), a.values.end(), b.values.begin(), 0.0);
 }
 
+void include_values(Range& range, std::span<const float> values) {
+  using Lanes = float __attribute__((vector_size(16)));  // compilers do not vectorize a minimum of floats themselves
+  constexpr size_t kLanes = sizeof(Lanes) / sizeof(float);
+  Lanes low = Lanes{} + range.low;
+  Lanes high = Lanes{} + range.high;
+  for (; values.size() >= kLanes; values = values.subspan(kLanes)) {
+    Lanes some;
+    std::memcpy(&some, values.data(), sizeof(some));
+    low = some < low ? some : low;
+    high = some > high ? some : high;
+  }
+  for (size_t i = 0; i < kLanes; ++i) range = {std::min(range.low, low[i]), std::max(range.high, high[i])};
+  for (const float value : values) range.include(value);
+}
+
+std::vector<float> row_lengths(const Matrix& matrix) {
+  std::vector<float> lengths(matrix.rows);
+  for (int i = 0; i < matrix.rows; ++i) lengths[i] = length_of(matrix.row(i));
+  return lengths;
+}
+
+float median_of(std::vector<float> values) {
+  std::erase_if(values, [](float value) { return !(value > 0); });
+  std::ranges::sort(values);
+  return values.empty() ? 0 : values[values.size() / 2];
+}
+
+float median_diagonal(const Matrix& matrix) {
+  std::vector<float> diagonal(matrix.rows);
+  for (int i = 0; i < matrix.rows; ++i) diagonal[i] = matrix.row(i)[i];
+  return median_of(std::move(diagonal));
+}
+
 void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool) {
   // Taller bands are faster, and compute more above the diagonal. The widest go first.
   const int band = std::clamp(round_up(x.rows / 8, 24), 24, 240);
@@ -93,20 +127,10 @@ void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool) {
   });
 }
 
-void distrust_correlations(Matrix& gram, int rows) {
-  const float factor = 1.03F + 0.7F * static_cast<float>(gram.rows) / static_cast<float>(rows);
-  for (int i = 0; i < gram.rows; ++i) gram.row(i)[i] *= factor;
-}
-
 Matrix damped_cholesky(const Matrix& gram, float damping, ThreadPool& pool) {
   // The median, since a few channels can be a million times the others.
-  std::vector<float> diagonal;
-  for (int i = 0; i < gram.rows; ++i) {
-    if (gram.row(i)[i] > 0) diagonal.push_back(gram.row(i)[i]);
-  }
-  std::ranges::sort(diagonal);
-  float added = diagonal.empty() ? 1 : std::max(damping * diagonal[diagonal.size() / 2], 1e-30F);
-  for (; std::isfinite(added); added *= 4) {
+  const float typical = median_diagonal(gram);
+  for (float added = typical > 0 ? std::max(damping * typical, 1e-30F) : 1; std::isfinite(added); added *= 4) {
     if (std::optional<Matrix> lower = cholesky(gram, added, pool)) return std::move(*lower);
   }
   throw Error("the activations on the calibration text are not finite");

@@ -2,6 +2,7 @@
 
 #include "base/matrix.hpp"
 #include "cpu/products.hpp"
+#include "graph/ops/op.hpp"
 
 // Dense linear algebra on the CPU backend's product, which picks its instruction set at run time and gives the same
 // bits on all of them. Eigen would do neither.
@@ -24,14 +25,17 @@ void add_scaled(Matrix& a, const Matrix& b, float factor = 1);
 /// The sum of all products of their elements.
 double inner_product(const Matrix& a, const Matrix& b);
 
+/// Widens the range to hold them all.
+void include_values(Range& range, std::span<const float> values);
+
+std::vector<float> row_lengths(const Matrix& matrix);
+
+/// Of the positive values; 0 if there are none.
+float median_of(std::vector<float> values);
+float median_diagonal(const Matrix& matrix);
+
 /// sum += x * transpose(x), in the lower triangle and a little above it.
 void add_gram(Matrix& sum, Rows<const float> x, ThreadPool& pool);
-
-/// Raises the diagonal of a Gram matrix of so many rows. The fewer they are, the more of its correlations are chance.
-void distrust_correlations(Matrix& gram, int rows);
-
-/// The usual damping of the Gram matrix of inputs.
-inline constexpr float kInputDamping = 0.01;
 
 /// The lower triangular L with L * transpose(L) = gram + damping * median(diagonal) * I, from gram's lower triangle.
 /// The damping grows until that exists, so a singular or empty matrix gets a sound factor too.

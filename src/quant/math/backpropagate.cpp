@@ -75,14 +75,14 @@ void backpropagate(const Graph& graph, std::span<const Window> windows, const Ba
                    Reporter& reporter) {
   constexpr int kBackwardCost = 3;  // in forward passes
   Progress progress(reporter, pass.label, ((1 + kBackwardCost) * (graph.layers() + 1) + 1) * std::ssize(windows));
-  std::vector<std::vector<Walker>> before(1, walkers_for(graph, windows));  // each layer
+  std::vector<std::vector<Walker>> before(1, walkers_for(graph, windows, pass.linear_inputs));  // each layer
   for (int layer = -1; layer < graph.layers(); ++layer) {
     before.push_back(before.back());
     pass_layer(before.back(), layer, pool, progress);
   }
   std::vector<ValueGradients> gradients(windows.size());
   for (int layer = graph.layers(); layer >= -1; --layer, before.pop_back()) {
-    Backward backward(graph, pool);
+    Backward backward(graph, pool, pass.linear_inputs);
     for (size_t i = 0; i < windows.size(); ++i) {
       pass_back(std::move(before.back()[i]), i, gradients[i], backward, pass, pool);
       progress.advance(layer < 0 ? 1 : kBackwardCost);

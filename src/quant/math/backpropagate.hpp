@@ -12,15 +12,20 @@ namespace hexlm {
 /// it has met, so one serves one layer.
 class Backward {
  public:
-  Backward(const Graph& graph, ThreadPool& pool) : graph_(graph), pool_(pool) {}
+  Backward(const Graph& graph, ThreadPool& pool, LinearInputs linear_inputs = LinearInputs::Float)
+      : graph_(graph), pool_(pool), linear_inputs_(linear_inputs) {}
 
   /// One for each input. Routed experts give zeros: the residual stream beside them carries most of a gradient.
   std::vector<Matrix> through(const Node& node, const Operands& inputs, const Matrix& gradient, const Window& window);
 
  private:
+  Matrix through_int8(WeightId id, Matrix gradient);
+
   const Graph& graph_;
   ThreadPool& pool_;
+  LinearInputs linear_inputs_;
   std::map<WeightId, Matrix> transposes_;
+  std::map<WeightId, Weight> int8_transposes_;
 };
 
 /// What a node computed for one window, and the gradients of the loss around it.
@@ -44,6 +49,9 @@ struct BackwardPass {
 
   /// When all windows have been through the layer. Optional.
   std::function<void(int layer)> finish_layer;
+
+  /// In both directions.
+  LinearInputs linear_inputs = LinearInputs::Float;
 };
 
 /// Goes forward and then backward, a layer at a time. Only the residual streams are kept in between.

@@ -87,7 +87,31 @@ Gradients through_attention(const Attention& op, const Operands& inputs, const M
   return result;
 }
 
+/// Of an int8 weight, with scales of 1.
+Weight transposed_integers(const Weight& weight) {
+  constexpr int kBand = 8;  // rows whose cache lines stay in L1 even when they all fall into one set
+  const IntegerMatrix source = unpack_weight(weight);
+  IntegerMatrix result{weight.columns, weight.rows, 0, source.values, {}, std::vector<float>(weight.columns, 1)};
+  for (int first = 0; first < weight.rows; first += kBand) {
+    for (size_t column = 0; column < size_t(weight.columns); ++column) {
+      for (size_t row = first; row < size_t(std::min(first + kBand, weight.rows)); ++row)
+        result.values[column * weight.rows + row] = source.values[row * weight.columns + column];
+    }
+  }
+  return pack_weight(weight.name, result);
+}
+
 }  // namespace
+
+/// The channels' scales go into the gradient, which leaves the same integers to multiply by.
+Matrix Backward::through_int8(WeightId id, Matrix gradient) {
+  const Weight& weight = graph_.weights[id];
+  if (!int8_transposes_.contains(id)) int8_transposes_[id] = transposed_integers(weight);
+  const std::vector<float> scales = weight.channel_scales();
+  for (int row = 0; row < gradient.rows; ++row)
+    std::ranges::transform(gradient.row(row), scales, gradient.row(row).begin(), std::multiplies<>());
+  return multiply_quantized(gradient, int8_transposes_[id], nullptr, pool_);
+}
 
 Gradients Backward::through(const Node& node, const Operands& inputs, const Matrix& gradient, const Window& window) {
   const auto norm = [&](WeightId gain, int width, float epsilon, bool centres) {
@@ -101,6 +125,8 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
     return Gradients{std::move(result)};
   };
   const auto linear = [&](const Linear& op) {
+    if (linear_inputs_ == LinearInputs::Int8 && graph_.weights[op.weight].format == WeightFormat::Int8)
+      return Gradients{through_int8(op.weight, gradient)};
     if (!transposes_.contains(op.weight)) transposes_[op.weight] = transposed(graph_.weights[op.weight].to_matrix());
     return Gradients{product(gradient, transposes_[op.weight], &pool_)};
   };

@@ -37,10 +37,36 @@ void pass_layer(std::span<Walker> walkers, int layer, ThreadPool& pool, Progress
 }
 
 void walk(const Graph& graph, std::span<const Window> windows, const std::string& label, ThreadPool& pool,
-          Reporter& reporter, const NodeObserver& observer) {
+          Reporter& reporter, const NodeObserver& observer, LinearInputs linear_inputs) {
   Progress progress(reporter, label, std::ssize(windows) * (graph.layers() + 2));
-  std::vector<Walker> walkers = walkers_for(graph, windows);
+  std::vector<Walker> walkers = walkers_for(graph, windows, linear_inputs);
   for (int layer = -1; layer <= graph.layers(); ++layer) pass_layer(walkers, layer, pool, progress, observer);
+}
+
+Matrix Routing::take(const Matrix& all) const {
+  Matrix taken(0, all.columns);
+  for (const int row : rows) taken.append(all.row(row));
+  return taken;
+}
+
+Matrix Routing::weighted(Matrix taken) const {
+  for (int row = 0; row < taken.rows; ++row) {
+    for (float& value : taken.row(row)) value *= weights[row];
+  }
+  return taken;
+}
+
+Routing routing_to(const Experts& op, int expert, const Matrix& logits) {
+  Routing routing;
+  std::vector<Route> routes(op.chosen);
+  for (int row = 0; row < logits.rows; ++row) {
+    op.route(logits.row(row), routes);
+    const auto route = std::ranges::find(routes, expert, &Route::expert);
+    if (route == routes.end()) continue;
+    routing.rows.push_back(row);
+    routing.weights.push_back(route->weight);
+  }
+  return routing;
 }
 
 void walk_expert(const Graph& graph, const Node& node, int expert, Matrix x, LinearInputs linear_inputs,

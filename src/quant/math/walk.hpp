@@ -44,7 +44,18 @@ void pass_layer(std::span<Walker> walkers, int layer, ThreadPool& pool, Progress
 
 /// Takes the windows through the whole graph, a layer at a time.
 void walk(const Graph& graph, std::span<const Window> windows, const std::string& label, ThreadPool& pool,
-          Reporter& reporter, const NodeObserver& observer);
+          Reporter& reporter, const NodeObserver& observer, LinearInputs linear_inputs = LinearInputs::Float);
+
+/// The rows of a window that go to one expert.
+struct Routing {
+  std::vector<int> rows;
+  std::vector<float> weights;  // of the expert's output
+
+  Matrix take(const Matrix& all) const;
+  Matrix weighted(Matrix taken) const;
+};
+
+Routing routing_to(const Experts& op, int expert, const Matrix& logits);
 
 /// Takes the rows `x` through one expert of the node.
 void walk_expert(const Graph& graph, const Node& node, int expert, Matrix x, LinearInputs linear_inputs,

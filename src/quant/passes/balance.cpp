@@ -118,12 +118,6 @@ void balance(Graph& graph, const GatedMlp& mlp, const ColumnSizes& activations, 
   mlp.rearrange(graph, order, scales, store);
 }
 
-std::vector<float> row_lengths(const Matrix& matrix) {
-  std::vector<float> lengths(matrix.rows);
-  for (int i = 0; i < matrix.rows; ++i) lengths[i] = length_of(matrix.row(i));
-  return lengths;
-}
-
 /// For each row of `wanted`, the row of `rows` that points most nearly the same way. Each is taken once.
 std::vector<int> match_rows(const Matrix& wanted, const Matrix& rows, ThreadPool& pool) {
   const Matrix overlaps = product(wanted, rows, &pool);

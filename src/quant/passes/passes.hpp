@@ -29,6 +29,9 @@ struct QuantizeJob {
   std::vector<Window> openings;  // of other kinds of text or pictures, which the ranges must hold too
 };
 
+/// Roughly, in the time of one window's way through the model in int8, once the job has so many windows.
+double expected_time(Pass pass, const Graph& graph, const QuantizeJob& job, size_t windows);
+
 /// Runs the passes from `first` to `last`. All of them take a float graph to a quantized and calibrated one.
 Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& store, const Journal& journal,
                      ThreadPool& pool, Reporter& reporter, Pass first = Pass::Rotate, Pass last = Pass::Narrow);
@@ -57,7 +60,8 @@ void balance_like(Graph& graph, const Graph& example, const WeightStore& store, 
 
 /// Sets the ranges from which the NPU's static encodings follow, by running the graph as it is on the windows.
 /// Throws, naming the node, if a value is not finite.
-void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter);
+void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter,
+                      LinearInputs linear_inputs = LinearInputs::Float);
 
 /// Gives linears 8-bit activations until the recipe's `activation_kl` is spent, those first that cost the least
 /// divergence for their arithmetic. One whose outliers make the steps of its calibrated ranges coarse stays at 16 bits.

@@ -1,5 +1,6 @@
 #include "quant/passes/passes.hpp"
 
+#include "base/steps.hpp"
 #include "quant/rounding/rounding.hpp"
 
 namespace hexlm {
@@ -7,8 +8,10 @@ namespace {
 
 // The windows that each pass takes. Only rounding to 4 bits gains from all of them.
 constexpr int kRoundingWindows = 48;
+constexpr int kLargeRoundingWindows = 24;
 constexpr int kInt8RoundingWindows = 16;
 constexpr int kCurvatureWindows = 10;
+constexpr int kLargeCurvatureWindows = 6;
 constexpr int kBalanceWindows = 4;
 constexpr int kNarrowingWindows = 4;
 constexpr int kRangeWindows = 8;
@@ -39,11 +42,50 @@ bool uses_4_bits(const Recipe& recipe, const Graph& graph) {
   return std::ranges::any_of(recipe.formats(graph), [](WeightFormat format) { return block_of(format) != 0; });
 }
 
+// Times are in that of one window's way through the model in int8.
+constexpr double kTimeToMeasure = 4.5;  // a window
+double time_to_round(size_t windows) { return 40 + 3 * static_cast<double>(windows); }
+
+size_t curvature_windows(const Graph& graph) { return is_large(graph) ? kLargeCurvatureWindows : kCurvatureWindows; }
+
+Graph fit_weights(const Graph& graph, const QuantizeJob& job, const WeightStore& store, const Journal& journal,
+                  ThreadPool& pool, Reporter& reporter) {
+  if (!uses_4_bits(job.recipe, graph))
+    return round_layer_by_layer(graph, graph, job.recipe.formats(graph), job.windows, journal, pool, reporter);
+  const std::vector<Window> measured = spread(job.windows, curvature_windows(graph));
+  Steps steps(reporter, {1, kTimeToMeasure * static_cast<double>(measured.size()), time_to_round(job.windows.size())});
+  Graph guide = int8_stand_in(graph, store, pool, steps);
+  steps.next();
+  const std::vector<WeightFormat> formats =
+      job.recipe.formats(graph, measure_curvatures(guide, measured, journal, pool, steps));
+  steps.next();
+  for (size_t id = 0; id < formats.size(); ++id) {
+    if (block_of(formats[id]) == 0) guide.weights[id] = graph.weights[id];  // int8 cannot stand in beside int8
+  }
+  return round_layer_by_layer(graph, guide, formats, job.windows, journal, pool, steps);
+}
+
 }  // namespace
 
 CalibrationSize calibration_size(const Graph& graph, const Recipe& recipe, Method method) {
-  const int rounding = uses_4_bits(recipe, graph) ? kRoundingWindows : kInt8RoundingWindows;
+  const int rounding = !uses_4_bits(recipe, graph) ? kInt8RoundingWindows
+                       : is_large(graph)           ? kLargeRoundingWindows
+                                                   : kRoundingWindows;
   return {method == Method::Gptq ? rounding : kRangeWindows, std::min(512, graph.max_context)};
+}
+
+double expected_time(Pass pass, const Graph& graph, const QuantizeJob& job, size_t windows) {
+  const bool fits = job.method == Method::Gptq;
+  const size_t measured = uses_4_bits(job.recipe, graph) ? std::min(windows, curvature_windows(graph)) : 0;
+  switch (pass) {
+    case Pass::Import: return 0;
+    case Pass::Rotate: return fits ? 5 : 0;
+    case Pass::Balance: return fits ? 10 : 0;
+    case Pass::Round: return fits ? kTimeToMeasure * static_cast<double>(measured) + time_to_round(windows) : 2;
+    case Pass::Calibrate: return 12;
+    case Pass::Narrow: return job.recipe.activation_kl > 0 ? 25 : 0;
+  }
+  return 0;
 }
 
 Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& store, const Journal& journal,
@@ -56,21 +98,26 @@ Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& sto
   }
   const auto runs = [&](Pass pass) { return first <= pass && pass <= last; };
   const bool fits = method == Method::Gptq;
-  if (runs(Pass::Rotate) && fits) rotate(graph, store, pool, reporter);
-  if (runs(Pass::Balance) && fits) balance_mlps(graph, spread(windows, kBalanceWindows), store, pool, reporter);
+  const auto time_of = [&](Pass pass) { return runs(pass) ? expected_time(pass, graph, job, job.windows.size()) : 0; };
+  Steps steps(reporter, {time_of(Pass::Rotate), time_of(Pass::Balance), time_of(Pass::Round), time_of(Pass::Calibrate),
+                         time_of(Pass::Narrow)});
+  if (runs(Pass::Rotate) && fits) rotate(graph, store, pool, steps);
+  steps.next();
+  if (runs(Pass::Balance) && fits) balance_mlps(graph, spread(windows, kBalanceWindows), store, pool, steps);
+  steps.next();
   if (runs(Pass::Round) && !fits) {
     lift_imported_channels(graph);
-    round_to_nearest(graph, recipe.formats(graph), pool, reporter);
+    round_to_nearest(graph, recipe.formats(graph), pool, steps);
   } else if (runs(Pass::Round)) {
-    const std::vector<double> sensitivities =
-        uses_4_bits(recipe, graph)
-            ? measure_curvatures(graph, spread(windows, kCurvatureWindows), journal, pool, reporter)
-            : std::vector<double>();
-    graph = round_layer_by_layer(graph, recipe.formats(graph, sensitivities), windows, journal, pool, reporter);
+    graph = fit_weights(graph, job, store, journal, pool, steps);
   }
-  if (runs(Pass::Calibrate)) calibrate_ranges(graph, range_windows(graph, job), pool, reporter);
+  steps.next();
+  // Once rotated and balanced, inputs have no outliers that would take int8's steps.
+  if (runs(Pass::Calibrate))
+    calibrate_ranges(graph, range_windows(graph, job), pool, steps, fits ? LinearInputs::Int8 : LinearInputs::Float);
+  steps.next();
   if (runs(Pass::Narrow) && recipe.activation_kl > 0)
-    narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, reporter);
+    narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, steps);
   return graph;
 }
 

@@ -20,13 +20,7 @@ void include_head(Range& range, std::span<const float> head, int pairs) {
     range.include(std::sqrt(longest));
     range.include(-std::sqrt(longest));
   }
-  std::span rest = head.subspan(2 * pairs);
-  std::array<Range, 8> lanes;  // independent of one another, and so in flight together
-  for (; rest.size() >= lanes.size(); rest = rest.subspan(lanes.size())) {
-    for (size_t i = 0; i < lanes.size(); ++i) lanes[i].include(rest[i]);
-  }
-  for (const float value : rest) range.include(value);
-  for (const Range& lane : lanes) range = {std::min(range.low, lane.low), std::max(range.high, lane.high)};
+  include_values(range, head.subspan(2 * pairs));
 }
 
 /// One range for each head, or a single one for all.
@@ -74,7 +68,7 @@ void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matr
   Experts& op = std::get<Experts>(node.op);
   op.inner.resize(Experts::kInnerNodes);
   for (int expert = 0; expert < std::ssize(op.experts); ++expert) {
-    Matrix rows = routed_rows(op, expert, x, logits);
+    Matrix rows = routing_to(op, expert, logits).take(x);
     if (rows.rows == 0) rows.append(x.row(x.rows - 1));  // its weights may be larger than the others'
     walk_expert(graph, node, expert, std::move(rows), LinearInputs::Int8, pool,
                 [&](const NodeResult& at) { include_head(op.inner[at.id - 1], at.output.values, 0); });
@@ -106,10 +100,13 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
 
 }  // namespace
 
-void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter) {
+void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter,
+                      LinearInputs linear_inputs) {
   if (graph.takes(kTokens)) include_table(graph.nodes.front().range, graph.weights[graph.embedding_table()]);
-  walk(graph, windows, "calibrating ranges", pool, reporter,
-       [&](const NodeResult& at) { observe_ranges(graph, graph.nodes[at.id], at.inputs, at.output, at.window, pool); });
+  walk(
+      graph, windows, "calibrating ranges", pool, reporter,
+      [&](const NodeResult& at) { observe_ranges(graph, graph.nodes[at.id], at.inputs, at.output, at.window, pool); },
+      linear_inputs);
 }
 
 }  // namespace hexlm

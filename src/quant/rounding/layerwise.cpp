@@ -4,50 +4,53 @@
 
 #include <optional>
 
+#include "base/functional.hpp"
 #include "graph/graph.hpp"
 #include "quant/calibration/calibration.hpp"
 #include "quant/math/algebra.hpp"
 #include "quant/math/walk.hpp"
+#include "quant/rounding/fit.hpp"
 
 namespace hexlm {
 namespace {
 
-// How far a linear moves toward the best fit. Going all the way would fit the calibration text's noise too.
-constexpr float kCompensation = 0.85;
-
 constexpr const char* kStreamsEntry = "streams";
 
-/// The sum of two fits, each to half of the text. Every column is scaled by the share of it that both found: the rest
-/// is peculiar to some window, and would only add noise on other text.
-Matrix agreed_sum(Matrix a, const Matrix& b) {
-  std::vector<double> common(a.columns);
-  std::vector<double> all(a.columns, 1e-60);
-  for (int row = 0; row < a.rows; ++row) {
-    for (int i = 0; i < a.columns; ++i) {
-      common[i] += 4.0 * a.row(row)[i] * b.row(row)[i];
-      const double sum = a.row(row)[i] += b.row(row)[i];
-      all[i] += sum * sum;
-    }
-  }
-  for (int i = 0; i < a.columns; ++i) common[i] = kCompensation * std::max(0.0, common[i] / all[i]);
-  for (int row = 0; row < a.rows; ++row) {
-    for (int i = 0; i < a.columns; ++i) a.row(row)[i] *= static_cast<float>(common[i]);
-  }
-  return a;
+/// The few tokens with a huge stream are attention's sinks. All others look at them, so an error in their values costs
+/// many times what it does in the rest of the window.
+void weigh_sinks(Examples& examples, const Matrix& stream) {
+  constexpr float kHuge = 4;
+  constexpr float kTimesTheRest = 16;  // by their gradients, 10 to 30 in SmolLM2-1.7B
+  constexpr size_t kMostSinks = 16;    // more are another kind of row, such as a picture's
+  const std::vector<int> sinks = long_rows(stream, kHuge);
+  if (sinks.size() > kMostSinks) return;
+  for (const int row : sinks)
+    examples.weigh(row, kTimesTheRest * static_cast<float>(stream.rows) / static_cast<float>(sinks.size()));
+}
+
+/// What an expert's down projection gets for the rows `x`.
+Matrix expert_inner(const Graph& graph, const Node& node, int expert, Matrix x, ThreadPool& pool) {
+  const std::vector<Node> nodes = expand_expert(graph, node, expert);
+  const ValueId inner = nodes.back().inputs[0];
+  const Window none;
+  Walker walker{&graph, &none, LinearInputs::Int8, nodes, /*next=*/1, {{0, std::move(x)}}};
+  walker.run_up_to(inner + 1, pool);
+  return std::move(walker.values.at(inner));
 }
 
 /// Quantized weights get int8 inputs, which is faster, and what the CPU will give them.
 class LayerwiseRounding {
  public:
-  LayerwiseRounding(const Graph& graph, const std::vector<WeightFormat>& formats, std::span<const Window> windows,
-                    const Journal& journal, ThreadPool& pool)
+  LayerwiseRounding(const Graph& graph, const Graph& guide, const std::vector<WeightFormat>& formats,
+                    std::span<const Window> windows, const Journal& journal, ThreadPool& pool)
       : original_(graph),
+        guide_(guide),
         rounded_(graph),
         formats_(formats),
         windows_(windows),
         journal_(journal),
         pool_(pool),
-        exact_(walkers_for(original_, windows, LinearInputs::Int8)),
+        exact_(walkers_for(guide, windows, LinearInputs::Int8)),
         actual_(walkers_for(rounded_, windows, LinearInputs::Int8)) {}
 
   Graph run(Reporter& reporter) && {
@@ -64,6 +67,7 @@ class LayerwiseRounding {
         since_saved = {};
       }
       original_.page_out(layer);
+      guide_.page_out(layer);
       rounded_.page_out(layer);
       progress.advance(layer < 0 || layer == layers ? 0 : 1);
     }
@@ -97,11 +101,11 @@ class LayerwiseRounding {
       }
       run_up_to(id, progress);
       if (node.is<Experts>()) {
-        round_experts(node, progress);
+        round_experts(id, progress);
       } else if (const std::optional<ValueId> stream = stream_beside(id)) {
         round_writer(node, *stream, progress);
       } else {
-        round_readers(node.inputs[0], progress);
+        round_readers(node.inputs[0], layer, progress);
       }
     }
   }
@@ -169,26 +173,18 @@ class LayerwiseRounding {
     return other < id ? std::optional(other) : std::nullopt;
   }
 
-  struct Fit {
-    Matrix upper;    // the transposed Cholesky factor of the inputs' Gram matrix
-    Matrix offsets;  // [what is missing, inputs], in the units of that factor
-  };
+  Moments moments_of(int input_width, int missing_width, const ExamplesOf& examples_of, Progress& progress) const {
+    return sum_moments(static_cast<int>(windows_.size()), input_width, missing_width, examples_of, pool_, progress);
+  }
 
-  /// Fits what the quantized model lacks in each window to the inputs that it has there.
-  Fit fit(ValueId input, int missing_width, const std::function<Matrix(size_t window)>& missing, Progress& progress) {
-    const int width = original_.nodes[input].width;
-    Matrix gram(width, width);
-    std::vector<Matrix> halves(2, Matrix(missing_width, width));  // of alternate windows
-    for (size_t i = 0; i < windows_.size(); ++i, progress.advance(0)) {
-      const Matrix channels = transposed(actual_[i][input]);
-      add_gram(gram, rows_of(channels), pool_);
-      multiply_floats(rows_of(transposed(missing(i))), rows_of(channels), writable_rows_of(halves[i % 2]), &pool_,
-                      true);
-    }
-    distrust_correlations(gram, effective_rows(windows_));
-    const Matrix lower = damped_cholesky(std::exchange(gram, {}), kInputDamping, pool_);
-    for (Matrix& half : halves) solve_transposed(half, lower, pool_);
-    return {transposed(lower), agreed_sum(std::move(halves[0]), halves[1])};
+  /// The stream that is normalized to give `input`, if attention's values are made from that.
+  std::optional<ValueId> stream_before_values(ValueId input) const {
+    const auto takes_values = [&](const Node& node) {
+      return node.is<Attention>() && original_.nodes[node.inputs[2]].inputs == std::vector{input};
+    };
+    const std::vector<ValueId>& sources = original_.nodes[input].inputs;
+    if (sources.size() != 1 || std::ranges::none_of(original_.nodes, takes_values)) return std::nullopt;
+    return exact_.front().values.contains(sources[0]) ? std::optional(sources[0]) : std::nullopt;
   }
 
   Matrix error_in(ValueId value, size_t window) const {
@@ -201,69 +197,105 @@ class LayerwiseRounding {
   void round_writer(const Node& node, ValueId stream, Progress& progress) {
     const WeightId id = node.as<Linear>()->weight;
     const Weight rough = round_to_nearest(original_.weights[id], formats_[id]);  // an error needs few digits
-    const auto missing = [&](size_t window) {
-      Matrix sum = multiply_quantized(error_in(node.inputs[0], window), rough, nullptr, pool_);
-      add_scaled(sum, exact_[window][stream]);
-      add_scaled(sum, actual_[window][stream], -1);
-      return sum;
+    const auto examples_of = [&](int window, ThreadPool& pool) {
+      Examples examples = {actual_[window][node.inputs[0]],
+                           multiply_quantized(error_in(node.inputs[0], window), rough, nullptr, pool)};
+      add_scaled(examples.missing, exact_[window][stream]);
+      add_scaled(examples.missing, actual_[window][stream], -1);
+      return examples;
     };
-    auto [upper, offsets] = fit(node.inputs[0], node.width, missing, progress);
-    round(id, upper, std::move(offsets), read_output_blocks(journal_, node.layer, id));
+    const int width = original_.nodes[node.inputs[0]].width;
+    round(id, solve(moments_of(width, node.width, examples_of, progress), rows_, pool_), node.layer);
   }
 
   /// Other linears make up for the error of their input, so those that share one share a fit.
-  void round_readers(ValueId input, Progress& progress) {
-    const auto missing = [&](size_t window) { return error_in(input, window); };
-    Fit shared = fit(input, original_.nodes[input].width, missing, progress);
-    shared.offsets = transposed(shared.offsets);
+  void round_readers(ValueId input, int layer, Progress& progress) {
+    const std::optional<ValueId> stream = stream_before_values(input);
+    const auto examples_of = [&](int window, ThreadPool& /*pool*/) {
+      Examples examples = {actual_[window][input], error_in(input, window)};
+      if (stream) weigh_sinks(examples, exact_[window][*stream]);
+      return examples;
+    };
+    std::vector<WeightId> weights;
     for (const ValueId id : original_.readers(input)) {
-      const auto* linear = original_.nodes[id].as<Linear>();
-      if (linear == nullptr || !is_due(linear->weight)) continue;
-      round(linear->weight, shared.upper,
-            product(original_.weights[linear->weight].to_matrix(), shared.offsets, &pool_),
-            read_output_blocks(journal_, original_.nodes[id].layer, linear->weight));
+      if (const auto* linear = original_.nodes[id].as<Linear>()) weights.push_back(linear->weight);
+    }
+    const int width = original_.nodes[input].width;
+    round_readers(weights, solve(moments_of(width, width, examples_of, progress), rows_, pool_), layer);
+  }
+
+  void round_readers(const std::vector<WeightId>& weights, const Fit& of_input, int layer) {
+    const Matrix offsets = transposed(of_input.offsets);
+    for (const WeightId id : weights) {
+      if (is_due(id)) round(id, {of_input.upper, product(original_.weights[id].to_matrix(), offsets, &pool_)}, layer);
     }
   }
 
   /// An expert is fitted to the rows that are routed to it, and a little to all others: one that calibration hardly
   /// reaches must still come out sound.
-  void round_experts(const Node& node, Progress& progress) {
+  void round_experts(ValueId id, Progress& progress) {
+    constexpr float kOthers = 0.1;  // of an expert's even share
+    const Node& node = original_.nodes[id];
     const Experts& op = *node.as<Experts>();
-    Matrix common(node.width, node.width);
-    for (const Walker& walker : actual_) add_gram(common, rows_of(transposed(walker[node.inputs[0]])), pool_);
+    const ValueId input = node.inputs[0];
+    const auto all_rows = [&](int window, ThreadPool& /*pool*/) {
+      return Examples{actual_[window][input], error_in(input, window)};
+    };
+    const Moments common = moments_of(node.width, node.width, all_rows, progress);
     for (int index = 0; index < std::ssize(op.experts); ++index) {
-      const Expert& expert = op.experts[index];
-      Matrix x(0, node.width);
-      for (const Walker& walker : actual_)
-        x.append(routed_rows(op, index, walker[node.inputs[0]], walker[node.inputs[1]]).values);
-      Matrix gram(node.width, node.width);
-      add_scaled(gram, common, 0.1F * static_cast<float>(op.chosen) / static_cast<float>(op.experts.size()));
-      add_gram(gram, rows_of(transposed(x)), pool_);
-      const Matrix factor = transposed(damped_cholesky(gram, kInputDamping, pool_));
-      for (const WeightId id : {expert.gate, expert.up})
-        round(id, factor, Matrix(original_.weights[id].rows, node.width));
-
-      const Matrix gates = product(x, rounded_.weights[expert.gate].to_matrix(), &pool_);
-      Matrix inner = product(x, rounded_.weights[expert.up].to_matrix(), &pool_);
-      for (size_t i = 0; i < inner.values.size(); ++i) inner.values[i] *= apply(op.nonlinearity, gates.values[i]);
-      gram = Matrix(inner.columns, inner.columns);
-      add_gram(gram, rows_of(transposed(inner)), pool_);
-      const float damping = kInputDamping + static_cast<float>(inner.columns) / static_cast<float>(inner.rows + 1);
-      round(expert.down, transposed(damped_cholesky(gram, damping, pool_)), Matrix(node.width, inner.columns));
-      progress.advance(0);
+      const std::vector<Routing> routings =
+          map_to_vector(actual_, [&](const Walker& walker) { return routing_to(op, index, walker[node.inputs[1]]); });
+      int routed = 0;
+      for (const Routing& routing : routings) routed += static_cast<int>(routing.rows.size());
+      const auto own_rows = [&](int window, ThreadPool& pool) {
+        const Examples all = all_rows(window, pool);
+        return Examples{routings[window].take(all.inputs), routings[window].take(all.missing)};
+      };
+      Moments moments = moments_of(node.width, node.width, own_rows, progress);
+      moments.add(common, kOthers * static_cast<float>(op.chosen) / static_cast<float>(op.experts.size()));
+      const int rows = std::min(rows_, routed + static_cast<int>(kOthers * static_cast<float>(rows_)));
+      round_readers({op.experts[index].gate, op.experts[index].up}, solve(std::move(moments), rows, pool_), node.layer);
+      round_expert_writer(id, index, routings, std::min(routed, rows_), progress);
     }
   }
 
-  void round(WeightId id, const Matrix& upper, Matrix offsets, std::span<const OutputBlock> outputs = {}) {
+  /// Each of a row's experts makes up for its own error, and for an even part of the stream's.
+  void round_expert_writer(ValueId id, int index, std::span<const Routing> routings, int rows, Progress& progress) {
+    const Node& node = original_.nodes[id];
+    const Experts& op = *node.as<Experts>();
+    const WeightId down = op.experts[index].down;
+    const std::optional<ValueId> stream = stream_beside(id);
+    const auto examples_of = [&](int window, ThreadPool& pool) {
+      const Routing& routing = routings[window];
+      const auto inner_of = [&](const Walker& walker) {
+        return routing.weighted(expert_inner(*walker.graph, node, index, routing.take(walker[node.inputs[0]]), pool));
+      };
+      Examples examples = {inner_of(actual_[window]), inner_of(exact_[window])};
+      add_scaled(examples.missing, examples.inputs, -1);
+      examples.missing = evaluate(guide_, {.op = Linear{down}, .width = node.width}, {&examples.missing}, {}, pool,
+                                  LinearInputs::Int8);
+      if (stream)
+        add_scaled(examples.missing, routing.take(error_in(*stream, window)), 1.0F / static_cast<float>(op.chosen));
+      return examples;
+    };
+    const int inner = original_.weights[down].columns;
+    // Among so few rows, many channels are quiet by chance.
+    const float damping = kInputDamping + static_cast<float>(inner) / static_cast<float>(rows + 1);
+    round(down, solve(moments_of(inner, node.width, examples_of, progress), rows, pool_, damping), node.layer);
+  }
+
+  void round(WeightId id, Fit fit, int layer) {
     if (!is_due(id)) return;
-    rounded_.weights[id] =
-        round_with_feedback(original_.weights[id], formats_[id], upper, std::move(offsets), outputs, pool_);
+    rounded_.weights[id] = round_with_feedback(original_.weights[id], formats_[id], fit.upper, std::move(fit.offsets),
+                                               read_output_blocks(journal_, layer, id), pool_);
   }
 
   const Graph& original_;
+  const Graph& guide_;
   Graph rounded_;
   const std::vector<WeightFormat>& formats_;
   std::span<const Window> windows_;
+  int rows_ = effective_rows(windows_);
   const Journal& journal_;
   ThreadPool& pool_;
   std::vector<Walker> exact_;
@@ -272,10 +304,10 @@ class LayerwiseRounding {
 
 }  // namespace
 
-Graph round_layer_by_layer(const Graph& graph, const std::vector<WeightFormat>& formats,
+Graph round_layer_by_layer(const Graph& graph, const Graph& guide, const std::vector<WeightFormat>& formats,
                            std::span<const Window> windows, const Journal& journal, ThreadPool& pool,
                            Reporter& reporter) {
-  return LayerwiseRounding(graph, formats, windows, journal, pool).run(reporter);
+  return LayerwiseRounding(graph, guide, formats, windows, journal, pool).run(reporter);
 }
 
 }  // namespace hexlm

@@ -47,6 +47,27 @@ Weight round_to_nearest(const Weight& weight, WeightFormat format) {
   return pack_weight(weight.name, matrix);
 }
 
+Graph int8_stand_in(Graph graph, const WeightStore& store, ThreadPool& pool, Reporter& reporter) {
+  std::vector<Weight*> matrices;
+  for (const Node& node : graph.nodes) {
+    if (const auto* linear = node.as<Linear>()) matrices.push_back(&graph.weights[linear->weight]);
+    for (const WeightId id : node.is<Experts>() ? weights_of(node.op) : std::vector<WeightId>())
+      matrices.push_back(&graph.weights[id]);
+  }
+  const int count = static_cast<int>(matrices.size());
+  const int batch = 4 * pool.size();
+  Progress progress(reporter, "rounding weights", count);
+  for (int first = 0; first < count; first += batch) {
+    const std::span some = std::span(matrices).subspan(first, std::min(batch, count - first));
+    std::vector<Weight> rounded(some.size());
+    pool.for_each(static_cast<int>(some.size()),
+                  [&](int task, int /*thread*/) { rounded[task] = round_to_nearest(*some[task], WeightFormat::Int8); });
+    for (size_t i = 0; i < some.size(); ++i) *some[i] = store.on_disk(rounded[i]);
+    progress.advance(std::ssize(some));
+  }
+  return graph;
+}
+
 void round_to_nearest(Graph& graph, const std::vector<WeightFormat>& formats, ThreadPool& pool, Reporter& reporter) {
   const int count = static_cast<int>(graph.weights.size());
   const int batch = 16 * pool.size();

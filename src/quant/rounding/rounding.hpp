@@ -15,19 +15,23 @@ Weight round_to_nearest(const Weight& weight, WeightFormat format);
 /// The same for each weight that does not have its format yet.
 void round_to_nearest(Graph& graph, const std::vector<WeightFormat>& formats, ThreadPool& pool, Reporter& reporter);
 
+/// The graph with its linears in int8, on disk. It runs two to four times as fast, and is near enough to the float
+/// model to stand in for it where 4 bits are the aim.
+Graph int8_stand_in(Graph graph, const WeightStore& store, ThreadPool& pool, Reporter& reporter);
+
 /// Some output channels of a weight, and how errors in them combine in the loss.
 struct OutputBlock {
   std::vector<int> rows;  // from the least to the most sensitive
   Matrix lower;           // the Cholesky factor of their Fisher information, in that order
 };
 
-/// Measures every linear but the last, by gradients of tokens that the float model itself draws. Returns for each
-/// weight the KL divergence that rounding it would cause, up to a common factor. Their output blocks go into the
+/// Measures every linear and expert but the head, by gradients of tokens that the float model itself draws. Returns for
+/// each weight the KL divergence that rounding it would cause, up to a common factor. Their output blocks go into the
 /// journal.
 std::vector<double> measure_curvatures(const Graph& graph, std::span<const Window> windows, const Journal& journal,
                                        ThreadPool& pool, Reporter& reporter);
 
-/// Each row of the weight is in one. None if it was not measured.
+/// Each row of the weight is in one. None if it was not measured, or its rows do not go together.
 std::vector<OutputBlock> read_output_blocks(const Journal& journal, int layer, WeightId id);
 
 /// Rounds W to the Q that makes (W - Q) * L + offsets small, where `upper` is the transpose of L, the Cholesky factor
@@ -40,8 +44,8 @@ Weight round_with_feedback(const Weight& weight, WeightFormat format, const Matr
 
 /// Gives each weight its format, one linear after the other. Each is fitted to the inputs that the quantized model
 /// really gives it and to the outputs of the float model, and so makes up for part of the error before it.
-/// Finished layers go into the journal, and a later call goes on behind them.
-Graph round_layer_by_layer(const Graph& graph, const std::vector<WeightFormat>& formats,
+/// `guide` is that model, or its stand-in. Finished layers go into the journal, and a later call goes on behind them.
+Graph round_layer_by_layer(const Graph& graph, const Graph& guide, const std::vector<WeightFormat>& formats,
                            std::span<const Window> windows, const Journal& journal, ThreadPool& pool,
                            Reporter& reporter);
 

@@ -2,11 +2,13 @@
 
 #include <cmath>
 
+#include "quant/math/algebra.hpp"
+
 namespace hexlm {
 
 float step_to_hold(std::span<const float> values, float top) {
   Range range{0, 0};
-  for (const float value : values) range.include(value);
+  include_values(range, values);
   return std::max(-range.low / (top + 1), range.high / top);
 }
 

@@ -38,7 +38,7 @@ class Journal {
 /// Changes with every name, shape and byte.
 std::string hash_tensors(const TensorMap& tensors);
 
-/// Keeps the float weights that passes rewrite in mapped files, so that a model need not fit in memory.
+/// Keeps the weights that passes rewrite in mapped files, so that a model need not fit in memory.
 class WeightStore {
  public:
   /// The folder lends only its disk: each file is unlinked as soon as it is mapped.
@@ -47,7 +47,11 @@ class WeightStore {
   /// Gives the weight these values.
   void replace(Weight& weight, const Matrix& values) const;
 
+  Weight on_disk(Weight weight) const;
+
  private:
+  Bytes mapped(std::span<const std::byte> bytes) const;
+
   fs::path folder_;
 };
 

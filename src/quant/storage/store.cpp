@@ -13,18 +13,27 @@ void WeightStore::replace(Weight& weight, const Matrix& values) const {
     weight = float_weight(weight.name, values);
     return;
   }
+  weight.format = WeightFormat::Float;
+  weight.data = {DType::F32, {values.rows, values.columns}, mapped(std::as_bytes(std::span(values.values)))};
+}
+
+Weight WeightStore::on_disk(Weight weight) const {
+  weight.data.data = mapped(weight.data.data.span());
+  return weight;
+}
+
+Bytes WeightStore::mapped(std::span<const std::byte> bytes) const {
   const fs::path path = folder_ / fmt::format("hexlm-weight-{}", ::getpid());
   std::ofstream file(path, std::ios::binary);
-  file.write(reinterpret_cast<const char*>(values.values.data()),
-             std::ssize(values.values) * std::streamsize{sizeof(float)});
+  file.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
   file.close();
   if (!file) {
     fs::remove(path);
-    throw Error("cannot write {}", path.string()).with_hint("this needs 4 bytes of free disk for each parameter.");
+    throw Error("cannot write {}", path.string()).with_hint("this needs 5 bytes of free disk for each parameter.");
   }
-  weight.format = WeightFormat::Float;
-  weight.data = {DType::F32, {values.rows, values.columns}, map_file(path)};
+  Bytes mapping = map_file(path);
   fs::remove(path);
+  return mapping;
 }
 
 }  // namespace hexlm

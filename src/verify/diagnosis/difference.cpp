@@ -165,11 +165,20 @@ class Inquiry {
     return culprit;
   }
 
-  /// Where a row has only a few steps, a value that is rounded the other way is a large part of it.
+  /// Where a row has only a few steps, a value that is rounded the other way is a large part of it. That may be in the
+  /// failing op's input, or in the first factor of that, as an MLP's activation is.
   std::optional<Culprit> try_rounding() const {
-    constexpr double kMostRounding = 2;  // in steps; a tensor that differs by more has taken that from earlier ones
     const int reader = failing_node(layer_);
-    const auto writer = std::ranges::find(layer_.nodes, layer_.nodes[reader].inputs[0], &StaticNode::output);
+    const TensorId input = layer_.nodes[reader].inputs[0];
+    if (std::optional<Culprit> culprit = try_rounding_of(input, reader)) return culprit;
+    const auto writer = std::ranges::find(layer_.nodes, input, &StaticNode::output);
+    if (writer == layer_.nodes.end() || writer->op != HtpOp::Multiply) return std::nullopt;
+    return try_rounding_of(writer->inputs[0], static_cast<int>(writer - layer_.nodes.begin()));
+  }
+
+  std::optional<Culprit> try_rounding_of(TensorId tensor, int reader) const {
+    constexpr double kMostRounding = 2;  // in steps; a tensor that differs by more has taken that from earlier ones
+    const auto writer = std::ranges::find(layer_.nodes, tensor, &StaticNode::output);
     if (writer == layer_.nodes.end() || layer_.tensors[writer->output].role != Role::Internal) return std::nullopt;
     const double effect = effect_of(static_cast<int>(writer - layer_.nodes.begin()), simulated_.ports());
     const Matrix emulated = load_steps(layer_.tensors[writer->output], emulated_.ports().outputs);

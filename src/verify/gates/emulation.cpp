@@ -1,5 +1,6 @@
 #include "verify/gates/emulation.hpp"
 
+#include "base/steps.hpp"
 #include "cpu/cpu.hpp"
 #include "engine/generate.hpp"
 #include "engine/vision.hpp"
@@ -13,13 +14,13 @@ namespace hexlm {
 namespace {
 
 /// They come before the checks, since those of a faulty build are the most telling.
-std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& codec) {
+std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& codec, Reporter& reporter) {
   const auto emulator = std::make_shared<Emulator>(at.lowered.graphs, at.graph.weights, at.pool);
   const std::unique_ptr<Model> model = make_program_model("emulator", at.graph, at.lowered.program, emulator);
   const Tokenizer& tokenizer = codec.tokenizer();
   std::vector<Reference::Answer> emulated;
   try {
-    emulated = answer_samples(*model, codec, at.reporter);
+    emulated = answer_samples(*model, codec, reporter);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::Cancelled) throw;
     return {{.emulated = fmt::format("(no answer: {})", error.what())}};
@@ -55,7 +56,10 @@ std::vector<Reference::Answer> answer_samples(const Model& model, const TextCode
 }
 
 Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int length, Report& report) const {
-  report.answers = side_by_side(*this, codec);
+  Steps steps(reporter, {1, 9});
+  report.answers = side_by_side(*this, codec, steps);
+  steps.next();
+  Progress progress(steps, "checking the emulator", 3);
   OpLedger ledger(report.ops, recipe);
   const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
   const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
@@ -72,7 +76,11 @@ Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int 
   }
   Script script = context_script(codec, lowered.program, length);
   script.insert(script.begin(), pictures.begin(), pictures.end());
-  const Agreement with_cpu = Recording::make(*cpu, script, reporter).compare(*emulator, reporter);
+  progress.advance();
+  const Recording on_cpu = Recording::make(*cpu, script, reporter);
+  progress.advance();
+  const Agreement with_cpu = on_cpu.compare(*emulator, reporter);
+  progress.advance();
   report.kl_from_cpu = with_cpu.kl;
   const auto require = [&](const char* what, double kl, double limit) {
     if (kl <= limit) return;

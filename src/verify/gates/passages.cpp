@@ -55,13 +55,22 @@ Tokens conversation(const TextCodec& codec) {
   return codec.encode_chat(messages, {.add_generation_prompt = false, .thinking = false, .now = kFixedDate});
 }
 
+/// Some models get their BOS from the template alone. Without it they may find no attention sink, and go astray in
+/// float too. A token that opens every turn is no such BOS.
+Tokens plain_text(std::string_view text, const TextCodec& codec) {
+  Tokens tokens = codec.tokenizer().encode(text);
+  const Tokens chat = conversation(codec);
+  const bool needs_bos = !chat.empty() && chat.front() == codec.bos() && std::ranges::count(chat, chat.front()) == 1;
+  if (needs_bos && std::ranges::count(tokens, chat.front()) == 0) tokens.insert(tokens.begin(), chat.front());
+  return tokens;
+}
+
 }  // namespace
 
 Script reference_script(const TextCodec& codec, int max_context) {
-  const Tokenizer& tokenizer = codec.tokenizer();
   Script script;
   for (const Tokens& passage :
-       {tokenizer.encode(kProse), conversation(codec), tokenizer.encode(kCode), tokenizer.encode(kChinese)}) {
+       {plain_text(kProse, codec), conversation(codec), plain_text(kCode, codec), plain_text(kChinese, codec)}) {
     const Tokens tokens = at_most(passage, std::min(kPassageRows, max_context));
     script.push_back({tokens, static_cast<int>(tokens.size()), /*past=*/0});
   }
@@ -99,7 +108,7 @@ Script context_script(const TextCodec& codec, const Program& program, int length
 
 Script probe_script(const TextCodec& codec, const Program& program) {
   constexpr int kFewRows = 5;
-  const Tokens text = codec.tokenizer().encode(kProse);
+  const Tokens text = plain_text(kProse, codec);
   const Schedule& prefill = program.schedule_for(0, program.context, program.length_for(1));
   // Without a draft graph they would take a launch of the prefill graph, the slowest to simulate.
   const int few = std::min({kFewRows, program.heads.back().rows, prefill.past - 1});

@@ -1,0 +1,24 @@
+#include "verify/gates/passages.hpp"
+
+#include "text/fixtures.hpp"
+
+namespace hexlm::test {
+
+/// How many of the built-in passages begin with the BOS, under this template.
+int64_t passages_with_bos(const std::string& chat_template) {
+  const TempDir dir;
+  fs::copy(text_fixture("byte_level") / "tokenizer.json", dir.path());
+  write_file(dir / "tokenizer_config.json", R"({"bos_token": "<|begin|>"})");
+  write_file(dir / "chat_template.jinja", chat_template);
+  const TextCodec codec = TextCodec::load(dir.path());
+  return std::ranges::count_if(reference_script(codec, 512),
+                               [&](const Feed& feed) { return feed.tokens.front() == codec.bos(); });
+}
+
+TEST(Passages, AllBeginWithABosThatOnlyTheTemplateWrites) {
+  EXPECT_EQ(passages_with_bos("{{ bos_token }}{% for m in messages %}{{ m.content }}{% endfor %}"), 4);
+  EXPECT_EQ(passages_with_bos("{% for m in messages %}{{ bos_token }}{{ m.content }}{% endfor %}"), 1);
+  EXPECT_EQ(passages_with_bos("{% for m in messages %}{{ m.content }}{% endfor %}"), 0);
+}
+
+}  // namespace hexlm::test
