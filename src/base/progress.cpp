@@ -43,4 +43,13 @@ void Progress::advance(int64_t count) {
   reporter_.check_cancelled();
 }
 
+void Progress::show_ahead(double steps) {
+  ProgressState shown = state_;
+  const auto total = static_cast<double>(state_.total);
+  shown.job = {(static_cast<double>(state_.done) + steps) / total, static_cast<double>(state_.resumed) / total,
+               state_.elapsed.seconds()};
+  reporter_.show(shown);
+  reporter_.check_cancelled();
+}
+
 }  // namespace hexlm

@@ -19,6 +19,9 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+/// How long a wait may be before it shows progress, and looks whether it was cancelled.
+inline constexpr std::chrono::milliseconds kPollInterval{100};
+
 enum class ProgressUnit { Steps, Bytes };
 
 /// How far the job has come that some work is a step of.
@@ -81,6 +84,16 @@ class FirstNotes final : public Reporter {
   NoteMemory& memory_;
 };
 
+/// Leaves the progress bar to the work around it.
+class WithoutProgress final : public Reporter {
+ public:
+  explicit WithoutProgress(Reporter& outer) : outer_(outer) {}
+  bool cancelled() const override { return outer_.cancelled(); }
+
+ private:
+  Reporter& outer_;
+};
+
 /// One progress bar, which ends with its scope.
 class Progress {
  public:
@@ -92,6 +105,9 @@ class Progress {
 
   /// Throws if the work was cancelled. A count of 0 only shows that time passes.
   void advance(int64_t count = 1);
+
+  /// Likewise, for steps that have begun, and whose done parts add up to `steps`.
+  void show_ahead(double steps);
 
  private:
   Reporter& reporter_;

@@ -1,14 +1,13 @@
 #include "toolchain/build.hpp"
 
-#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "base/strings.hpp"
-#include "base/system.hpp"
 #include "compiler/lower.hpp"
 #include "engine/load/load.hpp"
 #include "engine/vision.hpp"
 #include "npu/emulator.hpp"
+#include "toolchain/findings.hpp"
 #include "verify/gates/emulation.hpp"
 #include "verify/gates/passages.hpp"
 #include "verify/report/report.hpp"
@@ -18,21 +17,8 @@ namespace hexlm {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Agreement, rows, kl, top1)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleAnswer, prompt, in_float, emulated)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpError, layer, op, clipped, coarse, lowering)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerError, graph, layer, tensor, error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Cost, cycles, read_bytes, spilled_bytes, launches)
 
 namespace {
-
-constexpr const char* kFindings = "findings";  // in each entry, as JSON
-
-Tensor byte_tensor(const Bytes& bytes) { return {DType::U8, {static_cast<int64_t>(bytes.size())}, bytes}; }
-
-Tensor findings_tensor(const Json& json) {
-  const std::string text = json.dump();
-  return byte_tensor(Bytes::copy_of(std::as_bytes(std::span(text))));
-}
-
-Json findings_in(const TensorMap& entry) { return parse_json(entry.at(kFindings).data.text(), "the journal"); }
 
 /// Of all that a build depends on besides its static graphs.
 std::string build_fingerprint(const Graph& graph, const Report& report, const CompileOptions& options) {
@@ -42,12 +28,12 @@ std::string build_fingerprint(const Graph& graph, const Report& report, const Co
                                report.qnn_version, options.max_kl, options.min_cosine, options.quick));
 }
 
-enum BuildStep { CheckingWeights, TryingLayouts, Emulating, Compiling, Estimating };
+enum BuildStep { CheckingWeights, TryingLayouts, Emulating, Estimating, Compiling };
 
 std::vector<double> step_times(const Layout& layout, const CompileOptions& options) {
   const auto graphs = static_cast<double>(layout.shapes.size());
   const double estimates = options.estimates ? 1 : 0;
-  return {0.05, 0.06 * graphs * estimates, 0.15 * graphs, graphs, 0.25 * graphs * estimates};
+  return {0.05, 0.05 * graphs * estimates, 0.2 * graphs, 0.05 * graphs * estimates, graphs};
 }
 
 }  // namespace
@@ -133,19 +119,19 @@ Script Build::probe_feeds() const {
   return probe_script(model_.codec, program());
 }
 
-Samples Build::run_emulator() {
-  const Emulation emulation{graph_, reference_, model_.recipe, lowered_, pool_, reporter_};
+Samples Build::run_emulator(ThreadPool& pool) {
+  const Emulation emulation{graph_, reference_, model_.recipe, lowered_, pool, reporter_};
   if (images() != nullptr) return emulation.run_tower(*images(), probe_feeds(), report_);
   Script pictures;
-  if (model_.tower) pictures = {picture_feed(graph_, model_.codec, vision_on_cpu(*model_.tower, pool_), reporter_)};
+  if (model_.tower) pictures = {picture_feed(graph_, model_.codec, vision_on_cpu(*model_.tower, pool), reporter_)};
   return emulation.run_text(model_.codec, pictures, options_.quick ? program().length_for(1) : program().context,
                             report_);
 }
 
-void Build::emulate() {
+Samples Build::emulate(ThreadPool& pool) {
   report_.ops.clear();
   if (!journal_.has(entry("emulator"))) {
-    TensorMap samples = run_emulator();
+    TensorMap samples = run_emulator(pool);
     samples[kFindings] =
         findings_tensor({{"float", report_.with_float.value_or(Agreement())},
                          {"cosine", report_.cosine.value_or(0)},
@@ -154,91 +140,59 @@ void Build::emulate() {
                          {"answers", report_.answers}});
     journal_.write(entry("emulator"), std::move(samples));
   }
-  const Json findings = findings_in(journal_.read(entry("emulator")));
+  Samples samples = journal_.read(entry("emulator"));
+  const Json findings = findings_in(samples);
   if (reference_ && graph_.gives(kLogits)) report_.with_float = findings.at("float").get<Agreement>();
   if (reference_ && !graph_.gives(kLogits)) report_.cosine = findings.at("cosine").get<double>();
   (graph_.gives(kLogits) ? report_.kl_from_cpu : report_.cosine_with_cpu) = findings.at("cpu").get<double>();
   findings.at("ops").get_to(report_.ops);
   findings.at("answers").get_to(report_.answers);
+  return samples;
 }
 
-CompileQueue Build::queue_missing_shards() const {
-  std::deque<CompileQueue::Graphs> missing;
-  for (int binary = 0; binary < program().binaries; ++binary) {
-    if (!journal_.has(shard_entry(binary))) missing.push_back(graphs_in(lowered_.graphs, binary));
-  }
-  const int64_t bytes = std::ranges::max(plan_.shards, {}, &Shard::compiler_bytes).compiler_bytes;
-  return {target_, std::move(missing), graph_.weights, plan_.share_weights,
-          compilers_at_once(pool_.size(), bytes, available_memory())};
-}
-
-void Build::make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue,
-                       Steps& steps) {
-  const int binary = static_cast<int>(traces.size());
-  if (program().binaries > 1) reporter_.note(fmt::format("context binary {} of {}", binary + 1, program().binaries));
-  for (int layer = -1; layer <= graph_.layers(); ++layer) graph_.page_out(layer);
-  qnn::IsolatedContext& compiled = queue.next(steps);
-  steps.next();
-  const Bytes trace = simulation.check_next(traces, compiled, report_.layers);
-  const fs::path file = writer_.file(own_file(binary_file(report_.soc, binary)));
-  try {
-    compiled.save(file, steps);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::Unverified) throw;
-    throw FaultFound(
-        {.kind = FaultKind::Compiler, .evidence = error.what(), .remedy = "try another QNN release with --qnn."});
-  }
-  Costs costs;
-  for (const auto& [graph, cost] : compiled.costs()) costs[graph] = cost_of(cost);
-  journal_.write(shard_entry(binary), {{"binary", byte_tensor(map_file(file))},
-                                       {"trace", byte_tensor(trace)},
-                                       {kFindings, findings_tensor({{"errors", report_.layers}, {"costs", costs}})}});
-}
-
-void Build::compile_and_simulate() {
-  Script script = probe_feeds();
-  if (options_.quick) script.resize(Probes::quick_feeds(!graph_.has_states()));
-  Steps steps(reporter_, std::vector<double>(2 * program().binaries, 1));  // each is compiled, and then simulated
+ShardPipeline Build::prepare_shards() const {
+  Simulation simulation{graph_, lowered_, target_, graph_.weights, probe_feeds(), {}, options_.quick};
+  if (options_.quick) simulation.script.resize(Probes::quick_feeds(!graph_.has_states()));
   // Without states, probes are as real as any sample.
-  const Simulation simulation{graph_,
-                              lowered_,
-                              script,
-                              journal_.read(entry("emulator")),
-                              graph_.has_states() ? longest_graphs(plan_.layout, program()) : std::set<std::string>(),
-                              options_.quick,
-                              {target_, graph_.weights, pool_, steps}};
+  if (graph_.has_states()) simulation.sampled = longest_graphs(plan_.layout, program());
+  std::vector<ShardPipeline::Output> outputs(program().binaries);
+  for (int binary = 0; binary < program().binaries; ++binary)
+    outputs[binary] = {writer_.file(own_file(binary_file(report_.soc, binary))), entry(fmt::format("shard{}", binary))};
+  return {std::move(simulation), plan_, std::move(outputs), journal_, pool_.size()};
+}
+
+void Build::emulate_and_simulate() {
   report_.layers.clear();
   report_.binaries.clear();
-  costs_.clear();
-  CompileQueue queue = queue_missing_shards();
-  std::vector<Bytes> traces;
-  for (int binary = 0; binary < program().binaries; ++binary) {
-    const bool was_made = journal_.has(shard_entry(binary));
-    steps.advance_to(2 * traces.size());
-    if (!was_made) make_shard(simulation, traces, queue, steps);
-    const TensorMap saved = journal_.read(shard_entry(binary));
-    const Json findings = findings_in(saved);
-    traces.push_back(saved.at("trace").data);
-    findings.at("errors").get_to(report_.layers);
-    costs_.merge(findings.at("costs").get<Costs>());
-
-    const std::string file = own_file(binary_file(report_.soc, binary));
-    const Bytes& bytes = saved.at("binary").data;
-    if (was_made) write_file(writer_.file(file), bytes.text());
-    report_.binaries.push_back({file, bytes.size(), hash_bytes(bytes.span())});
-    bytes.page_out();
+  reporter_.advance_to(Emulating);
+  ShardPipeline shards = prepare_shards();
+  // Where the shards leave cores idle, they begin at once, and all else is done on those cores.
+  std::optional<ThreadPool> spare;
+  if (shards.spare_threads() > 0) {
+    spare.emplace(shards.spare_threads());
+    shards.start();
   }
-  probes_ = simulation.answers(traces);
+  Samples samples = emulate(spare ? *spare : pool_);
+  own_check_();
+  shards.give_samples(std::move(samples));
+  reporter_.advance_to(Estimating);
+  if (tuner_) tuner_->measure_cycles(plan_, lowered_, spare ? spare->size() : pool_.size());
+  reporter_.advance_to(Compiling);
+  auto [errors, costs, probes] = shards.finish(reporter_);
+  report_.layers = std::move(errors);
+  costs_ = std::move(costs);
+  probes_ = std::move(probes);
   if (graph_.takes(kPatches)) probes_.picture = test_picture();
+  for (int binary = 0; binary < program().binaries; ++binary) {
+    const std::string file = own_file(binary_file(report_.soc, binary));
+    const Bytes bytes = map_file(writer_.file(file));
+    report_.binaries.push_back({file, bytes.size(), hash_bytes(bytes.span())});
+  }
 }
 
 bool Build::try_to_compile() {
   try {
-    reporter_.advance_to(Emulating);
-    emulate();
-    own_check_();
-    reporter_.advance_to(Compiling);
-    compile_and_simulate();
+    emulate_and_simulate();
     return true;
   } catch (const qnn::GraphFailure& failure) {
     const Culprit culprit = isolator().explain_failure(find_graph(lowered_.graphs, failure.graph), failure);
@@ -267,8 +221,7 @@ void Build::execute_binaries() {
     return std::make_shared<qnn::IsolatedContext>(target_, writer_.file(report_.binaries[binary].file), reporter_);
   };
   try {
-    replay_probes(probes_, graph_, program(), run_by_shard(probes_.logits.script, graph_, program(), load, reporter_),
-                  reporter_, ProbeLimits::exact());
+    replay_by_shard(probes_, graph_, program(), load, reporter_, ProbeLimits::exact());
   } catch (const qnn::HostFailure&) {
     throw;
   } catch (const Error& error) {
@@ -301,14 +254,8 @@ void Build::note_what_is_left_out() {
 }
 
 void Build::estimate() {
-  reporter_.advance_to(Estimating);
-  report_.estimate = sum_costs(graph_, plan_.layout, program(), costs_);
-  try {
-    if (tuner_) report_.estimate = tuner_->estimate(plan_, lowered_, costs_);
-  } catch (const qnn::GraphFailure& failure) {
-    reporter_.note(
-        fmt::format("no cycles are estimated: for the SoC that stands in, QNN has failed in {}", failure.what()));
-  }
+  report_.estimate =
+      tuner_ ? tuner_->estimate(plan_, lowered_, costs_) : sum_costs(graph_, plan_.layout, program(), costs_);
 }
 
 void Build::write() const {

@@ -2,10 +2,9 @@
 
 #include "base/steps.hpp"
 #include "toolchain/compile.hpp"
-#include "toolchain/compile_queue.hpp"
+#include "toolchain/shards.hpp"
 #include "toolchain/tune.hpp"
 #include "toolchain/workaround.hpp"
-#include "verify/gates/simulation.hpp"
 
 namespace hexlm {
 
@@ -28,7 +27,7 @@ class Build {
   static double expected_time(const Layout& layout, const CompileOptions& options);
 
   /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
-  /// `own_check` runs whenever the emulator has passed, and so before Qualcomm's compiler takes its time.
+  /// `own_check` runs whenever the emulator has passed, and so before the binaries are waited for.
   void verify(std::function<void()> own_check = [] {});
 
   /// Of the graphs as they are now.
@@ -44,7 +43,6 @@ class Build {
 
   /// In the journal, for the graphs as they are now.
   std::string entry(const std::string& step) const { return step + "-" + lowered_hash_; }
-  std::string shard_entry(int binary) const { return entry("context" + std::to_string(binary)); }
 
   /// Null for the text model.
   const ImageSettings* images() const { return component_ == Component::Vision ? &model_.tower->images : nullptr; }
@@ -52,14 +50,11 @@ class Build {
 
   void check_and_compile();
   Script probe_feeds() const;
-  Samples run_emulator();
+  Samples run_emulator(ThreadPool& pool);
   void lower();
-  void emulate();
-
-  /// The graphs that are executed are the very ones that are then saved, but for those of experts.
-  void compile_and_simulate();
-  CompileQueue queue_missing_shards() const;
-  void make_shard(const Simulation& simulation, const std::vector<Bytes>& traces, CompileQueue& queue, Steps& steps);
+  Samples emulate(ThreadPool& pool);
+  ShardPipeline prepare_shards() const;
+  void emulate_and_simulate();
 
   /// One round of the checks. Returns false if it found a fault and applied a remedy, which needs another.
   bool try_to_compile();

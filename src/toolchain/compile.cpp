@@ -133,7 +133,9 @@ Forecast forecast(const Package& package, const CompileOptions& options, int thr
   for (Forecast* part = &whole; options.estimates && part != nullptr; part = part->vision.get()) {
     Tuner tuner(part->outline, find_compiler(options), nullptr, threads, reporter);
     tuner.choose_shapes(part->plan, options.layout);
-    part->estimate = tuner.estimate(part->plan, lower(part->outline, part->plan), {});
+    const Lowered lowered = lower(part->outline, part->plan);
+    tuner.measure_cycles(part->plan, lowered, threads);
+    part->estimate = tuner.estimate(part->plan, lowered, tuner.measure_traffic(part->plan, lowered));
   }
   return whole;
 }

@@ -2,44 +2,83 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <numeric>
 #include <set>
 
+#include "base/background.hpp"
 #include "base/functional.hpp"
 #include "base/system.hpp"
-#include "toolchain/compile_queue.hpp"
+#include "toolchain/shards.hpp"
 
 namespace hexlm {
 namespace {
 
-std::string structure_of(const StaticGraph& graph, const std::vector<Weight>& weights) {
+/// Without the formats of its weights.
+std::string outline_of(const StaticGraph& graph) {
   std::vector<int> numbers = {graph.vtcm_megabytes};
   for (const StaticTensor& tensor : graph.tensors) {
     numbers.insert(numbers.end(),
                    {static_cast<int>(tensor.role), tensor.rows, tensor.columns, tensor.planes, tensor.encoding.bits});
   }
   for (const StaticNode& node : graph.nodes) {
-    const int format =
-        node.op == HtpOp::Conv ? static_cast<int>(node.as_int8 ? WeightFormat::Int8 : weights[node.weight].format) : 0;
-    numbers.insert(numbers.end(), {static_cast<int>(node.op), node.first, format, node.bias.empty() ? 0 : 1});
+    numbers.insert(numbers.end(), {static_cast<int>(node.op), node.first, node.bias.empty() ? 0 : 1});
     numbers.insert(numbers.end(), node.inputs.begin(), node.inputs.end());
   }
   return hash_bytes(std::as_bytes(std::span(numbers)));
 }
 
-/// Leaves the progress bar to the work around it.
-class WithoutProgress final : public Reporter {
- public:
-  explicit WithoutProgress(Reporter& outer) : outer_(outer) {}
-  bool cancelled() const override { return outer_.cancelled(); }
+/// For each convolution, as the HTP gets them.
+std::vector<int64_t> weight_bytes_of(const StaticGraph& graph, const std::vector<Weight>& weights) {
+  std::vector<int64_t> bytes;
+  for (const StaticNode& node : graph.nodes) {
+    if (node.op != HtpOp::Conv) continue;
+    const Weight& weight = weights[node.weight];
+    bytes.push_back(node.as_int8 ? int64_t{weight.rows} * weight.columns
+                                 : static_cast<int64_t>(weight.layout().bytes()));
+  }
+  return bytes;
+}
 
- private:
-  Reporter& outer_;
-};
+/// Shards mostly differ only in which weights are int8. Gives for each graph the one of its outline that has the most
+/// typical size.
+std::vector<const StaticGraph*> typical_graphs(std::span<const StaticGraph> graphs,
+                                               const std::vector<Weight>& weights) {
+  std::map<std::string, std::vector<size_t>> groups;
+  std::vector<double> sizes;
+  for (const StaticGraph& graph : graphs) {
+    groups[outline_of(graph)].push_back(sizes.size());
+    const std::vector<int64_t> bytes = weight_bytes_of(graph, weights);
+    sizes.push_back(std::accumulate(bytes.begin(), bytes.end(), 0.0));
+  }
+  std::vector<const StaticGraph*> typical(graphs.size());
+  for (const auto& [outline, members] : groups) {
+    double mean = 0;
+    for (const size_t member : members) mean += sizes[member] / static_cast<double>(members.size());
+    const size_t nearest = std::ranges::min(members, {}, [&](size_t member) { return std::abs(sizes[member] - mean); });
+    for (const size_t member : members) typical[member] = &graphs[nearest];
+  }
+  return typical;
+}
+
+std::vector<const StaticGraph*> pointers_to(std::span<const StaticGraph> graphs) {
+  return map_to_vector(graphs, [](const StaticGraph& graph) { return &graph; });
+}
+
+/// For single graphs of the plan.
+int at_once(const Plan& plan, int threads) {
+  constexpr int kLargestOverMean = 2;  // among a shard's graphs
+  int64_t bytes = 0;
+  for (const Shard& shard : plan.shards)
+    bytes = std::max(bytes, kLargestOverMean * shard.compiler_bytes / shard.graphs);
+  return compilers_at_once(threads, bytes, available_memory());
+}
 
 }  // namespace
 
 std::string Estimator::entry_for(const StaticGraph& graph) const {
-  return fmt::format("cost-{}-{}", soc().name, structure_of(graph, weights_));
+  const std::vector<int64_t> bytes = weight_bytes_of(graph, weights_);
+  return fmt::format("cost-{}-{}-{}", soc().name, outline_of(graph), hash_bytes(std::as_bytes(std::span(bytes))));
 }
 
 bool Estimator::recall(const std::string& entry) {
@@ -50,25 +89,28 @@ bool Estimator::recall(const std::string& entry) {
   return known_.contains(entry);
 }
 
-std::vector<qnn::GraphCost> Estimator::costs(std::span<const StaticGraph> graphs, int at_once,
+std::vector<qnn::GraphCost> Estimator::costs(std::span<const StaticGraph* const> graphs, int at_once,
                                              const std::string& label) {
-  std::deque<CompileQueue::Graphs> unknown;
+  std::vector<const StaticGraph*> unknown;
   std::set<std::string> asked;
-  for (const StaticGraph& graph : graphs) {
-    if (const std::string entry = entry_for(graph); !recall(entry) && asked.insert(entry).second)
-      unknown.emplace_back(&graph, 1);
+  for (const StaticGraph* graph : graphs) {
+    if (const std::string entry = entry_for(*graph); !recall(entry) && asked.insert(entry).second)
+      unknown.push_back(graph);
   }
-  CompileQueue queue(target_, unknown, weights_, false, at_once);
+  std::vector<qnn::GraphCost> found(unknown.size());
+  BackgroundTasks tasks(static_cast<int>(unknown.size()), at_once, [&](int task, Reporter& reporter) {
+    const StaticGraph& graph = *unknown[task];
+    found[task] = qnn::IsolatedContext(target_, {&graph, 1}, weights_, false, reporter).costs().at(graph.name);
+  });
   Progress progress(reporter_, label, std::ssize(unknown));
-  WithoutProgress quiet(reporter_);
-  for (const CompileQueue::Graphs one : unknown) {
-    const std::string entry = entry_for(one.front());
-    const qnn::GraphCost cost = known_[entry] = queue.next(quiet).costs().at(one.front().name);
+  for (int task = 0; task < std::ssize(unknown); ++task) {
+    tasks.await(task, progress);
+    const std::string entry = entry_for(*unknown[task]);
+    const qnn::GraphCost cost = known_[entry] = found[task];
     const std::vector figures = {cost.cycles, cost.traffic.spilled, cost.traffic.read};
     if (journal_ != nullptr) journal_->write(entry, {{"cost", Tensor::copy_of(DType::I64, {3}, figures)}});
-    progress.advance();
   }
-  return map_to_vector(graphs, [&](const StaticGraph& graph) { return known_.at(entry_for(graph)); });
+  return map_to_vector(graphs, [&](const StaticGraph* graph) { return known_.at(entry_for(*graph)); });
 }
 
 Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journal, int threads, Reporter& reporter)
@@ -78,14 +120,6 @@ Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journ
       target_(target, graph.weights, journal, reporter),
       stand_in_({target.qnn_folder, target.soc.stand_in_for_cycles()}, graph.weights, journal, reporter) {}
 
-int Tuner::at_once(const Plan& plan) const {
-  constexpr int kLargestOverMean = 2;  // among a shard's graphs
-  int64_t bytes = 0;
-  for (const Shard& shard : plan.shards)
-    bytes = std::max(bytes, kLargestOverMean * shard.compiler_bytes / shard.graphs);
-  return compilers_at_once(threads_, bytes, available_memory());
-}
-
 void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
   constexpr int kTrialLayers = 2;      // one alone is scheduled unlike a layer among others
   constexpr double kLeastGain = 0.03;  // over the default; less does not carry over to whole shards
@@ -94,7 +128,7 @@ void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
   for (const Contest& contest : contests) {
     for (const Trial& trial : contest.trials) graphs.push_back(lower_span(graph_, plan, trial.shape, layers));
   }
-  const std::vector costs = stand_in_.costs(graphs, at_once(plan), "trying layouts");
+  const std::vector costs = stand_in_.costs(pointers_to(graphs), at_once(plan, threads_), "trying layouts");
   auto cost = costs.begin();
   for (Contest& contest : contests) {
     const ChunkShape& usual = plan.layout.shapes[contest.place];
@@ -119,7 +153,8 @@ void Tuner::measure_spills(std::vector<Contest>& contests, const Plan& plan) {
       open.push_back(&contest);
       graphs.push_back(lower_span(graph_, plan, contest.trials[rank].shape, layers));
     }
-    const std::vector costs = target_.costs(graphs, at_once(plan), "measuring what layouts spill");
+    const std::vector costs =
+        target_.costs(pointers_to(graphs), at_once(plan, threads_), "measuring what layouts spill");
     for (size_t i = 0; i < open.size(); ++i) {
       const double share = cost_of(costs[i]).spilled_share();
       open[i]->trials[rank].spilled_share = share;
@@ -153,18 +188,39 @@ void Tuner::choose_shapes(Plan& plan, const LayoutOptions& options) {
   }
 }
 
-Estimate Tuner::estimate(const Plan& plan, const Lowered& lowered, Costs costs) {
-  const std::vector<StaticGraph>& graphs = lowered.graphs;
-  if (costs.empty()) {
-    const std::vector traffic =
-        target_.costs(graphs, at_once(plan), fmt::format("compiling for {}", target_.soc().name));
-    for (size_t i = 0; i < graphs.size(); ++i) costs[graphs[i].name] = cost_of(traffic[i]);
+void Tuner::measure_cycles(const Plan& plan, const Lowered& lowered, int threads) {
+  cycles_.clear();
+  try {
+    const std::vector<const StaticGraph*> typical = typical_graphs(lowered.graphs, graph_.weights);
+    const std::vector costs =
+        stand_in_.costs(typical, at_once(plan, threads), fmt::format("estimating cycles on {}", stand_in_.soc().name));
+    for (size_t i = 0; i < costs.size(); ++i) cycles_[lowered.graphs[i].name] = {typical[i]->name, costs[i].cycles};
+  } catch (const qnn::GraphFailure& failure) {
+    failure_ = failure.what();
   }
-  const std::vector times =
-      stand_in_.costs(graphs, at_once(plan), fmt::format("estimating cycles on {}", stand_in_.soc().name));
-  for (size_t i = 0; i < graphs.size(); ++i) costs.at(graphs[i].name).cycles = times[i].cycles;
+}
+
+Costs Tuner::measure_traffic(const Plan& plan, const Lowered& lowered) {
+  const std::vector traffic = target_.costs(pointers_to(lowered.graphs), at_once(plan, threads_),
+                                            fmt::format("compiling for {}", target_.soc().name));
+  Costs costs;
+  for (size_t i = 0; i < traffic.size(); ++i) costs[lowered.graphs[i].name] = cost_of(traffic[i]);
+  return costs;
+}
+
+Estimate Tuner::estimate(const Plan& plan, const Lowered& lowered, Costs costs) const {
+  const auto read = [&](const std::string& graph) {
+    return std::max(1.0, static_cast<double>(costs.at(graph).read_bytes));
+  };
+  for (const auto& [name, typical] : cycles_) {
+    costs.at(name).cycles = std::llround(static_cast<double>(typical.cycles) * read(name) / read(typical.graph));
+  }
   Estimate estimate = sum_costs(graph_, plan.layout, lowered.program, costs);
-  estimate.cycles_soc = stand_in_.soc().name;
+  if (cycles_.empty()) {
+    reporter_.note("no cycles are estimated: for the SoC that stands in, QNN has failed in " + failure_);
+  } else {
+    estimate.cycles_soc = stand_in_.soc().name;
+  }
   estimate.trials = trials_;
   for (const ShapeCost& entry : estimate.shapes) {
     if (entry.cost.spilled_share() < Cost::kMostSpilled) continue;

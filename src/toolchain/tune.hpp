@@ -16,7 +16,7 @@ class Estimator {
   const Soc& soc() const { return target_.soc; }
 
   /// In their order. So many are compiled `at_once`.
-  std::vector<qnn::GraphCost> costs(std::span<const StaticGraph> graphs, int at_once, const std::string& label);
+  std::vector<qnn::GraphCost> costs(std::span<const StaticGraph* const> graphs, int at_once, const std::string& label);
 
  private:
   std::string entry_for(const StaticGraph& graph) const;
@@ -38,10 +38,21 @@ class Tuner {
   /// If QNN fails on one, all stay as they are: the build itself then finds out why.
   void choose_shapes(Plan& plan, const LayoutOptions& options);
 
-  /// Of the whole build. `costs` has the bytes of all graphs if they were compiled for the target already, or is empty.
-  Estimate estimate(const Plan& plan, const Lowered& lowered, Costs costs);
+  /// On the SoC that stands in. Of graphs that differ only in their weights, one is compiled.
+  void measure_cycles(const Plan& plan, const Lowered& lowered, int threads);
+
+  /// The bytes of all graphs on the target, for those who do not compile them anyway.
+  Costs measure_traffic(const Plan& plan, const Lowered& lowered);
+
+  /// Of the whole build. A graph takes the cycles that were measured for its like, in proportion to what it reads.
+  Estimate estimate(const Plan& plan, const Lowered& lowered, Costs costs) const;
 
  private:
+  struct Timed {
+    std::string graph;
+    int64_t cycles = 0;
+  };
+
   /// The alternatives for one of the plan's shapes.
   struct Contest {
     size_t place;
@@ -49,7 +60,6 @@ class Tuner {
     bool is_settled = false;
   };
 
-  int at_once(const Plan& plan) const;
   void rank_by_cycles(std::vector<Contest>& contests, const Plan& plan);
   void measure_spills(std::vector<Contest>& contests, const Plan& plan);
 
@@ -59,6 +69,8 @@ class Tuner {
   Estimator target_;
   Estimator stand_in_;
   std::vector<Trial> trials_;
+  std::map<std::string, Timed> cycles_;  // for each graph, of its like
+  std::string failure_;                  // why there are none
 };
 
 inline Cost cost_of(const qnn::GraphCost& cost) { return {0, cost.traffic.read, cost.traffic.spilled, 1}; }

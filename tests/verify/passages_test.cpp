@@ -1,5 +1,8 @@
 #include "verify/gates/passages.hpp"
 
+#include <nlohmann/json.hpp>
+
+#include "base/json.hpp"
 #include "text/fixtures.hpp"
 
 namespace hexlm::test {
@@ -7,7 +10,9 @@ namespace hexlm::test {
 /// How many of the built-in passages begin with the BOS, under this template.
 int64_t passages_with_bos(const std::string& chat_template) {
   const TempDir dir;
-  fs::copy(text_fixture("byte_level") / "tokenizer.json", dir.path());
+  Json tokenizer = Json::parse(read_text(text_fixture("byte_level") / "tokenizer.json"));
+  tokenizer["post_processor"] = nullptr;
+  write_file(dir / "tokenizer.json", tokenizer.dump());
   write_file(dir / "tokenizer_config.json", R"({"bos_token": "<|begin|>"})");
   write_file(dir / "chat_template.jinja", chat_template);
   const TextCodec codec = TextCodec::load(dir.path());

@@ -49,23 +49,22 @@ class SimulationTest : public ::testing::Test {
     const auto sampler = std::make_shared<LaunchSampler>(emulator());
     Recording::make(*model_on(sampler), context_script(codec, program, program.context), Reporter::silent());
     const qnn::Target target{qnn_folder(), find_soc("SM8650")};
-    const Simulation simulation{graph,
-                                lowered,
-                                probe_script(codec, program),
-                                sampler->take(),
-                                longest_graphs({}, program),
-                                false,
-                                {target, weights, shared_pool(), Reporter::silent()}};
-    std::vector<Bytes> traces;
-    std::vector<LayerError> errors;
+    const Simulation simulation{
+        graph, lowered, target, weights, probe_script(codec, program), longest_graphs({}, program)};
+    const Samples samples = sampler->take();
+    std::vector<Trace> traces(program.binaries);
     try {
-      while (std::ssize(traces) < program.binaries)
-        traces.push_back(simulation.check_next(traces, *simulator(static_cast<int>(traces.size())), errors));
+      for (int binary = 0; binary < program.binaries; ++binary) {
+        const std::shared_ptr<Device> device = simulator(binary);
+        std::vector<LayerError> errors = simulation.check_script(binary, *device, traces, Reporter::silent());
+        simulation.check_samples(binary, *device, samples, errors, Reporter::silent());
+        for (const StaticGraph& own : graphs_in(compiled, binary))
+          EXPECT_GT(std::ranges::count(errors, own.name, &LayerError::graph), 0);
+      }
     } catch (const FaultFound& found) {
       return {found.fault().layer.value_or(-1)};
     }
-    for (const StaticGraph& own : compiled) EXPECT_GT(std::ranges::count(errors, own.name, &LayerError::graph), 0);
-    answers = simulation.answers(traces).logits;
+    answers = simulation.answers(traces, Reporter::silent()).logits;
     return {};
   }
 

@@ -65,8 +65,8 @@ std::vector<const Soc*> builds_to_check(const Package& package, const LoadOption
 /// the emulator. Throws FaultFound unless they get their recorded answers.
 ProbeResult verify_build(const Package& package, const LoadOptions& options, ThreadPool& pool, Reporter& reporter);
 
-/// Gives a device that answers the script as those of `load` do, which it takes one at a time.
-std::shared_ptr<Device> run_by_shard(const Script& script, const Graph& graph, const Program& program,
-                                     const BinaryLoader& load, Reporter& reporter);
+/// `replay_probes` on the devices of `load`, which it takes one at a time.
+ProbeResult replay_by_shard(const Probes& probes, const Graph& graph, const Program& program, const BinaryLoader& load,
+                            Reporter& reporter, const ProbeLimits& limits);
 
 }  // namespace hexlm

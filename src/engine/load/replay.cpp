@@ -1,19 +1,20 @@
 #include "engine/load/load.hpp"
 
 #include "base/fault.hpp"
+#include "engine/probe/trace.hpp"
 #include "npu/emulator.hpp"
 #include "npu/qnn/isolated.hpp"
 
 namespace hexlm {
 
-std::shared_ptr<Device> run_by_shard(const Script& script, const Graph& graph, const Program& program,
-                                     const BinaryLoader& load, Reporter& reporter) {
-  std::vector<Bytes> traces;
+ProbeResult replay_by_shard(const Probes& probes, const Graph& graph, const Program& program, const BinaryLoader& load,
+                            Reporter& reporter, const ProbeLimits& limits) {
+  std::vector<Trace> traces(program.binaries);
   for (int binary = 0; binary < program.binaries; ++binary) {
     const Execute execute = std::bind_front(&Device::execute, load(binary));
-    traces.push_back(record_trace(graph, program, traces, script, execute, reporter));
+    record_trace(graph, program, std::span(traces).first(binary + 1), probes.logits.script, execute, reporter);
   }
-  return replay_traces(program, traces);
+  return replay_probes(probes, graph, program, replay_traces(program, traces), reporter, limits);
 }
 
 std::vector<const Soc*> builds_to_check(const Package& package, const LoadOptions& options) {
@@ -32,12 +33,13 @@ ProbeResult verify_build(const Package& package, const LoadOptions& options, Thr
   const NpuBuild build = package.build(soc, graph);
   const Probes probes = read_probes(package, soc, graph, build.program);
   try {
-    const std::shared_ptr<Device> device =
-        emulates
-            ? std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool)
-            : run_by_shard(probes.logits.script, graph, build.program,
-                           simulator_for(package, build, {qnn::locate(options.qnn_folder), soc}, reporter), reporter);
-    return replay_probes(probes, graph, build.program, device, reporter, ProbeLimits::of(graph));
+    if (emulates) {
+      const auto emulator = std::make_shared<Emulator>(package.static_graphs(soc, graph), graph.weights, pool);
+      return replay_probes(probes, graph, build.program, emulator, reporter, ProbeLimits::of(graph));
+    }
+    return replay_by_shard(probes, graph, build.program,
+                           simulator_for(package, build, {qnn::locate(options.qnn_folder), soc}, reporter), reporter,
+                           ProbeLimits::of(graph));
   } catch (const qnn::GraphFailure& failure) {
     throw FaultFound({.kind = FaultKind::Compiler,
                       .graph = failure.graph,

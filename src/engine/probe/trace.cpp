@@ -1,4 +1,4 @@
-#include "engine/probe/probe.hpp"
+#include "engine/probe/trace.hpp"
 
 #include "npu/runner.hpp"
 
@@ -18,14 +18,32 @@ class ScriptedDevice final : public Device {
 
 }  // namespace
 
-std::shared_ptr<Device> replay_traces(const Program& program, const std::vector<Bytes>& traces, const Execute& next) {
+void Trace::append(std::span<const std::byte> bytes) {
+  const std::lock_guard lock(mutex_);
+  bytes_.insert(bytes_.end(), bytes.begin(), bytes.end());
+  has_grown_.notify_all();
+}
+
+void Trace::read(size_t offset, std::span<std::byte> bytes, const Reporter& reporter) const {
+  std::unique_lock lock(mutex_);
+  while (!has_grown_.wait_for(lock, kPollInterval, [&] { return bytes_.size() >= offset + bytes.size(); }))
+    reporter.check_cancelled();
+  std::ranges::copy(std::span(bytes_).subspan(offset, bytes.size()), bytes.begin());
+}
+
+Bytes Trace::copy() const {
+  const std::lock_guard lock(mutex_);
+  return Bytes::copy_of(bytes_);
+}
+
+std::shared_ptr<Device> replay_traces(const Program& program, std::span<const Trace> traces, const Execute& next) {
   std::vector<std::shared_ptr<Device>> devices;
   devices.reserve(program.binaries + 1);
-  for (const Bytes& trace : traces) {
+  for (const Trace& trace : traces) {
     devices.push_back(std::make_shared<ScriptedDevice>(
-        [trace, at = size_t{0}](std::string_view /*graph*/, const Ports& ports, Reporter& /*reporter*/) mutable {
+        [&trace, at = size_t{0}](std::string_view /*graph*/, const Ports& ports, Reporter& reporter) mutable {
           for (const Port& port : ports.outputs) {
-            std::ranges::copy(trace.slice(at, port.bytes.size()).span(), port.bytes.begin());
+            trace.read(at, port.bytes, reporter);
             at += port.bytes.size();
           }
         }));
@@ -35,16 +53,14 @@ std::shared_ptr<Device> replay_traces(const Program& program, const std::vector<
   return join_devices(program, devices);
 }
 
-Bytes record_trace(const Graph& graph, const Program& program, const std::vector<Bytes>& earlier, const Script& script,
-                   const Execute& execute, Reporter& reporter) {
-  std::vector<std::byte> trace;
+void record_trace(const Graph& graph, const Program& program, std::span<Trace> traces, const Script& script,
+                  const Execute& execute, Reporter& reporter) {
   const auto record = [&](std::string_view name, const Ports& ports, Reporter& inner) {
     execute(name, ports, inner);
-    for (const Port& port : ports.outputs) trace.insert(trace.end(), port.bytes.begin(), port.bytes.end());
+    for (const Port& port : ports.outputs) traces.back().append(port.bytes);
   };
-  play(*make_program_model("npu", graph, program, replay_traces(program, earlier, record)), script, reporter,
-       [](auto&&...) {});
-  return Bytes::copy_of(trace);
+  const std::shared_ptr<Device> device = replay_traces(program, traces.first(traces.size() - 1), record);
+  play(*make_program_model("npu", graph, program, device), script, reporter, [](auto&&...) {});
 }
 
 }  // namespace hexlm

@@ -17,6 +17,22 @@ void keep_worst(std::vector<LayerError>& worst, const std::vector<LayerError>& e
   }
 }
 
+bool was_reached(std::string_view graph, const std::vector<LayerError>& errors) {
+  return std::ranges::count(errors, graph, &LayerError::graph) > 0;
+}
+
+std::vector<LayerError> check_launch(const Simulation& simulation, std::string_view name, const Ports& ports,
+                                     Device& device, Reporter& reporter) {
+  ThreadPool alone(1);  // the other cores have other binaries, and the simulator takes far longer
+  device.execute(name, ports, reporter);
+  const StaticGraph& executed = find_graph(simulation.lowered.graphs, name);
+  std::vector<LayerError> found = compare_outputs(executed, simulation.graph.weights, ports, alone);
+  const auto first = std::ranges::find_if(found, [](const LayerError& one) { return one.error > kMostLayerError; });
+  if (first == found.end()) return found;
+  const Isolator isolator{simulation.target, simulation.weights, alone, reporter};
+  throw CulpritFound(isolator.explain_difference(executed, *first, ports));
+}
+
 }  // namespace
 
 std::set<std::string> longest_graphs(const Layout& layout, const Program& program) {
@@ -30,28 +46,32 @@ std::set<std::string> longest_graphs(const Layout& layout, const Program& progra
   return names;
 }
 
-Bytes Simulation::check_next(const std::vector<Bytes>& traces, Device& device, std::vector<LayerError>& errors) const {
-  const auto execute = [&](std::string_view name, const Ports& ports, Reporter& reporter) {
-    device.execute(name, ports, reporter);
-    const StaticGraph& executed = find_graph(lowered.graphs, name);
-    const std::vector<LayerError> found = compare_outputs(executed, graph.weights, ports, isolator.pool);
-    keep_worst(errors, found);
-    const auto first = std::ranges::find_if(found, [](const LayerError& one) { return one.error > kMostLayerError; });
-    if (first != found.end()) throw CulpritFound(isolator.explain_difference(executed, *first, ports));
+std::vector<LayerError> Simulation::check_script(int binary, Device& device, std::span<Trace> traces,
+                                                 Reporter& reporter) const {
+  std::vector<LayerError> errors;
+  Progress progress(reporter, "simulating the probes", std::ssize(graphs_in(lowered.graphs, binary)));
+  WithoutProgress quiet(reporter);
+  const auto execute = [&](std::string_view name, const Ports& ports, Reporter& inner) {
+    const bool is_new = !was_reached(name, errors);
+    keep_worst(errors, check_launch(*this, name, ports, device, inner));
+    progress.advance(is_new ? 1 : 0);
   };
-  Bytes trace = record_trace(graph, lowered.program, traces, script, execute, isolator.reporter);
-  for (const StaticGraph& own : graphs_in(lowered.graphs, static_cast<int>(traces.size()))) {
-    const bool was_reached = std::ranges::count(errors, own.name, &LayerError::graph) > 0;
-    if (is_quick || (was_reached && !sampled.contains(own.name))) continue;
-    const LaunchMemory memory(own);
-    fill_from_samples(own, samples, memory.ports());
-    execute(own.name, memory.ports(), isolator.reporter);
-  }
-  return trace;
+  record_trace(graph, lowered.program, traces.first(binary + 1), script, execute, quiet);
+  return errors;
 }
 
-Probes Simulation::answers(const std::vector<Bytes>& traces) const {
-  return record_probes(graph, lowered.program, replay_traces(lowered.program, traces), script, isolator.reporter);
+void Simulation::check_samples(int binary, Device& device, const Samples& samples, std::vector<LayerError>& errors,
+                               Reporter& reporter) const {
+  for (const StaticGraph& own : graphs_in(lowered.graphs, binary)) {
+    if (is_quick || (was_reached(own.name, errors) && !sampled.contains(own.name))) continue;
+    const LaunchMemory memory(own);
+    fill_from_samples(own, samples, memory.ports());
+    keep_worst(errors, check_launch(*this, own.name, memory.ports(), device, reporter));
+  }
+}
+
+Probes Simulation::answers(std::span<const Trace> traces, Reporter& reporter) const {
+  return record_probes(graph, lowered.program, replay_traces(lowered.program, traces), script, reporter);
 }
 
 }  // namespace hexlm
