@@ -17,9 +17,11 @@ all:
 qnn:
 	@tools/setup qnn
 
+# The options trade some accuracy, and the graphs that only a phone gains from, for a shorter wait.
 demo: all qnn
 	build/hexlm run $(MODEL) -p "$(QUESTION)" --temperature 0
-	build/hexlm compile $(MODEL) --soc SM8650 -o smol --context 256 --no-estimate
+	build/hexlm compile $(MODEL) --soc SM8650 -o smol --context 256 --chunk 64 --draft 0 --no-estimate \
+	  --calibration-tokens 4096
 	build/hexlm run smol --backend npu -p "$(QUESTION)" --temperature 0 -n 8
 
 test: all qnn
@@ -102,7 +104,7 @@ false-alarms: all qnn
 # LLAMA is llama.cpp's source with a native build in build/. TEXT and CALIBRATION are files, OTHERS more texts.
 accuracy: all
 	python3 tools/compare_accuracy.py $(CHECKPOINT) --llama-source $(LLAMA) --calibration $(CALIBRATION) --text $(TEXT) \
-	  --others $(OTHERS)
+	  --others $(OTHERS) $(FLAGS)
 
 # CONFIGS are the shapes to time, and CHECKPOINT lends them its tokenizer.
 bench: all

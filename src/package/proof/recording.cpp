@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "backend/logits.hpp"
+#include "base/functional.hpp"
+#include "base/steps.hpp"
 
 namespace hexlm {
 namespace {
@@ -22,7 +24,9 @@ void play(const Model& model, const Script& script, Reporter& reporter,
   const std::unique_ptr<Sequence> sequence = model.start(std::min(longest, model.max_context()));
   const size_t vocabulary = model.graph().output_width();
   int first_row = 0;
-  for (auto next = script.begin(); next != script.end();) {
+  Steps steps(reporter,
+              map_to_vector(script, [](const Feed& feed) { return static_cast<double>(feed.tokens.size()); }));
+  for (auto next = script.begin(); next != script.end(); steps.next()) {
     const Feed& feed = *next++;
     const int past = std::min(feed.past.value_or(sequence->length()), sequence->context());
     sequence->truncate(past, reporter);
@@ -35,7 +39,7 @@ void play(const Model& model, const Script& script, Reporter& reporter,
       const NamedRows inputs = slice_rows(feed.inputs, 0, fitting);
       const std::span positions = std::span(feed.positions).first(feed.positions.empty() ? 0 : fitting);
       const std::span logits =
-          sequence->forward({std::span(feed.tokens).first(fitting), wanted, &inputs, positions}, reporter);
+          sequence->forward({std::span(feed.tokens).first(fitting), wanted, &inputs, positions}, steps);
       for (int row = 0; row < wanted; ++row) on_row(first_row + row, logits.subspan(row * vocabulary, vocabulary));
     }
     first_row += feed.output_rows;

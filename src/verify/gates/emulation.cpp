@@ -56,17 +56,17 @@ std::vector<Reference::Answer> answer_samples(const Model& model, const TextCode
 }
 
 Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int length, Report& report) const {
-  Steps steps(reporter, {1, 9});
+  const double rows = length;  // times are in that of a row on the CPU
+  Steps steps(reporter, {500, 1000, rows, 2 * rows});
   report.answers = side_by_side(*this, codec, steps);
   steps.next();
-  Progress progress(steps, "checking the emulator", 3);
   OpLedger ledger(report.ops, recipe);
   const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
   const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
   const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
-  if (reference) report.with_float = reference->logits.compare(*emulator, reporter);
+  if (reference) report.with_float = reference->logits.compare(*emulator, steps);
   if (reference && report.with_float->kl > report.max_kl) {
-    const double of_weights = reference->logits.compare(*cpu, reporter).kl;
+    const double of_weights = reference->logits.compare(*cpu, steps).kl;
     const std::string evidence = fmt::format(
         "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone cause "
         "{:.4f}",
@@ -76,11 +76,10 @@ Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int 
   }
   Script script = context_script(codec, lowered.program, length);
   script.insert(script.begin(), pictures.begin(), pictures.end());
-  progress.advance();
-  const Recording on_cpu = Recording::make(*cpu, script, reporter);
-  progress.advance();
-  const Agreement with_cpu = on_cpu.compare(*emulator, reporter);
-  progress.advance();
+  steps.next();
+  const Recording on_cpu = Recording::make(*cpu, script, steps);
+  steps.next();
+  const Agreement with_cpu = on_cpu.compare(*emulator, steps);
   report.kl_from_cpu = with_cpu.kl;
   const auto require = [&](const char* what, double kl, double limit) {
     if (kl <= limit) return;
