@@ -150,9 +150,10 @@ void Console::show(const ProgressState& state) noexcept { draw(public_progress(s
 
 void Console::draw(const api::Progress& state) {
   const double seconds = state.seconds;
-  if (seconds < kQuietSeconds || in_mid_line_) return;
+  if ((seconds < kQuietSeconds && !state.job_seconds_left) || in_mid_line_) return;
   if (state.ended) {
     clear_bar();
+    if (seconds < kQuietSeconds) return;
     const bool finished = state.total > 0 && state.done >= state.total;
     if (finished) write_error(fmt::format("{}: {}\n", state.label, format_duration(seconds)));
   } else if (is_terminal_ && since_shown_.seconds() > kRedrawSeconds) {

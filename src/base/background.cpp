@@ -1,6 +1,7 @@
 #include "base/background.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/system.hpp"
@@ -29,6 +30,11 @@ void BackgroundTasks::cancel() {
   for (Task& task : tasks_) task.is_cancelled = true;
 }
 
+void BackgroundTasks::Task::note(std::string_view message) {
+  const std::lock_guard lock(notes_mutex);
+  notes.emplace_back(message);
+}
+
 void BackgroundTasks::Task::show(const ProgressState& state) noexcept {
   if (state.job) done = state.job->done;
 }
@@ -47,13 +53,22 @@ void BackgroundTasks::work() {
   }
 }
 
-void BackgroundTasks::await(int task, Progress& progress) {
+void BackgroundTasks::pass_notes_on(Reporter& reporter) {
+  for (Task& task : tasks_) {
+    const std::lock_guard lock(task.notes_mutex);
+    for (const std::string& message : std::exchange(task.notes, {})) reporter.note(message);
+  }
+}
+
+void BackgroundTasks::await(int task, Progress& progress, Reporter& reporter) {
   std::future<void> end = tasks_.at(task).end.get_future();
   while (end.wait_for(kPollInterval) != std::future_status::ready) {
+    pass_notes_on(reporter);
     double ahead = 0;
     for (const Task& later : std::span(tasks_).subspan(task)) ahead += later.done;
     progress.show_ahead(ahead);
   }
+  pass_notes_on(reporter);
   end.get();
   progress.advance();
 }

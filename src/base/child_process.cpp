@@ -66,8 +66,8 @@ std::optional<Packet> receive_packet(int socket) {
   return packet;
 }
 
-/// A reply ends with an error's message, hint and kind, all empty if there was none. Returns whether there was none.
-bool answer(int socket, const ChildProcess::Handler& handler, Packet request) {
+/// A reply ends with an error's message, hint and kind, all empty if there was none.
+void answer(int socket, const ChildProcess::Handler& handler, Packet request) {
   Packet reply;
   try {
     reply = handler(std::move(request));
@@ -78,7 +78,6 @@ bool answer(int socket, const ChildProcess::Handler& handler, Packet request) {
     reply = {error.what(), "", "0"};
   }
   send_packet(socket, reply);
-  return reply.back().empty();
 }
 
 /// The parent's locks, and its sockets to other children, must end with it.
@@ -92,8 +91,7 @@ void close_all_but(int socket) {
   }
 }
 
-[[noreturn]] void serve(int socket, int output, const ChildProcess::Handler& handler,
-                        const std::vector<Packet>& opening) noexcept {
+[[noreturn]] void serve(int socket, int output, const ChildProcess::Handler& handler) noexcept {
   ::dup2(output, STDOUT_FILENO);
   ::dup2(output, STDERR_FILENO);
   close_all_but(socket);
@@ -106,16 +104,13 @@ void close_all_but(int socket) {
     ::_exit(0);
   }).detach();
 
-  for (const Packet& request : opening) {
-    if (!answer(socket, handler, request)) break;
-  }
   while (std::optional<Packet> request = receive_packet(socket)) answer(socket, handler, std::move(*request));
   ::_exit(0);
 }
 
 }  // namespace
 
-ChildProcess::ChildProcess(std::string name, const Handler& handler, const std::vector<Packet>& opening)
+ChildProcess::ChildProcess(std::string name, const Handler& handler)
     : name_(std::move(name)), output_(::memfd_create("output", MFD_CLOEXEC)) {
   int ends[2] = {-1, -1};
   const bool ready = output_.get() >= 0 && ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
@@ -125,7 +120,7 @@ ChildProcess::ChildProcess(std::string name, const Handler& handler, const std::
   if (pid_ < 0) throw Error("cannot start a process for {}: {}", name_, std::strerror(errno));
   if (pid_ > 0) return;
   socket_ = Descriptor();
-  serve(childs_end.get(), output_.get(), handler, opening);
+  serve(childs_end.get(), output_.get(), handler);
 }
 
 ChildProcess::~ChildProcess() { reap(); }
@@ -179,8 +174,11 @@ Packet ChildProcess::await_reply(Progress& progress) {
   fail(fmt::format("{}: {}", is_own_fault ? "crashed" : kStopped, ::strsignal(signal)));
 }
 
-Packet ChildProcess::next_reply(double patience_seconds, Progress& progress) {
+Packet ChildProcess::call(const Packet& request, double patience_seconds, Progress& progress) {
   if (pid_ < 0) throw Error("{} has ended after an earlier error", name_);
+  if (reply_is_due_) await_reply(progress);
+  send_packet(socket_.get(), request);  // if the child is gone, waiting for it says why
+  reply_is_due_ = true;
   patience_seconds_ = patience_seconds;
   Packet reply = await_reply(progress);
   const size_t parts = reply.size() - 3;
@@ -189,13 +187,6 @@ Packet ChildProcess::next_reply(double patience_seconds, Progress& progress) {
   }
   reply.resize(parts);
   return reply;
-}
-
-Packet ChildProcess::call(const Packet& request, double patience_seconds, Progress& progress) {
-  if (reply_is_due_ && pid_ >= 0) await_reply(progress);
-  send_packet(socket_.get(), request);  // if the child is gone, waiting for it says why
-  reply_is_due_ = true;
-  return next_reply(patience_seconds, progress);
 }
 
 }  // namespace hexlm

@@ -22,20 +22,15 @@ class ChildProcess {
   static constexpr std::string_view kKilled = "was killed, probably for lack of memory";
   static constexpr std::string_view kStopped = "was ended from outside";
 
-  /// `name` begins the errors. The child sets to work on the `opening` requests at once, and drops those behind one
-  /// that fails.
-  ChildProcess(std::string name, const Handler& handler, const std::vector<Packet>& opening = {});
+  /// `name` begins the errors.
+  ChildProcess(std::string name, const Handler& handler);
   ChildProcess(const ChildProcess&) = delete;
   ChildProcess& operator=(const ChildProcess&) = delete;
   ~ChildProcess();
 
-  /// The reply to the next of the opening requests. Throws the handler's error, or one that says how the child died and
-  /// what it last printed. The child counts as hung once it has worked or stood still for `patience_seconds`. Time in
-  /// which other programs have the cores does not count.
-  Packet next_reply(double patience_seconds, Progress& progress);
-
-  /// The same for a further request, once those have their replies.
-  /// A call that is cancelled leaves the child at work; the next one first waits for that to end.
+  /// Throws the handler's error, or one that says how the child died and what it last printed. The child counts as hung
+  /// once it has worked or stood still for `patience_seconds`. Time in which other programs have the cores does not
+  /// count. A call that is cancelled leaves the child at work; the next one first waits for that to end.
   Packet call(const Packet& request, double patience_seconds, Progress& progress);
 
  private:

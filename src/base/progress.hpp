@@ -88,6 +88,7 @@ class FirstNotes final : public Reporter {
 class WithoutProgress final : public Reporter {
  public:
   explicit WithoutProgress(Reporter& outer) : outer_(outer) {}
+  void note(std::string_view message) override { outer_.note(message); }
   bool cancelled() const override { return outer_.cancelled(); }
 
  private:

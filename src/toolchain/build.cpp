@@ -28,12 +28,14 @@ std::string build_fingerprint(const Graph& graph, const Report& report, const Co
                                report.qnn_version, options.max_kl, options.min_cosine, options.quick));
 }
 
-enum BuildStep { CheckingWeights, TryingLayouts, Emulating, Estimating, Compiling };
+enum BuildStep { CheckingWeights, TryingLayouts, Emulating, CheckingTheTask, Estimating, Compiling };
 
 std::vector<double> step_times(const Layout& layout, const CompileOptions& options) {
   const auto graphs = static_cast<double>(layout.shapes.size());
   const double estimates = options.estimates ? 1 : 0;
-  return {0.05, 0.05 * graphs * estimates, 0.2 * graphs, 0.05 * graphs * estimates, graphs};
+  return {
+      0.05,  0.05 * graphs * estimates, 0.2 * graphs, options.task.file.empty() ? 0 : 1.0, 0.05 * graphs * estimates,
+      graphs};
 }
 
 }  // namespace
@@ -78,7 +80,7 @@ std::unique_ptr<Model> Build::emulator() const {
                             std::make_shared<Emulator>(lowered_.graphs, graph_.weights, pool_));
 }
 
-void Build::verify(std::function<void()> own_check) {
+void Build::verify(std::function<void(Reporter&)> own_check) {
   own_check_ = std::move(own_check);
   try {
     check_and_compile();
@@ -172,12 +174,13 @@ void Build::emulate_and_simulate() {
     spare.emplace(shards.spare_threads());
     shards.start();
   }
-  Samples samples = emulate(spare ? *spare : pool_);
-  own_check_();
-  shards.give_samples(std::move(samples));
+  shards.give_samples(emulate(spare ? *spare : pool_));
+  reporter_.advance_to(CheckingTheTask);
+  own_check_(reporter_);
   reporter_.advance_to(Estimating);
   if (tuner_) tuner_->measure_cycles(plan_, lowered_, spare ? spare->size() : pool_.size());
   reporter_.advance_to(Compiling);
+  if (!spare) shards.start();
   auto [errors, costs, probes] = shards.finish(reporter_);
   report_.layers = std::move(errors);
   costs_ = std::move(costs);

@@ -28,7 +28,7 @@ class Build {
 
   /// The whole chain of comparisons, which compiles the binaries on its way. Throws FaultFound.
   /// `own_check` runs whenever the emulator has passed, and so before the binaries are waited for.
-  void verify(std::function<void()> own_check = [] {});
+  void verify(std::function<void(Reporter&)> own_check = [](Reporter&) {});
 
   /// Of the graphs as they are now.
   std::unique_ptr<Model> emulator() const;
@@ -76,7 +76,7 @@ class Build {
   mutable Steps reporter_;  // even what only reads the build reports its progress
   Journal journal_;
   Workarounds workarounds_;
-  std::function<void()> own_check_;
+  std::function<void(Reporter&)> own_check_;
   std::optional<Tuner> tuner_;
   Lowered lowered_;
   std::string lowered_hash_;

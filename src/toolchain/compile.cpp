@@ -172,9 +172,6 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   const Plan plan = package != nullptr ? plan_for(*package, WeightsWanted::EmbeddingsOnly, options).plan
                                        : forecast(source.final_config(), options).plan;
   for (const std::string& note : plan.notes) reporter.note(note);
-  std::optional<Task> task;
-  if (!options.task.file.empty())
-    task = prepare_task(options.task, source, options.reference, plan.layout.context, pool, reporter);
 
   const auto take_kept = [&](const std::string& fingerprint) -> std::optional<Quantized> {
     const std::optional<Package> kept = find_kept_quantization(writer.destination(), fingerprint, reporter);
@@ -184,7 +181,12 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   const double tower = has_tower ? kTowerOverText : 0;
   const double building = Build::expected_time(plan.layout, options);
   Steps steps(reporter,
-              {package != nullptr ? 0 : (1 + tower) * time_to_quantize(options.quantize), tower * building, building});
+              {options.task.file.empty() ? 0 : 1.0,
+               package != nullptr ? 0 : (1 + tower) * time_to_quantize(options.quantize), tower * building, building});
+  std::optional<Task> task;
+  if (!options.task.file.empty())
+    task = prepare_task(options.task, source, options.reference, plan.layout.context, pool, steps);
+  steps.next();
   std::optional<Quantized> quantized;
   try {
     const Quantized& model =
@@ -200,8 +202,8 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
                          .try_emplace(component, model, lowering_for(soc), target, options, writer, findings, pool,
                                       steps, component)
                          .first->second;
-      build.verify([&] {
-        if (task && component == Component::Text) check_task(*task, emulated, model, report, pool, reporter);
+      build.verify([&](Reporter& inner) {
+        if (task && component == Component::Text) check_task(*task, emulated, model, report, pool, inner);
       });
       build.estimate();
       build.write();

@@ -50,11 +50,19 @@ ShardPipeline::ShardPipeline(Simulation simulation, const Plan& plan, std::vecto
   }
   const int64_t bytes = std::ranges::max(plan.shards, {}, &Shard::compiler_bytes).compiler_bytes;
   at_once_ = compilers_at_once(threads, bytes, available_memory());
-  spare_threads_ = std::max(0, at_once_ - static_cast<int>(missing_.size()));
+  spare_threads_ = std::ssize(missing_) < at_once_ ? threads - static_cast<int>(missing_.size()) : 0;
 }
 
 void ShardPipeline::start() {
-  tasks_.emplace(missing_.size(), at_once_, [this](int task, Reporter& reporter) { make(missing_[task], reporter); });
+  tasks_.emplace(missing_.size(), at_once_, [this](int task, Reporter& reporter) {
+    try {
+      make(missing_[task], reporter);
+    } catch (const Error&) {
+      if (task > 0)
+        reporter.note(fmt::format("binary {} has failed; those before it are finished first", missing_[task] + 1));
+      throw;
+    }
+  });
 }
 
 void ShardPipeline::make(int binary, Reporter& reporter) {
@@ -79,14 +87,13 @@ void ShardPipeline::make(int binary, Reporter& reporter) {
 }
 
 ShardPipeline::Findings ShardPipeline::finish(Reporter& reporter) {
-  if (!tasks_) start();
   const int64_t count = std::ssize(outputs_);
   {
     Progress progress(reporter, fmt::format("compiling and simulating for {}", simulation_.target.soc.name), count,
                       ProgressUnit::Steps, count - std::ssize(missing_));
     for (int task = 0; task < std::ssize(missing_); ++task) {
       if (count > 1) reporter.note(fmt::format("context binary {} of {}", missing_[task] + 1, count));
-      tasks_->await(task, progress);
+      tasks_->await(task, progress, reporter);
     }
   }
   Findings all = {.probes = simulation_.answers(traces_, reporter)};

@@ -28,19 +28,18 @@ class ShardPipeline {
     Probes probes;
   };
 
-  /// Binaries that the journal has are taken from there.
+  /// Binaries that the journal has are written from there at once.
   ShardPipeline(Simulation simulation, const Plan& plan, std::vector<Output> outputs, const Journal& journal,
                 int threads);
 
   /// Those that the shards leave to other work. None unless all shards fit the memory at once.
   int spare_threads() const { return spare_threads_; }
 
+  /// Both come before `finish`, in either order. The samples are needed only for the last check of each binary.
   void start();
-
-  /// No binary is finished without them.
   void give_samples(Samples samples) { promised_samples_.set_value(std::move(samples)); }
 
-  /// Starts, if it has not yet. Throws the failure of the first shard that has one.
+  /// Throws the failure of the first shard that has one.
   Findings finish(Reporter& reporter);
 
  private:

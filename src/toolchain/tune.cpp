@@ -104,7 +104,7 @@ std::vector<qnn::GraphCost> Estimator::costs(std::span<const StaticGraph* const>
   });
   Progress progress(reporter_, label, std::ssize(unknown));
   for (int task = 0; task < std::ssize(unknown); ++task) {
-    tasks.await(task, progress);
+    tasks.await(task, progress, reporter_);
     const std::string entry = entry_for(*unknown[task]);
     const qnn::GraphCost cost = known_[entry] = found[task];
     const std::vector figures = {cost.cycles, cost.traffic.spilled, cost.traffic.read};

@@ -17,25 +17,28 @@ TEST(BackgroundTasks, RunSideBySide) {
     ++ran[task];
   });
   Progress progress(Reporter::silent(), "", 4);
-  for (int task = 0; task < 4; ++task) tasks.await(task, progress);
+  for (int task = 0; task < 4; ++task) tasks.await(task, progress, Reporter::silent());
   EXPECT_THAT(ran, ElementsAre(1, 1, 1, 1));
 }
 
 TEST(BackgroundTasks, AFailureShowsInItsTurnAndEndsTheRest) {
   std::latch three(3);
   std::atomic<int> begun = 0;
+  TestReporter seen;
   const auto run = [&] {
     BackgroundTasks tasks(4, 3, [&](int task, Reporter& reporter) {
       ++begun;
+      if (task == 2) reporter.note("from the third");
       three.arrive_and_wait();
       if (task == 0) throw Error("the first");
       for (;; std::this_thread::yield()) reporter.check_cancelled();
     });
     Progress progress(Reporter::silent(), "", 4);
-    tasks.await(0, progress);
+    tasks.await(0, progress, seen);
   };
   EXPECT_THAT(error_of(run), HasSubstr("the first"));
   EXPECT_EQ(begun, 3);
+  EXPECT_THAT(seen.notes, ElementsAre("from the third"));
 }
 
 }  // namespace

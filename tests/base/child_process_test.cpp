@@ -35,14 +35,6 @@ TEST_F(ChildProcessTest, CarriesLargePacketsAndErrors) {
   EXPECT_THAT(child.call({"still here"}, 60, progress), ElementsAre("still here"));
 }
 
-TEST_F(ChildProcessTest, AnswersOpeningRequestsUpToOneThatFails) {
-  ChildProcess child("the child", obey, {{"first"}, {"second"}, {"refuse"}, {"crash"}});
-  EXPECT_THAT(child.next_reply(60, progress), ElementsAre("first"));
-  EXPECT_THAT(child.next_reply(60, progress), ElementsAre("second"));
-  EXPECT_EQ(error_of([&] { child.next_reply(60, progress); }), "no\nask nicely");
-  EXPECT_THAT(child.call({"still here"}, 60, progress), ElementsAre("still here"));
-}
-
 TEST_F(ChildProcessTest, ACrashBecomesAnError) {
   ChildProcess child("the child", obey);
   EXPECT_THAT(error_of([&] { child.call({"crash"}, 60, progress); }),

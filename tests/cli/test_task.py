@@ -112,6 +112,7 @@ def test_a_check_that_could_not_fail_is_refused(rough, task):
     assert "with itself" in refusal("eval", LLAMA, "--weights", "float", "--check", task, status=2)
     assert "needs the float model" in refusal("eval", rough, "--reference", rough, "--check", task)
     assert "requires --check" in refusal("eval", rough, "--text", task, "--max-changed", 0.1, status=2)
+    assert "empty" in refusal("compile", rough, "--soc", "SM8650", "--check", "", status=2)
     assert "from 0 to 1" in refusal("eval", rough, "--check", task, "--max-changed", 10, status=2)
 
 

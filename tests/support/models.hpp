@@ -49,14 +49,4 @@ inline fs::path qnn_folder() {
   return qnn::locate(std::getenv("HEXLM_QNN") == nullptr ? fs::path(HEXLM_SOURCE_DIR) / ".deps/qnn" : fs::path());
 }
 
-/// Keeps the notes, and cancels at the given check.
-class TestReporter final : public Reporter {
- public:
-  void note(std::string_view message) override { notes.emplace_back(message); }
-  bool cancelled() const override { return checks_left-- <= 0; }
-
-  std::vector<std::string> notes;
-  mutable int checks_left = INT32_MAX;
-};
-
 }  // namespace hexlm::test

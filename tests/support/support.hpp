@@ -10,6 +10,7 @@
 
 #include "base/error.hpp"
 #include "base/files.hpp"
+#include "base/progress.hpp"
 
 namespace hexlm::test {
 
@@ -19,6 +20,16 @@ using ::testing::HasSubstr;
 
 struct TempDir : TemporaryFolder {
   fs::path operator/(const fs::path& name) const { return path() / name; }
+};
+
+/// Keeps the notes, and cancels at the given check.
+class TestReporter final : public Reporter {
+ public:
+  void note(std::string_view message) override { notes.emplace_back(message); }
+  bool cancelled() const override { return checks_left-- <= 0; }
+
+  std::vector<std::string> notes;
+  mutable int checks_left = INT32_MAX;
 };
 
 /// Sets an environment variable, or with nullopt unsets it, until the end of the scope.

@@ -108,6 +108,7 @@ class PcSyntax {
     const std::string group = "Your own task";
     CLI::Option* file = app.add_option("--check", options.file,
                                        "JSONL conversations: count the answers that differ from the float model's")
+                            ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; })
                             ->type_name("FILE")
                             ->group(group);
     const auto for_task = [&](CLI::Option* option) { return option->needs(file)->group(group); };

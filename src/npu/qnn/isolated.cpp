@@ -118,46 +118,33 @@ struct Server {
 }  // namespace
 
 IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGraph> graphs,
-                                 const std::vector<Weight>& weights, bool share_weights, Reporter& reporter)
-    : IsolatedContext(target, graphs, weights, share_weights) {
-  finish_compiling(reporter);
-}
-
-IsolatedContext::IsolatedContext(const Target& target, std::span<const StaticGraph> graphs,
-                                 const std::vector<Weight>& weights, bool share_weights)
-    : soc_(target.soc.name) {
+                                 const std::vector<Weight>& weights, bool share_weights, Reporter& reporter) {
   std::vector<size_t> order(graphs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater<>(), [&](size_t index) { return graphs[index].vtcm_megabytes; });
-  std::vector<Packet> requests = {{"open"}};
-  std::vector<StaticGraph> others;
-  for (const size_t index : order) {
-    const StaticGraph& graph = graphs[index];
-    if (graph.vtcm_megabytes != graphs[order.back()].vtcm_megabytes) others.push_back(graph);
-    patience_[graph.name] = target.patience_seconds > 0 ? target.patience_seconds : patience_for(graph, weights);
-    compiling_.push_back(graph.name);
-    requests.push_back({"compile", as_text(index)});
-  }
   child_.emplace(
       kChildName,
       Server{target, [&](const Backend& backend) { return std::make_unique<Context>(backend, share_weights); },
-             [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }},
-      requests);
-  if (!others.empty()) twin_ = std::make_unique<IsolatedContext>(target, others, weights, false);
-}
-
-void IsolatedContext::finish_compiling(Reporter& reporter) {
+             [&](Context& opened, size_t graph) { return opened.compile(graphs[graph], weights); }});
+  std::vector<StaticGraph> others;
   {
-    Progress progress(reporter, fmt::format("compiling for {}", soc_), std::ssize(compiling_));
-    ask_qnn([&] { return child_->next_reply(kPatienceSeconds, progress); });
-    for (const std::string& graph : compiling_) {
-      const Packet reply = ask_qnn([&] { return child_->next_reply(patience_.at(graph), progress); },
-                                   [&](const Error& error) { throw GraphFailure(error, graph, false); });
-      costs_[graph] = from_text<GraphCost>(reply.at(0));
+    Progress progress(reporter, fmt::format("compiling for {}", target.soc.name), std::ssize(graphs));
+    ask_qnn([&] { return child_->call({"open"}, kPatienceSeconds, progress); });
+    for (const size_t index : order) {
+      const StaticGraph& graph = graphs[index];
+      if (graph.vtcm_megabytes != graphs[order.back()].vtcm_megabytes) others.push_back(graph);
+      const double patience = patience_[graph.name] =
+          target.patience_seconds > 0 ? target.patience_seconds : patience_for(graph, weights);
+      const Packet reply = ask_qnn(
+          [&] {
+            return child_->call({"compile", as_text(index)}, patience, progress);
+          },
+          [&](const Error& error) { throw GraphFailure(error, graph.name, false); });
+      costs_[graph.name] = from_text<GraphCost>(reply.at(0));
       progress.advance();
     }
   }
-  if (twin_ != nullptr) twin_->finish_compiling(reporter);
+  if (!others.empty()) twin_ = std::make_unique<IsolatedContext>(target, others, weights, false, reporter);
 }
 
 IsolatedContext::IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter) {

@@ -36,11 +36,6 @@ class IsolatedContext final : public Device {
   IsolatedContext(const Target& target, std::span<const StaticGraph> graphs, const std::vector<Weight>& weights,
                   bool share_weights, Reporter& reporter);
 
-  /// Only starts to, and is of no use before `finish_compiling`.
-  IsolatedContext(const Target& target, std::span<const StaticGraph> graphs, const std::vector<Weight>& weights,
-                  bool share_weights);
-  void finish_compiling(Reporter& reporter);
-
   /// Loads a binary.
   IsolatedContext(const Target& target, const fs::path& binary, Reporter& reporter);
 
@@ -51,8 +46,6 @@ class IsolatedContext final : public Device {
 
  private:
   std::optional<ChildProcess> child_;
-  std::string_view soc_;
-  std::vector<std::string> compiling_;                   // in the child's order
   std::map<std::string, double, std::less<>> patience_;  // in seconds, for the graphs that were compiled here
   GraphCosts costs_;
 

@@ -66,7 +66,7 @@ Fault TaskResult::fault(int by_weights) const {
                                   blames_weights ? "" : ", and the NPU's static ranges the rest"),
           .remedy = fmt::format(
               "quantize again with other conversations of this task as --calibration, or raise --max-changed.{}",
-              blames_weights ? " 4-bit weights lose less with --method gptq, and --recipe w8a16 has 8 bits." : "")};
+              blames_weights ? " --recipe w8a16 loses less, and --method nearest more." : "")};
 }
 
 Json task_json(const TaskResult& result) {
