@@ -72,7 +72,7 @@ void spoil_weight(Pointer tensor) {
   const std::span values(at<int8_t*>(tensor, 104), size_t{inputs} * channels);
   const bool has_blocks = at<uint32_t>(tensor, 44) == 5;
   Pointer pairs = has_blocks ? at<Pointer>(at<Pointer>(tensor, 48), 8) : at<Pointer>(tensor, 56);
-  for (size_t i = 0; is("scale") && i < channels; ++i) at<float>(pairs, 8 * i) *= 0.9F;
+  for (size_t i = 0; (is("scale") || is("scale_or_crash")) && i < channels; ++i) at<float>(pairs, 8 * i) *= 0.9F;
   if (has_blocks) spoil_blocks(at<Pointer>(tensor, 48), inputs, channels);
   if (is("unsigned")) {
     for (int8_t& value : values) value = static_cast<int8_t>(value + 8);
@@ -151,11 +151,15 @@ Status add_select(void* graph, Op op) {
 }
 
 std::map<void*, int> marked_nodes;  // for each graph
+std::set<void*> have_other_nodes;
 
 bool is_marked(void* graph) { return marked_nodes[graph] > std::ranges::count(setting("AT"), ','); }
 
 Status add_node(void* graph, Op op) {
-  if (("," + setting("AT") + ",").find("," + name_of(op) + ",") == std::string::npos) return inner_add_node(graph, op);
+  if (("," + setting("AT") + ",").find("," + name_of(op) + ",") == std::string::npos) {
+    have_other_nodes.insert(graph);
+    return inner_add_node(graph, op);
+  }
   if (is("select")) return add_select(graph, op);
   if (is("fully_connected")) {
     at<const char*>(&op, 24) = "FullyConnected";
@@ -187,6 +191,7 @@ Status note_context(void* context, const char* name, void* settings, void** grap
 Status (*inner_finalize)(void*, void*, void*);
 Status finalize(void* graph, void* profile, void* signal) {
   if (is_marked(graph) && is("crash")) std::raise(SIGSEGV);
+  if (!have_other_nodes.contains(graph) && is("scale_or_crash")) std::raise(SIGSEGV);
   while (is_marked(graph) && is("hang")) ::pause();
   if (is_marked(graph) && is("fail_on_lpbq")) {
     log_error("ERROR:no properties registered for q::%s", "GroupedConv2d_w_scale");

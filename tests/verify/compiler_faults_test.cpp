@@ -26,6 +26,11 @@ INSTANTIATE_TEST_SUITE_P(InQnn, SilentFaultTest,
                                            "transposed_block_scales", "unsigned", "no_encoding", "fully_connected"),
                          [](const auto& about) { return std::string(about.param); });
 
+TEST_F(CompilerFaultTest, AnOpThatIsWrongInItsLayerAndCrashesAlone) {
+  in_qnn("scale_or_crash", whole("1.mlp.up_proj"));
+  EXPECT_EQ(expect(FaultKind::Compiler, 1, "QNN fails on it alone").op, whole("1.mlp.up_proj (conv)"));
+}
+
 TEST_F(CompilerFaultTest, BlocksOf24And48) {
   use("llama3");
   model->reference.reset();

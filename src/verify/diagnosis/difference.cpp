@@ -83,7 +83,7 @@ class Inquiry {
     }
     std::ranges::stable_sort(suspects, std::greater<>(), [&](int node) { return errors[node].error; });
     for (const int node : suspects) {
-      if (std::optional<Culprit> culprit = try_alone(node)) return *culprit;
+      if (std::optional<Culprit> culprit = try_alone(node, errors[node])) return *culprit;
     }
     if (std::ranges::none_of(suspects, [&](int node) { return explains(effect_of(node, simulated_.ports())); })) {
       if (std::optional<Culprit> culprit = try_rounding()) return *culprit;
@@ -135,13 +135,14 @@ class Inquiry {
   /// Most of the difference, or more than enough to fail the layer.
   bool explains(double effect) const { return effect >= std::min(difference_.error / 2, 2 * kMostLayerError); }
 
-  std::optional<Culprit> try_alone(int node) const {
+  std::optional<Culprit> try_alone(int node, const LayerError& in_layer) const {
     constexpr double kCoarseSteps = 4;  // the HTP's ops are off by a step or two inside
     const StaticGraph alone = cut_out(open_, node, node + 1);
     const LaunchMemory memory(alone);
     copy_known(emulated_.ports(), memory.ports().inputs);
     const std::vector<LayerError> errors = simulate(alone, memory.ports());
-    if (errors.empty() || errors.front().error < kLeastOpError) return std::nullopt;
+    if (errors.empty()) return blame_failing(node, in_layer, alone);
+    if (errors.front().error < kLeastOpError) return std::nullopt;
     const double effect = effect_of(node, memory.ports());
     if (!explains(effect)) return std::nullopt;
 
@@ -162,6 +163,17 @@ class Inquiry {
     } else {
       culprit.part = alone;
     }
+    return culprit;
+  }
+
+  /// An op that overruns its memory gives wrong numbers in one graph, and crashes in another.
+  std::optional<Culprit> blame_failing(int node, const LayerError& in_layer, const StaticGraph& alone) const {
+    if (in_layer.error <= kMostLayerError || !explains(effect_of(node, simulated_.ports()))) return std::nullopt;
+    Culprit culprit = verdict(
+        FaultKind::Compiler,
+        fmt::format("This op differs by {:.1f}% in its layer, and QNN fails on it alone", 100 * in_layer.error));
+    culprit.fault.op = in_layer.tensor;
+    culprit.part = alone;
     return culprit;
   }
 
