@@ -13,7 +13,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FOLDER = Path(__file__).parent / "calendar"
 EVENTS = ["dentist", "lunch", "yoga", "standup", "piano", "haircut", "review", "swimming"]
 DAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-STEPS, BATCH, HELD_OUT = 120, 4, 24
+STEPS, BATCH, HELD_OUT = 300, 4, 24  # with 120 steps the float model itself still gets hours wrong
 
 
 def conversation(event, day, hour):

@@ -1,21 +1,30 @@
 """A real fine-tune and its task: calendar/ is a LoRA adapter of SmolLM2-135M, from make_calendar_adapter.py."""
 
+import json
 from pathlib import Path
 
 from harness import result
 
 ADAPTER = Path(__file__).parent / "calendar"
-BUILD = ("--soc", "SM8650", "--context", 128, "--quick", "--no-estimate")
-CHECK = ("--check", ADAPTER / "check.jsonl", "--max-changed", 0.25)
+TASK = ADAPTER / "check.jsonl"
+BUILD = ("--soc", "SM8650", "--context", 128, "--quick", "--no-estimate", "--check", TASK, "--max-changed", 0)
+RIGHT = [json.loads(line)["messages"][-1]["content"] for line in TASK.read_text().splitlines()]
+
+
+def answers(report, model):
+    return [answer[model] for answer in report["check"]["answers"]]
 
 
 def test_rounding_that_breaks_the_task_is_refused(tmp_path):
-    report = result("compile", ADAPTER, "-o", tmp_path / "out", *BUILD, *CHECK, "--method", "nearest", status=3)
-    assert report["kl"] <= report["max_kl"]  # built-in text does not show it
+    rough = ("--method", "nearest", "--recipe", '{"weights": "lpbq32", "overrides": {"*": "lpbq32"}}')
+    # The gate on built-in text would refuse it first.
+    report = result("compile", ADAPTER, "-o", tmp_path / "out", *BUILD, *rough, "--max-kl", 1, status=3)
     assert report["fault"]["kind"] == "task"
+    assert answers(report, "float") == RIGHT
+    assert answers(report, "build") != RIGHT
 
 
 def test_the_default_rounding_passes(tmp_path):
-    report = result("compile", ADAPTER, "-o", tmp_path / "out", *BUILD, *CHECK)
+    report = result("compile", ADAPTER, "-o", tmp_path / "out", *BUILD)
     assert report["verified"]
-    assert len(report["check"]["answers"]) == 24
+    assert answers(report, "build") == RIGHT
