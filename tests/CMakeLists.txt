@@ -14,7 +14,7 @@ function(hexlm_test name)
   target_link_libraries(${name}_test PRIVATE hexlm_test_support ${ARGN})
   # Optimizing test bodies costs more time than it saves.
   target_compile_options(${name}_test PRIVATE -O0)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
 
 set(python ${PROJECT_SOURCE_DIR}/.deps/venv/bin/python)
@@ -43,7 +43,9 @@ target_link_libraries(toolchain_test PRIVATE hexlm_test_support hexlm_toolchain)
 target_compile_options(toolchain_test PRIVATE -O0)
 target_compile_definitions(toolchain_test PRIVATE HEXLM_STAND_IN="$<TARGET_FILE_DIR:stand_in_qnn>")
 add_dependencies(toolchain_test stand_in_qnn)
-add_test(NAME toolchain COMMAND toolchain_test)
+add_test(NAME toolchain COMMAND toolchain_test --gtest_brief=1)
+# Some planted faults make QNN read past its buffers. A thread's own heap ends so soon that this often crashes instead.
+set_tests_properties(toolchain PROPERTIES ENVIRONMENT MALLOC_ARENA_MAX=1)
 
 add_test(NAME cli COMMAND ${python} -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/cli)
 add_test(NAME text_differential COMMAND ${python} ${PROJECT_SOURCE_DIR}/tools/compare_text.py $<TARGET_FILE:text_driver>)

@@ -3,6 +3,7 @@
 //
 //   STAND_IN_FAULT      what goes wrong: the names are below
 //   STAND_IN_AT         the node or the tensor; with commas, nodes that must all be in the graph
+//   STAND_IN_CRASHES    besides the fault: where that node is "alone" in a graph, or "exposed" among others
 //   STAND_IN_UNCHECKED  if set, the validator passes everything
 #include <unistd.h>
 
@@ -72,7 +73,7 @@ void spoil_weight(Pointer tensor) {
   const std::span values(at<int8_t*>(tensor, 104), size_t{inputs} * channels);
   const bool has_blocks = at<uint32_t>(tensor, 44) == 5;
   Pointer pairs = has_blocks ? at<Pointer>(at<Pointer>(tensor, 48), 8) : at<Pointer>(tensor, 56);
-  for (size_t i = 0; (is("scale") || is("scale_or_crash")) && i < channels; ++i) at<float>(pairs, 8 * i) *= 0.9F;
+  for (size_t i = 0; is("scale") && i < channels; ++i) at<float>(pairs, 8 * i) *= 0.9F;
   if (has_blocks) spoil_blocks(at<Pointer>(tensor, 48), inputs, channels);
   if (is("unsigned")) {
     for (int8_t& value : values) value = static_cast<int8_t>(value + 8);
@@ -152,6 +153,7 @@ Status add_select(void* graph, Op op) {
 
 std::map<void*, int> marked_nodes;  // for each graph
 std::set<void*> have_other_nodes;
+std::set<void*> expose_marked_node;
 
 bool is_marked(void* graph) { return marked_nodes[graph] > std::ranges::count(setting("AT"), ','); }
 
@@ -160,6 +162,7 @@ Status add_node(void* graph, Op op) {
     have_other_nodes.insert(graph);
     return inner_add_node(graph, op);
   }
+  if (at<uint32_t>(at<Pointer>(&op, 72), 24) == 1) expose_marked_node.insert(graph);
   if (is("select")) return add_select(graph, op);
   if (is("fully_connected")) {
     at<const char*>(&op, 24) = "FullyConnected";
@@ -191,7 +194,9 @@ Status note_context(void* context, const char* name, void* settings, void** grap
 Status (*inner_finalize)(void*, void*, void*);
 Status finalize(void* graph, void* profile, void* signal) {
   if (is_marked(graph) && is("crash")) std::raise(SIGSEGV);
-  if (!have_other_nodes.contains(graph) && is("scale_or_crash")) std::raise(SIGSEGV);
+  if (expose_marked_node.contains(graph) &&
+      setting("CRASHES") == (have_other_nodes.contains(graph) ? "exposed" : "alone"))
+    std::raise(SIGSEGV);
   while (is_marked(graph) && is("hang")) ::pause();
   if (is_marked(graph) && is("fail_on_lpbq")) {
     log_error("ERROR:no properties registered for q::%s", "GroupedConv2d_w_scale");

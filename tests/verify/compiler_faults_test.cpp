@@ -27,8 +27,21 @@ INSTANTIATE_TEST_SUITE_P(InQnn, SilentFaultTest,
                          [](const auto& about) { return std::string(about.param); });
 
 TEST_F(CompilerFaultTest, AnOpThatIsWrongInItsLayerAndCrashesAlone) {
-  in_qnn("scale_or_crash", whole("1.mlp.up_proj"));
+  in_qnn("scale", whole("1.mlp.up_proj"));
+  set("CRASHES", "alone");
   EXPECT_EQ(expect(FaultKind::Compiler, 1, "QNN fails on it alone").op, whole("1.mlp.up_proj (conv)"));
+}
+
+TEST_F(CompilerFaultTest, AnOpThatSpoilsAnEarlierTensorAndCrashesAlone) {
+  in_qnn("blocks_of_8", whole("1.mlp.up_proj"));
+  set("CRASHES", "alone");
+  EXPECT_EQ(expect(FaultKind::Compiler, 1, "QNN fails on this op alone").op, whole("1.mlp.up_proj (conv)"));
+}
+
+TEST_F(CompilerFaultTest, AWrongOpThatCrashesWhenItsLayerIsLaidOpen) {
+  in_qnn("scale", whole("1.mlp.up_proj"));
+  set("CRASHES", "exposed");
+  EXPECT_EQ(expect(FaultKind::Compiler, 1, "This op is wrong on its own").op, whole("1.mlp.up_proj (conv)"));
 }
 
 TEST_F(CompilerFaultTest, BlocksOf24And48) {

@@ -74,6 +74,7 @@ class Inquiry {
   Culprit run() const {
     const std::vector<LayerError> errors = simulate(open_, simulated_.ports());
     if (errors.empty()) {
+      if (std::optional<Culprit> culprit = try_convolutions_from(first_node_of_layer())) return *culprit;
       return verdict(FaultKind::Unexplained,
                      "QNN fails on the layer when all its tensors are outputs, so its ops could not be compared");
     }
@@ -88,7 +89,7 @@ class Inquiry {
     if (std::ranges::none_of(suspects, [&](int node) { return explains(effect_of(node, simulated_.ports())); })) {
       if (std::optional<Culprit> culprit = try_rounding()) return *culprit;
     }
-    if (std::optional<Culprit> culprit = try_later_convolutions()) return *culprit;
+    if (std::optional<Culprit> culprit = try_convolutions_from(failing_node(graph_) + 1)) return *culprit;
     if (explains(effect_of(failing_node(layer_), simulated_.ports())))
       return verdict(FaultKind::Unexplained,
                      "No op of the layer causes that on its own, and no row has so few steps that rounding would");
@@ -101,6 +102,11 @@ class Inquiry {
   int failing_node(const StaticGraph& graph) const {
     const auto is_failing = [&](const StaticNode& node) { return graph.label(node) == difference_.tensor; };
     return static_cast<int>(std::ranges::find_if(graph.nodes, is_failing) - graph.nodes.begin());
+  }
+
+  int first_node_of_layer() const {
+    return static_cast<int>(std::ranges::find(graph_.nodes, difference_.layer, &StaticNode::layer) -
+                            graph_.nodes.begin());
   }
 
   /// Compiles and executes a part. What QNN fails on has no errors.
@@ -214,8 +220,9 @@ class Inquiry {
     return culprit;
   }
 
-  /// A convolution whose weights are packed wrongly can spoil memory that is not its own, and so an earlier tensor.
-  std::optional<Culprit> try_later_convolutions() const {
+  /// A convolution whose weights are packed wrongly can reach memory that is not its own. That spoils another tensor,
+  /// even an earlier one, or crashes QNN: which of the two is chance.
+  std::optional<Culprit> try_convolutions_from(int first) const {
     const auto errors_of = [&](const StaticGraph& part) {
       const LaunchMemory memory(part);
       fill_inputs(graph_, at_.weights, ports_, memory.ports(), at_.pool);
@@ -225,14 +232,17 @@ class Inquiry {
     const auto is_spoiled = [&](const LayerError& output) {
       return output.tensor == difference_.tensor && is_wrong(output);
     };
-    for (int node = failing_node(graph_) + 1; node < std::ssize(graph_.nodes); ++node) {
+    for (int node = first; node < std::ssize(graph_.nodes); ++node) {
       if (graph_.nodes[node].op != HtpOp::Conv) continue;
       const StaticGraph alone = cut_out(graph_, node, node + 1);
-      if (std::ranges::none_of(errors_of(alone), is_wrong)) continue;
-      if (std::ranges::any_of(errors_of(cut_out(graph_, 0, node)), is_spoiled)) break;
+      const std::vector<LayerError> errors = errors_of(alone);
+      if (!errors.empty() && !is_wrong(errors.front())) continue;
+      const bool is_later = node > failing_node(graph_);
+      if (is_later && std::ranges::any_of(errors_of(cut_out(graph_, 0, node)), is_spoiled)) break;
       Culprit culprit =
           verdict(FaultKind::Compiler,
-                  "This later op is wrong on its own, and that tensor is right if the graph ends before it");
+                  fmt::format("{}{}", errors.empty() ? "QNN fails on this op alone" : "This op is wrong on its own",
+                              is_later ? ", and that tensor is right if the graph ends before it" : ""));
       culprit.fault.layer = graph_.nodes[node].layer;
       culprit.fault.op = graph_.label(graph_.nodes[node]);
       culprit.part = alone;
