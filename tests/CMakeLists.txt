@@ -32,7 +32,7 @@ if(HEXLM_RUNTIME_ONLY)
   return()
 endif()
 
-foreach(layer base formats text cpu stand_in)
+foreach(layer base formats text cpu stand_in phone)
   add_subdirectory(${layer})
 endforeach()
 

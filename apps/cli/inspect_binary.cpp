@@ -18,9 +18,12 @@ void describe_binary(const qnn::Metadata& metadata, Facts& out) {
   out.add("htp", metadata.htp, fmt::format("v{}", metadata.htp));
   out.json["graphs"] = Json::array();
   for (const qnn::GraphSignature& graph : metadata.graphs) {
-    Json json = {{"name", graph.name}, {"spill_fill_bytes", graph.spill_fill_bytes}};
-    out.text +=
-        fmt::format("graph {}, with {} of spill-fill memory\n", graph.name, format_bytes(graph.spill_fill_bytes));
+    Json json = {{"name", graph.name},
+                 {"spill_fill_bytes", graph.spill_fill_bytes},
+                 {"vtcm_megabytes", graph.vtcm_megabytes},
+                 {"hvx_threads", graph.hvx_threads}};
+    out.text += fmt::format("graph {}, with {} HVX threads, {} MiB of VTCM and {} of spill-fill memory\n", graph.name,
+                            graph.hvx_threads, graph.vtcm_megabytes, format_bytes(graph.spill_fill_bytes));
     const auto list = [&](const std::string& side, const std::vector<qnn::TensorSignature>& tensors) {
       json[side] = Json::array();
       for (const qnn::TensorSignature& tensor : tensors) {

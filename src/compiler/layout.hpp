@@ -37,6 +37,7 @@ struct LayoutOptions {
 
   int64_t compiler_bytes = 8'000'000'000;  // the memory that Qualcomm's compiler may take for one binary
   bool share_weights = true;
+  int vtcm_megabytes = 8;  // the SoC's
   std::optional<std::vector<int>> shorter_contexts;
   std::optional<int> draft;  // the rows of the graphs that check guessed tokens; 0 for none
   std::optional<AttentionForm> attention;

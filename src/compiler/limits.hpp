@@ -26,4 +26,9 @@ inline constexpr int64_t kMaxBufferBytes = 311'000'000;  // the largest shared b
 constexpr int loader_megabytes(int vtcm_megabytes) { return (vtcm_megabytes == 0 ? 8 : vtcm_megabytes) + 2; }
 inline constexpr int kMaxLoaderMegabytes = 3072;
 
+/// The addresses that one of the DSP's protection domains has for contexts and their buffers. A context lies in one
+/// domain, and Qualcomm advises that it leave room there.
+inline constexpr int64_t kDomainBytes = 3'750'000'000;
+inline constexpr int64_t kMaxContextFootprint = 3'000'000'000;
+
 }  // namespace hexlm

@@ -1,7 +1,5 @@
 #include "compiler/plan.hpp"
 
-#include <map>
-
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "compiler/limits.hpp"
@@ -78,6 +76,8 @@ class Planner {
     const auto add_graphs = [&](int count, int vtcm_megabytes) {
       load.shard.graphs += count;
       load.loader_megabytes += count * loader_megabytes(vtcm_megabytes);
+      load.shard.loader_bytes +=
+          int64_t{count} * loader_megabytes(vtcm_megabytes == 0 ? options_.vtcm_megabytes : vtcm_megabytes) << 20;
     };
     for (int layer = first; layer < std::min(end, graph_.layers()); layer = end_of_graph(graph_, load.shard, layer)) {
       add_graphs(static_cast<int>(plan_.layout.shapes.size()), 0);
@@ -89,6 +89,7 @@ class Planner {
       }
       load.shard.bytes += sizes_[layer].binary;
       load.shard.compiler_bytes += sizes_[layer].compiler;
+      load.shard.buffer_bytes += sizes_[layer].buffers;
     }
     load.shard.bytes += load.shard.graphs * kBytesOfAnyGraph;
     return load;
@@ -103,7 +104,8 @@ class Planner {
 
   bool fits(const Shard& shard) const {
     return shard.bytes <= std::min(options_.shard_bytes, most_bytes()) &&
-           shard.compiler_bytes <= options_.compiler_bytes && !has_too_many_graphs(shard);
+           shard.compiler_bytes <= options_.compiler_bytes && shard.footprint() <= kMaxContextFootprint &&
+           !has_too_many_graphs(shard);
   }
 
   /// Returns what speaks against the result.
@@ -122,6 +124,13 @@ class Planner {
         return Error("{} alone would take {} in a context binary, but the limit is {}", name, format_bytes(shard.bytes),
                      format_bytes(most_bytes()))
             .with_hint("give its matrices 4 bits with --recipe, or take a smaller model.");
+      }
+      if (shard.footprint() > kDomainBytes) {
+        return Error(
+                   "{} alone would take {} of the NPU's addresses, {} of that for buffers, but a protection domain has "
+                   "{}",
+                   name, format_bytes(shard.footprint()), format_bytes(shard.buffer_bytes), format_bytes(kDomainBytes))
+            .with_hint("lower --context, or take a smaller model.");
       }
       if (has_too_many_graphs(shard)) {
         return Error("{} alone has {} graphs, but at most {} can share weights", name, shard.graphs,
@@ -169,47 +178,6 @@ std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan) {
 Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_budget) {
   check_can_lower(graph);
   return Planner(graph, options, int8_budget).run();
-}
-
-int64_t tower_memory(const Graph& tower, const Plan& plan) {
-  int64_t bytes = 0;
-  for (const Shard& shard : plan.shards) bytes += shard.bytes;
-  for (const WeightId id : weights_of(tower.nodes[0].op))
-    bytes += int64_t{4} * tower.weights[id].rows * tower.weights[id].columns;
-  for (const Node& node : tower.nodes) bytes += node.is<Add>() ? int64_t{2} * plan.layout.context * node.width : 0;
-  return bytes;
-}
-
-std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan) {
-  const auto state_bytes = [&](int length) {
-    int64_t bytes = 0;
-    for (const State& state : graph.states) {
-      bytes += state.kind == State::Kind::LastRows ? int64_t{2} * state.width * state.reach
-                                                   : int64_t{state.width} * state.ring_rows(length, State::kSpareRows);
-    }
-    return bytes;
-  };
-  const Weight& table = graph.weights[graph.embedding_table()];
-  int64_t fixed =
-      table.format == WeightFormat::Float ? int64_t{2} * table.rows * table.columns : table.layout().bytes();
-  for (const Shard& shard : plan.shards) fixed += shard.bytes;
-
-  // The outputs of the graphs: a chunk's keys and values, both sides of each sum, and the logits.
-  int64_t chunk_columns = 0;
-  for (const Node& node : graph.nodes) chunk_columns += node.is<Add>() ? 2 * node.width : 0;
-  fixed += plan.layout.chunk() * (state_bytes(1) + 2 * chunk_columns) +
-           int64_t{2} * plan.layout.head_rows().back() * graph.output_width();
-
-  // A sequence takes the cache of the next length that has more than a decode graph.
-  std::map<int, bool, std::greater<>> reads_prompts;
-  for (const ChunkShape& shape : plan.layout.shapes) reads_prompts[shape.length()] |= shape.rows > 1;
-  std::vector<PhoneMemory> memory;
-  int64_t kv_bytes = 0;
-  for (const auto& [length, is_whole] : reads_prompts) {
-    if (is_whole) kv_bytes = state_bytes(length);
-    memory.insert(memory.begin(), {length, kv_bytes, fixed + kv_bytes});
-  }
-  return memory;
 }
 
 }  // namespace hexlm

@@ -13,6 +13,11 @@ struct Shard {
   int graphs = 0;
   int64_t bytes = 0;           // predicted, of the binary
   int64_t compiler_bytes = 0;  // predicted, of the memory for compiling and simulating it
+  int64_t loader_bytes = 0;    // that the phone's loader sets aside for its graphs
+  int64_t buffer_bytes = 0;    // predicted, of its KV cache at the longest context and its graphs' outputs
+
+  /// What it takes of the DSP's addresses, without the buffer that graphs spill into.
+  int64_t footprint() const { return bytes + loader_bytes + buffer_bytes; }
 };
 
 /// A build before it is made. It follows from shapes and formats alone.
@@ -46,19 +51,6 @@ struct LayerSpan {
 
 std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan);
 
-/// What a phone holds for one sequence, without the buffer that graphs spill into.
-struct PhoneMemory {
-  int context = 0;
-  int64_t kv_bytes = 0;
-  int64_t bytes = 0;  // with the binaries, the embedding table and the other buffers
-};
-
-/// What a phone holds more while it encodes an image.
-int64_t tower_memory(const Graph& tower, const Plan& plan);
-
-/// For each length of the layout, shortest first.
-std::vector<PhoneMemory> phone_memory(const Graph& graph, const Plan& plan);
-
 // What Qualcomm's compiler makes of a layer. The factors are fitted to QAIRT 2.51's binaries.
 
 inline constexpr int64_t kBytesOfAnyGraph = 36'000;
@@ -66,7 +58,11 @@ inline constexpr int64_t kBytesOfAnyGraph = 36'000;
 struct LayerSizes {
   int64_t binary = 0;
   int64_t compiler = 0;  // the memory that it holds until the binary is saved
+  int64_t buffers = 0;   // its states and its outputs, for one sequence
 };
+
+/// In a sequence of that length.
+int64_t state_bytes(const State& state, int length);
 
 /// Over all the graphs that the plan's layout gives the layer.
 LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double int8_budget);

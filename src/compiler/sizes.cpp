@@ -4,6 +4,29 @@
 
 namespace hexlm {
 
+namespace {
+
+/// The outputs are a chunk's rows of each state, both sides of each sum, and the head's.
+int64_t predict_buffers(const Graph& graph, int layer, const Layout& layout) {
+  constexpr int64_t kValueBytes = 2;
+  int64_t bytes = layer == graph.layers() ? kValueBytes * layout.head_rows().back() * graph.output_width() : 0;
+  for (const State& state : graph.states) {
+    if (graph.nodes[state.writer].layer == layer)
+      bytes += state_bytes(state, layout.context) + layout.chunk() * state_bytes(state, 1);
+  }
+  const int64_t sum_rows = graph.has_states() ? 2 * layout.chunk() : layout.context;  // a tower gives only the sum
+  for (auto [id, end] = graph.layer(layer); id < end; ++id)
+    bytes += graph.nodes[id].is<Add>() ? kValueBytes * sum_rows * graph.nodes[id].width : 0;
+  return bytes;
+}
+
+}  // namespace
+
+int64_t state_bytes(const State& state, int length) {
+  if (state.kind == State::Kind::LastRows) return int64_t{2} * state.width * state.reach;
+  return int64_t{state.width} * state.ring_rows(length, State::kSpareRows);
+}
+
 LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double int8_budget) {
   constexpr double kChannelBytes = 14;
   // These three are paid again by each graph.
@@ -37,7 +60,7 @@ LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double
       compiler += copies * count * kCompilerBytesOfWeight;
     }
   }
-  return {static_cast<int64_t>(binary), static_cast<int64_t>(compiler)};
+  return {static_cast<int64_t>(binary), static_cast<int64_t>(compiler), predict_buffers(graph, layer, plan.layout)};
 }
 
 }  // namespace hexlm

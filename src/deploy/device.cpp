@@ -33,9 +33,8 @@ DeviceFacts ask_device(const Adb& adb) {
                        .soc_name = said["model"].empty() ? said["board"] : said["model"],
                        .memory_bytes = 1024 * number_in(said["memory"]),
                        .page_bytes = number_in(said["page"])};
-  for (const Soc& soc : known_socs()) {
-    if (facts.soc_name.find(soc.name) != std::string::npos) facts.soc = &soc;  // as in SM8750P
-  }
+  std::istringstream words(facts.soc_name);  // a board may name its maker too
+  for (std::string word; facts.soc == nullptr && words >> word;) facts.soc = soc_named(word);
   return facts;
 }
 

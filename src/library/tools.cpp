@@ -92,8 +92,8 @@ hexlm_error* hexlm_compile(const char* model, const char* options, const hexlm_l
     ListeningReporter reporter(own);
     Source source(job.source, reporter);
     ThreadPool pool(job.threads);
-    const Report report = compile(source, job.options, pool, reporter);
-    require_verified(report, job.options.output.empty() ? fs::path(model) : job.options.output);
-    return owned_json(report_json(report));
+    const std::vector<Report> reports = compile_each(source, job.options, pool, reporter);
+    require_verified(reports, job.options.output.empty() ? fs::path(model) : job.options.output);
+    return owned_json(reports_json(reports));
   });
 }

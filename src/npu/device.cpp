@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "npu/memory.hpp"
 
 namespace hexlm {
 
@@ -14,6 +15,10 @@ const Port& find_port(const std::vector<Port>& ports, std::string_view name, siz
     throw Error("the graph's tensor {} takes {} bytes, but the program gives it {}", name, size, port->bytes.size());
   }
   return *port;
+}
+
+std::shared_ptr<ProgramMemory> Device::provide(const Program& program, int length) {
+  return std::make_shared<ProgramMemory>(program, length, [](size_t bytes) { return Buffer(bytes); });
 }
 
 }  // namespace hexlm

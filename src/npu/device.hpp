@@ -9,11 +9,13 @@
 
 namespace hexlm {
 
+struct Program;
+class ProgramMemory;
+
 /// The memory for one input or output of a static graph.
 struct Port {
   std::string_view name;
   std::span<std::byte> bytes;
-  int most_rows = 0;  // that any graph uses of the same buffer
 };
 
 /// Sums of what a device measures, by its own labels.
@@ -38,8 +40,8 @@ class Device {
   /// For devices that watch: the next launches are for this chunk, by graphs that hold `most_past` earlier rows.
   virtual void announce(const Chunk& /*chunk*/, int /*most_past*/) {}
 
-  /// Memory that it reads and writes in place. It must not outlive the device.
-  virtual Buffer allocate(size_t bytes) { return Buffer(bytes); }
+  /// A sequence's memory, which may hold an earlier one's values. It must not outlive the device or the program.
+  virtual std::shared_ptr<ProgramMemory> provide(const Program& program, int length);
 
   virtual Burst burst() { return nullptr; }
 };

@@ -1,23 +1,33 @@
 #pragma once
 
+#include <functional>
+
 #include "npu/device.hpp"
 #include "npu/program.hpp"
 
 namespace hexlm {
 
-/// A sequence's buffers, in memory that the device reads in place.
+/// A sequence's buffers, in memory that the device reads in place. A DSP maps a whole allocation for any buffer in it,
+/// so each binary's own buffers lie together.
 class ProgramMemory {
  public:
-  /// Its states hold at most `length` rows.
-  ProgramMemory(const Program& program, int length, Device& device);
+  using Allocator = std::function<Buffer(size_t bytes)>;
+
+  /// Its states hold at most `length` rows. The program must outlive it.
+  ProgramMemory(const Program& program, int length, const Allocator& allocate);
+
+  int length() const { return length_; }
+
+  /// Of the allocations in which the binary's buffers lie.
+  size_t mapped_bytes(int binary) const;
 
   const ProgramBuffer& operator[](BufferId id) const { return buffers_[id]; }
 
   Port port(const Binding& binding) const {
-    const ProgramBuffer& buffer = buffers_[binding.buffer];
-    return {buffer.name, rows(binding.buffer, 0, binding.rows),
-            static_cast<int>(places_[binding.buffer].size() / buffer.row_bytes())};
+    return {buffers_[binding.buffer].name, rows(binding.buffer, 0, binding.rows)};
   }
+
+  std::span<std::byte> whole(BufferId id) const { return places_[id]; }
 
   /// Where a row of the sequence lies in a ring.
   int place_in(BufferId ring, int row) const { return row % buffers_[ring].rows; }
@@ -37,7 +47,8 @@ class ProgramMemory {
 
  private:
   const std::vector<ProgramBuffer>& buffers_;
-  std::vector<Buffer> arenas_;
+  int length_;
+  std::multimap<int, Buffer> arenas_;  // by binary
   std::vector<std::span<std::byte>> places_;
 };
 

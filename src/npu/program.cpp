@@ -151,6 +151,16 @@ std::vector<const Launch*> Program::launches() const {
   return all;
 }
 
+std::set<BufferId> Program::buffers_of(int binary) const {
+  std::set<BufferId> ids;
+  for (const Launch* launch : launches()) {
+    if (launch->binary != binary) continue;
+    for (const Binding& input : launch->inputs) ids.insert(input.buffer);
+    for (const Binding& output : launch->outputs) ids.insert(output.buffer);
+  }
+  return ids;
+}
+
 void check_program(const Program& program, const Graph& graph) {
   constexpr int kMaxRows = 1 << 20;
   for (const ProgramBuffer& buffer : program.buffers) {

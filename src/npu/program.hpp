@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -159,6 +160,9 @@ struct Program {
 
   /// Of all schedules and heads.
   std::vector<const Launch*> launches() const;
+
+  /// Those that the binary's graphs read or write.
+  std::set<BufferId> buffers_of(int binary) const;
 };
 
 /// Throws unless every step stays inside its buffers, and the program fits the graph.

@@ -196,7 +196,8 @@ class ProgramSequence final : public Sequence {
         model_(model),
         program_(model.program()),
         length_(program_.length_for(context)),
-        memory_(program_, length_, model.device()) {}
+        provided_(model.device().provide(program_, length_)),
+        memory_(*provided_) {}
 
   Burst burst() const override { return model_.device().burst(); }
 
@@ -247,7 +248,8 @@ class ProgramSequence final : public Sequence {
   const ProgramModel& model_;
   const Program& program_;
   int length_;
-  ProgramMemory memory_;
+  std::shared_ptr<ProgramMemory> provided_;
+  const ProgramMemory& memory_;
 };
 
 std::unique_ptr<Sequence> ProgramModel::start(int context) const {

@@ -1,7 +1,11 @@
 #include "toolchain/compile.hpp"
 
+#include <nlohmann/json.hpp>
+
 #include "base/error.hpp"
+#include "base/functional.hpp"
 #include "base/steps.hpp"
+#include "base/strings.hpp"
 #include "compiler/limits.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
@@ -18,6 +22,7 @@ namespace {
 LayoutOptions layout_for_soc(const CompileOptions& options) {
   LayoutOptions layout = options.layout;
   layout.share_weights = layout.share_weights && find_soc(options.soc).can_share_weights();
+  layout.vtcm_megabytes = find_soc(options.soc).vtcm_megabytes;
   return layout;
 }
 
@@ -34,14 +39,26 @@ Forecast plan_component(Graph outline, const CompileOptions& options, double int
   return {std::move(outline), std::move(plan)};
 }
 
+void plan_domains(Forecast& whole) {
+  whole.domains = place_in_domains(whole.plan, whole.vision ? &whole.vision->plan : nullptr);
+  if (whole.domains.size() == 1) return;
+  whole.plan.notes.push_back(fmt::format(
+      "the build needs {} of the DSP's protection domains. If a phone opens only one, it is refused there; fewer "
+      "graphs, as with --shorter-contexts 0 --draft 0, take less room",
+      whole.domains.size()));
+}
+
 Forecast plan_for(Graph text, std::optional<Graph> tower, const CompileOptions& options, double int8_budget) {
   if (!tower && !options.layout.patches.empty())
     throw Error("--patches goes only with a model that has a vision tower").with_kind(ErrorKind::Usage);
   Forecast whole = plan_component(std::move(text), options, int8_budget);
+  if (tower) {
+    whole.vision = within("the vision tower", [&] {
+      return std::make_unique<Forecast>(plan_component(std::move(*tower), options, int8_budget));
+    });
+  }
+  plan_domains(whole);
   if (!tower) return whole;
-  whole.vision = within("the vision tower", [&] {
-    return std::make_unique<Forecast>(plan_component(std::move(*tower), options, int8_budget));
-  });
   for (const std::string& note : whole.vision->plan.notes) whole.plan.notes.push_back("in the vision tower, " + note);
   if (const int both = whole.plan.loader_megabytes + whole.vision->plan.loader_megabytes; both > kMaxLoaderMegabytes) {
     throw Error(
@@ -97,12 +114,25 @@ void check_task(const Task& task, const Task::Loader& emulated, const Quantized&
 
 }  // namespace
 
-void require_verified(const Report& report, const fs::path& package) {
-  if (report.verified()) return;
-  throw Error("{}", report.fault->message())
-      .with_hint("{}\nNo build was written. The report is {}", report.fault->remedy,
-                 (failure_folder(package, report.soc) / "report.html").string())
+void require_verified(const std::vector<Report>& reports, const fs::path& package) {
+  const auto failed = std::ranges::find_if_not(reports, &Report::verified);
+  if (failed == reports.end()) return;
+  std::vector<std::string> socs;
+  for (const Report& report : reports) {
+    if (!report.verified()) socs.push_back(report.soc);
+  }
+  const bool is_alone = reports.size() == 1;
+  throw Error("{}{}", is_alone ? "" : fmt::format("for {}, ", failed->soc), failed->fault->message())
+      .with_hint("{}\nNo build was written{}. The report is {}", failed->fault->remedy,
+                 is_alone ? "" : " for " + format_list(socs),
+                 (failure_folder(package, failed->soc) / "report.html").string())
       .with_kind(ErrorKind::Unverified);
+}
+
+Json reports_json(const std::vector<Report>& reports) {
+  if (reports.size() == 1) return report_json(reports.front());
+  return {{"verified", std::ranges::all_of(reports, &Report::verified)},
+          {"builds", map_to_vector(reports, [](const Report& report) { return report_json(report); })}};
 }
 
 std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool) {
@@ -230,6 +260,38 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
       keep_quantization(writer, soc.name, quantized->provenance, quantized->fingerprint, reporter);
   }
   return report;
+}
+
+std::vector<Report> compile_each(Source& source, const CompileOptions& options, ThreadPool& pool, Reporter& reporter) {
+  std::vector<CompileOptions> jobs;
+  for (const Soc* soc : find_socs(options.soc)) jobs.emplace_back(options).soc = soc->name;
+  if (jobs.size() == 1) return {compile(source, jobs.front(), pool, reporter)};
+
+  // What one SoC cannot take is refused before the others' long work.
+  std::vector<double> times;
+  for (const CompileOptions& job : jobs) {
+    const Forecast planned = within("for " + job.soc, [&] {
+      return source.package() != nullptr ? plan_for(*source.package(), WeightsWanted::EmbeddingsOnly, job)
+                                         : forecast(source.final_config(), job);
+    });
+    times.push_back(Build::expected_time(planned.plan.layout, job));
+  }
+  if (source.package() == nullptr) times.front() += time_to_quantize(options.quantize);
+
+  Steps steps(reporter, times);
+  const fs::path folder = options.output.empty() ? fs::path(source.name()) : options.output;
+  std::vector<Report> reports;
+  for (CompileOptions& job : jobs) {
+    steps.note("building for " + job.soc);
+    std::optional<Source> written;
+    if (std::ranges::any_of(reports, &Report::verified)) {
+      written.emplace(SourceOptions{.model = folder.string()}, steps);
+      job.quantize = {};
+    }
+    reports.push_back(compile(written ? *written : source, job, pool, steps));
+    steps.next();
+  }
+  return reports;
 }
 
 }  // namespace hexlm

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "compiler/lower.hpp"
+#include "compiler/phone_memory.hpp"
 #include "toolchain/quantize.hpp"
 #include "verify/report/report.hpp"
 
 namespace hexlm {
 
 struct CompileOptions {
-  std::string soc;
+  std::string soc;  // for `compile_each`, several with commas between them
   fs::path output;  // may be empty for a package, which then gains the build itself
   fs::path qnn_folder;
   QuantizeOptions quantize;
@@ -28,6 +29,7 @@ struct Forecast {
   Plan plan;
   std::optional<Estimate> estimate;
   std::unique_ptr<Forecast> vision;  // of the tower, if there is one
+  std::vector<Domain> domains;       // with the tower
 };
 
 /// From a model's config alone.
@@ -40,8 +42,14 @@ Forecast forecast(const Package& package, const CompileOptions& options, int thr
 /// For one that is not, the report says why, and is left beside the package.
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter);
 
-/// Throws the report's fault, if it has one.
-void require_verified(const Report& report, const fs::path& package);
+/// The same for each SoC in turn, on weights that are quantized once. A build that fails does not stop the others.
+std::vector<Report> compile_each(Source& source, const CompileOptions& options, ThreadPool& pool, Reporter& reporter);
+
+/// Throws the first fault that a report has.
+void require_verified(const std::vector<Report>& reports, const fs::path& package);
+
+/// One report as it is, and several as "builds".
+Json reports_json(const std::vector<Report>& reports);
 
 std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool);
 

@@ -47,9 +47,13 @@ def result(*words, **options):
     return json.loads(hexlm(*words, "--json", **options).stdout)
 
 
-def result_on_phone(*words, env):
+def json_on_phone(done):
     """The simulator behind the stand-in is in the program's own process, and prints a line of its own."""
-    return json.loads(next(line for line in hexlm(*words, "--json", env=env).stdout.splitlines() if line[:1] == "{"))
+    return json.loads(next(line for line in done.stdout.splitlines() if line[:1] == "{"))
+
+
+def result_on_phone(*words, env):
+    return json_on_phone(hexlm(*words, "--json", env=env))
 
 
 def refusal(*words, status=1, **options):

@@ -1,7 +1,9 @@
 """The path that a phone takes, against the libraries of tests/stand_in."""
 
-import json
+import itertools
+import os
 import signal
+import time
 
 import pytest
 from harness import (
@@ -11,12 +13,15 @@ from harness import (
     compile_to,
     continuation,
     hexlm,
+    json_on_phone,
     needs_compiler,
     refusal,
     result_on_phone,
 )
 
 pytestmark = needs_compiler
+
+QUESTION = ("--raw", "-p", TWO_CHUNKS, "-n", 6, *GREEDY)
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +35,7 @@ def package(tmp_path_factory):
 def run(package, tmp_path_factory):
     """An answer by the default backend, and the calls behind it."""
     stand_in = StandIn(tmp_path_factory.mktemp("run"))
-    return result_on_phone("run", package, "--raw", "-p", TWO_CHUNKS, "-n", 6, *GREEDY, env=stand_in.phone()), stand_in
+    return result_on_phone("run", package, *QUESTION, env=stand_in.phone()), stand_in
 
 
 def test_it_answers_as_the_simulator_does(package, run):
@@ -58,9 +63,46 @@ def test_clocks_are_high_for_the_whole_answer_and_no_longer(run):
     calls = run[1].calls("vote", "clocks", "polling", "execute", "release")
     calls = calls[max(i for i, call in enumerate(calls) if call == ["vote"]) :]  # the probes come before
     assert sum(call[0] == "execute" for call in calls) >= 6 * 3
-    assert calls[:3] == [["vote"], ["clocks", "7", "7", "16", "160", "160"], ["polling", "9999"]]
+    vote = calls[1][1]
+    assert calls[:3] == [["vote"], ["clocks", vote, vote, "16", "160", "160"], ["polling", "9999"]]
     assert {call[0] for call in calls[3:-2]} == {"execute"}
-    assert calls[-2:] == [["polling", "0"], ["release", "7"]]
+    assert calls[-2:] == [["polling", "0"], ["release", vote]]
+
+
+def test_each_context_gets_its_buffers_before_the_next_is_loaded_and_all_at_high_clocks(run):
+    names = [call[0] for call in run[1].calls("load", "register", "execute")]
+    assert [name for name, _ in itertools.groupby(names)][:7] == ["load", "register"] * 3 + ["execute"]
+    assert {call[2] for call in run[1].calls("placed")} == {"quickly"}
+
+
+def test_only_errors_are_logged(run):
+    assert {call[1] for call in run[1].calls("log_level")} == {"1"}
+
+
+def test_a_refused_vote_is_a_note(package, run, tmp_path):
+    done = hexlm("run", package, *QUESTION, "--json", env=StandIn(tmp_path).phone(fault="refused_vote"))
+    assert done.stderr.count("refuses the vote") == 1
+    assert json_on_phone(done)["logprobs"] == run[0]["logprobs"]
+
+
+@pytest.mark.parametrize(
+    "restarts", ["2", "11", "20,25"], ids=["in the probes", "in the prompt", "twice in the answer"]
+)
+def test_an_answer_outlives_a_restart_of_the_dsp(package, run, tmp_path, restarts):
+    stand_in = StandIn(tmp_path)
+    done = hexlm("run", package, *QUESTION, "--json", env=stand_in.phone(restarts=restarts))
+    answer = json_on_phone(done)
+    assert (answer["backend"], answer["logprobs"]) == ("npu", run[0]["logprobs"])
+    assert done.stderr.count("the DSP has restarted") == len(stand_in.calls("restart")) == len(restarts.split(","))
+    assert [call[3] for call in stand_in.calls("execute")] == ["quickly"] * len(run[1].calls("execute"))
+
+
+@pytest.mark.parametrize(
+    ("phone", "cause"),
+    [({"restarts": "11,12"}, "the DSP has restarted"), ({"restarts": 11, "fault": "no_link"}, "only a new process")],
+)
+def test_a_dsp_that_does_not_come_back_ends_the_answer(package, tmp_path, phone, cause):
+    assert cause in refusal("run", package, *QUESTION, env=StandIn(tmp_path).phone(**phone))
 
 
 @pytest.mark.parametrize(
@@ -89,7 +131,7 @@ def answer_on_phone(package, stand_in, *more, **phone):
     """The backend that answered, the notes, and how many graphs were executed."""
     stand_in.log.unlink(missing_ok=True)
     done = hexlm("run", package, "--raw", "-p", "a", "-n", 1, "--json", *more, env=stand_in.phone(**phone))
-    backend = next(json.loads(line)["backend"] for line in done.stdout.splitlines() if line[:1] == "{")
+    backend = json_on_phone(done)["backend"]
     return backend, " ".join(done.stderr.split()), len(stand_in.calls("execute"))
 
 
@@ -118,12 +160,41 @@ def test_an_npu_that_fails_the_probes_is_not_used(package, tmp_path, output, pla
     assert answer_on_phone(package, stand_in)[0] == "npu"
 
 
-def test_a_load_that_ended_the_process_is_not_tried_again_unasked(package, tmp_path):
-    stand_in = StandIn(tmp_path)
+def die_in_loading(package, stand_in):
     hexlm("run", package, "--raw", "-p", "a", status=-signal.SIGKILL, env=stand_in.phone(fault="crash_in_loading"))
+
+
+def age_records(stand_in, minutes):
+    for record in stand_in.log.parent.glob("cache/load-*"):
+        os.utime(record, (time.time() - 60 * minutes,) * 2)
+
+
+def test_an_app_that_was_killed_during_a_load_gets_the_npu_next_time(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    for _ in range(2):
+        die_in_loading(package, stand_in)
+        assert answer_on_phone(package, stand_in)[0] == "npu"
+
+
+def test_loads_that_keep_ending_the_process_are_tried_ever_more_rarely(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    die_in_loading(package, stand_in)
+    die_in_loading(package, stand_in)
     backend, notes, _ = answer_on_phone(package, stand_in, fault="crash_in_loading")
     assert backend == "cpu"
-    assert "crashed the program" in notes
+    assert "the last 2 attempts to load this build crashed the program" in notes
+    age_records(stand_in, 11)
+    die_in_loading(package, stand_in)
+    age_records(stand_in, 11)
+    assert answer_on_phone(package, stand_in)[0] == "cpu"
+    age_records(stand_in, 41)
+    assert answer_on_phone(package, stand_in)[0] == "npu"
+
+
+def test_asking_for_the_npu_ends_the_pause(package, tmp_path):
+    stand_in = StandIn(tmp_path)
+    die_in_loading(package, stand_in)
+    die_in_loading(package, stand_in)
     assert answer_on_phone(package, stand_in, "--backend", "npu")[0] == "npu"
     assert answer_on_phone(package, stand_in)[0] == "npu"
 

@@ -4,6 +4,7 @@
 #include "backend/backend.hpp"
 #include "backend/logits.hpp"
 #include "base/sketch.hpp"
+#include "compiler/phone_memory.hpp"
 #include "engine/generate.hpp"
 #include "graph/print.hpp"
 #include "support/stateful.hpp"

@@ -1,5 +1,5 @@
 # Libraries that play a phone's: see qnn.cpp.
-add_library(stand_in_qnn MODULE qnn.cpp faults.cpp)
+add_library(stand_in_qnn MODULE qnn.cpp dsp.cpp hollow.cpp faults.cpp)
 add_library(stand_in_driver MODULE driver.cpp)
 set_target_properties(stand_in_qnn PROPERTIES OUTPUT_NAME QnnHtp)
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cdsprpc LIBRARY_OUTPUT_DIRECTORY driver)

@@ -158,7 +158,7 @@ std::set<void*> expose_marked_node;
 bool is_marked(void* graph) { return marked_nodes[graph] > std::ranges::count(setting("AT"), ','); }
 
 Status add_node(void* graph, Op op) {
-  if (("," + setting("AT") + ",").find("," + name_of(op) + ",") == std::string::npos) {
+  if (!lists(setting("AT"), name_of(op))) {
     have_other_nodes.insert(graph);
     return inner_add_node(graph, op);
   }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <span>
 #include <string>
 
 // Records are read by their offsets, and not through npu/qnn/abi.hpp, so that a wrong declaration there shows.
@@ -16,6 +17,7 @@ using Status = uint64_t;
 using Pointer = char*;
 
 inline constexpr size_t kTensorBytes = 144;
+inline constexpr size_t kGraphBytes = 88;
 
 template <class T>
 T& at(void* record, size_t offset) {
@@ -25,6 +27,10 @@ T& at(void* record, size_t offset) {
 inline std::string setting(const char* name) {
   const char* value = std::getenv((std::string("STAND_IN_") + name).c_str());
   return value == nullptr ? "" : value;
+}
+
+inline bool lists(const std::string& with_commas, const std::string& item) {
+  return ("," + with_commas + ",").find("," + item + ",") != std::string::npos;
 }
 
 template <class... Words>
@@ -77,15 +83,33 @@ struct Provider {
 inline Provider<40, 49> htp;
 inline Provider<32, 4> metadata;
 
+inline uint32_t bytes_of(uint32_t type, const uint32_t* dims, uint32_t rank) {
+  uint32_t bytes = type == 0x408 ? 1 : 2;
+  for (const uint32_t side : std::span(dims, rank)) bytes *= side;
+  return bytes;
+}
+
+inline uint32_t bytes_of(Pointer tensor) {
+  return bytes_of(at<uint32_t>(tensor, 32), at<uint32_t*>(tensor, 88), at<uint32_t>(tensor, 80));
+}
+
 /// What a handle of registered memory points at.
 struct Mapping {
   Pointer start;
   uint64_t bytes;
   uint64_t offset;
   uint32_t tensor_bytes;
+  void* context;
+  int descriptor;
 
   Pointer data() const { return start + offset; }
 };
+
+/// What a hollow binary says of itself, or null for a real one: see hollow.cpp.
+Pointer describe_hollow(const void* blob, uint64_t size);
+
+/// Replaces the slots of `htp` that reach the DSP: see dsp.cpp.
+void attach_dsp();
 
 /// Replaces more of the slots of `htp`, or of `metadata`, if a fault is asked for: see faults.cpp.
 void plant_in_htp();

@@ -20,7 +20,7 @@ std::string target_soc(const ToolArguments& arguments, Console& console) {
   if (arch.empty() || arch.substr(1) != std::to_string(soc.htp)) {
     throw Error("{} is \"{}\", but {} has V{}", machine.where("htp_arch"), arch, soc.name, soc.htp);
   }
-  if (!arguments.compile.soc.empty() && &find_soc(arguments.compile.soc) != &soc) {
+  if (!arguments.compile.soc.empty() && find_socs(arguments.compile.soc) != std::vector{&soc}) {
     throw Error("{} is {}, but --soc says {}", machine.where("htp_chipset"), soc.name, arguments.compile.soc)
         .with_kind(ErrorKind::Usage);
   }
@@ -105,10 +105,12 @@ void compile_command(const ToolArguments& arguments, Console& console) {
   Source source(arguments.source(), console);
   const CompileOptions options = compile_options(arguments, console);
   ThreadPool pool(arguments.load.threads);
-  const Report report = compile(source, options, pool, console);
+  const std::vector<Report> reports = compile_each(source, options, pool, console);
   const fs::path folder = options.output.empty() ? fs::path(arguments.model) : options.output;
-  print_result(arguments, console, report_json(report), report.verified() ? describe_build(report, folder) : "");
-  require_verified(report, folder);
+  std::string text;
+  for (const Report& report : reports) text += report.verified() ? describe_build(report, folder) : "";
+  print_result(arguments, console, reports_json(reports), text);
+  require_verified(reports, folder);
 }
 
 }  // namespace hexlm::cli

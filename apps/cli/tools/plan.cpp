@@ -9,21 +9,16 @@ namespace {
 
 using Table = std::vector<std::vector<std::string>>;
 
-Forecast make_forecast(const ToolArguments& arguments, std::string& soc, Console& console) {
-  const fs::path path = arguments.model;
-  std::optional<Source> source;
-  if (path.extension() != ".json" || !fs::is_regular_file(path)) source.emplace(arguments.source(), console);
+Forecast make_forecast(const ToolArguments& arguments, std::optional<Source>& source, const CompileOptions& options,
+                       Console& console) {
   const Package* package = source ? source->package() : nullptr;
-  CompileOptions options = compile_options(arguments, console);
-  options.estimates = arguments.plan_estimates;
-  soc = find_soc(options.soc).name;
   if (package != nullptr) return forecast(*package, options, ThreadPool(arguments.load.threads).size(), console);
   if (options.estimates) {
     throw Error("--estimate needs a package, but {} is none", arguments.model)
         .with_hint("`hexlm quantize` with --method nearest writes one quickly.")
         .with_kind(ErrorKind::Usage);
   }
-  return forecast(source ? source->config() : Config::load(path), options);
+  return forecast(source ? source->config() : Config::load(arguments.model), options);
 }
 
 std::string describe_layers(const Shard& shard, int layers) {
@@ -68,17 +63,42 @@ std::string describe_lengths(const Forecast& forecast, Json& json) {
   return format_table(table);
 }
 
-}  // namespace
+/// As "0 to 8 and 12".
+std::string describe_runs(const std::vector<int>& numbers) {
+  std::vector<std::string> runs;
+  for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {
+    while (last + 1 < numbers.size() && numbers[last + 1] == numbers[last] + 1) ++last;
+    runs.push_back(last == first ? std::to_string(numbers[first])
+                                 : fmt::format("{} to {}", numbers[first], numbers[last]));
+  }
+  return format_list(runs);
+}
 
-void plan_command(const ToolArguments& arguments, Console& console) {
-  std::string soc;
-  const Forecast forecast = make_forecast(arguments, soc, console);
+std::string describe_domains(const std::vector<Domain>& domains, Json& json) {
+  Table table = {{"DSP domain", "binaries", "their size", "for graphs", "buffers", "of " + format_bytes(kDomainBytes)}};
+  for (const auto& [binaries, tower_binaries, sum] : domains) {
+    std::string held = describe_runs(binaries);
+    if (!tower_binaries.empty())
+      held += fmt::format("{}the tower's {}", held.empty() ? "" : "; ", describe_runs(tower_binaries));
+    table.push_back({std::to_string(json.size()), held, format_bytes(sum.bytes), format_bytes(sum.loader_bytes),
+                     format_bytes(sum.buffer_bytes), format_bytes(sum.footprint())});
+    json.push_back({{"binaries", binaries},
+                    {"vision_binaries", tower_binaries},
+                    {"binary_bytes", sum.bytes},
+                    {"loader_bytes", sum.loader_bytes},
+                    {"buffer_bytes", sum.buffer_bytes},
+                    {"bytes", sum.footprint()}});
+  }
+  return format_table(table);
+}
+
+std::string describe_forecast(const Forecast& forecast, const std::string& soc, Json& json) {
   const Plan& plan = forecast.plan;
-  for (const std::string& note : plan.notes) console.note(note);
-  Json json = {{"soc", soc}, {"context", plan.layout.context}, {"loader_megabytes", plan.loader_megabytes}};
+  json = {{"soc", soc}, {"context", plan.layout.context}, {"loader_megabytes", plan.loader_megabytes}};
   std::string text = fmt::format("Predicted for {}:\n\n", soc);
   text += describe_shards(forecast, json["contexts"]) + "\n";
   text += describe_lengths(forecast, json["lengths"]) + "\n";
+  text += describe_domains(forecast.domains, json["domains"]) + "\n";
   text += fmt::format("  The graphs take {} of the loader's {} MiB.\n", plan.loader_megabytes, kMaxLoaderMegabytes);
   if (forecast.estimate) {
     json["estimate"] = estimate_json(*forecast.estimate);
@@ -98,7 +118,26 @@ void plan_command(const ToolArguments& arguments, Console& console) {
       text += "\n" + format_table(estimate_table(*tower->estimate));
     }
   }
-  print_result(arguments, console, json, text);
+  return text;
+}
+
+}  // namespace
+
+void plan_command(const ToolArguments& arguments, Console& console) {
+  std::optional<Source> source;
+  if (fs::path(arguments.model).extension() != ".json" || !fs::is_regular_file(arguments.model))
+    source.emplace(arguments.source(), console);
+  CompileOptions options = compile_options(arguments, console);
+  options.estimates = arguments.plan_estimates;
+  Json plans = Json::array();
+  std::vector<std::string> texts;
+  for (const Soc* soc : find_socs(options.soc)) {
+    options.soc = soc->name;
+    const Forecast forecast = make_forecast(arguments, source, options, console);
+    for (const std::string& note : forecast.plan.notes) console.note(note);
+    texts.push_back(describe_forecast(forecast, options.soc, plans.emplace_back()));
+  }
+  print_result(arguments, console, plans.size() == 1 ? plans.front() : Json{{"plans", plans}}, join(texts, "\n"));
 }
 
 }  // namespace hexlm::cli

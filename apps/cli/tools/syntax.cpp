@@ -62,7 +62,9 @@ class PcSyntax {
 
   void layout(CLI::App& app) {
     LayoutOptions& options = a_.compile.layout;
-    app.add_option("--soc", a_.compile.soc, "Such as SM8650 or \"8 Gen 3\"");
+    app.add_option("--soc", a_.compile.soc, "Such as SM8650 or \"8 Gen 3\"; several with commas, or by repeating it")
+        ->multi_option_policy(CLI::MultiOptionPolicy::Join)
+        ->delimiter(',');
     app.add_option("--aot_config", a_.aot_config, "Take the SoC from mllm's settings file")->type_name("FILE");
     add_count(app, "--context", options.context, 1, "Tokens of prompt and answer; 4096 by default");
     add_count(app, "--chunk,--ar_len", options.chunk, 1, "Rows of the prefill graphs; by default up to 128");

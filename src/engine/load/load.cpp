@@ -92,8 +92,10 @@ std::vector<std::string> parts_needed(const Package& package, const LoadOptions&
   try {
     if (options.backend != BackendChoice::Auto || npu_is_simulated()) return {kCommonPart, kCpuPart};
     const Soc& soc = choose_soc(package, options);
-    if (has_failed_to_load(package, options)) return {kCommonPart, kCpuPart};
-    if (has_failed_to_load(package.vision(), options) || fallback_record(package, options).objection())
+    const LoadRecord text = load_record_of(package, options);
+    if (text.failure()) return {kCommonPart, kCpuPart};
+    const LoadRecord tower = load_record_of(package.vision(), options);
+    if (text.pause() || tower.failure() || tower.pause() || fallback_record(package, options).failure())
       return {kCommonPart, std::string(soc.name), kCpuPart};
     return {kCommonPart, std::string(soc.name)};
   } catch (const Error&) {

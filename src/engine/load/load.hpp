@@ -34,8 +34,9 @@ BinaryLoader simulator_for(const Package& package, const NpuBuild& build, const 
 std::vector<std::string> parts_needed(const Package& package, const LoadOptions& options);
 
 /// On a real NPU, a build's first load with each QNN replays the quick probes, and throws FaultFound if they fail.
-/// `auto` then takes the CPU, and does so from the start after that, or after a load that ended the process.
-/// With `package.vision()` it loads the tower, which `hybrid` puts on the NPU. The pool must outlive the model.
+/// `auto` then takes the CPU, and does so from the start after that, and for a while after loads that ended the
+/// process. With `package.vision()` it loads the tower, which `hybrid` puts on the NPU. The pool must outlive the
+/// model.
 std::unique_ptr<Model> load_package(const Package& package, const LoadOptions& options, ThreadPool& pool,
                                     Reporter& reporter);
 
@@ -48,8 +49,8 @@ bool npu_is_simulated();
 /// Throws with the `compile` line to run if the package has no such build.
 const Soc& choose_soc(const Package& package, const LoadOptions& options);
 
-/// Whether the last load failed its probes, or ended the process.
-bool has_failed_to_load(const Package& package, const LoadOptions& options);
+/// What became of the last loads on this device.
+LoadRecord load_record_of(const Package& package, const LoadOptions& options);
 
 /// A build's first load with each QNN replays the quick probes.
 std::unique_ptr<Model> load_local_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,

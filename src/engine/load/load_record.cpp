@@ -5,6 +5,11 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cmath>
+
+#include "base/strings.hpp"
+
 namespace hexlm {
 namespace {
 
@@ -23,19 +28,32 @@ LoadRecord::LoadRecord(const fs::path& folder, std::string_view key) {
   if (!is_kept()) return;
   while (::flock(file_.get(), LOCK_EX) != 0 && errno == EINTR) continue;
   before_ = read_file(path);
+  age_seconds_ = std::chrono::duration<double>(fs::file_time_type::clock::now() - fs::last_write_time(path)).count();
 }
 
 bool LoadRecord::has_passed(std::string_view qnn_version) const {
   return before_ == fmt::format("{}{}", kPassed, qnn_version);
 }
 
-std::optional<std::string> LoadRecord::objection() const {
-  if (before_ == kBegun) return "the last attempt to load this build crashed the program, or was killed";
-  if (before_.starts_with(kFailed)) return "an earlier load found " + before_.substr(kFailed.size());
-  return std::nullopt;
+std::optional<std::string> LoadRecord::failure() const {
+  if (!before_.starts_with(kFailed)) return std::nullopt;
+  return "an earlier load found " + before_.substr(kFailed.size());
 }
 
-void LoadRecord::begin() { write(kBegun); }
+int LoadRecord::unfinished() const {
+  return before_.starts_with(kBegun) ? std::max(1, std::atoi(before_.c_str() + kBegun.size())) : 0;
+}
+
+std::optional<std::string> LoadRecord::pause() const {
+  constexpr double kFirstSeconds = 600;
+  constexpr double kMostSeconds = 7 * 24 * 3600;
+  const double seconds = std::min(kFirstSeconds * std::pow(4, unfinished() - 2), kMostSeconds);
+  if (unfinished() < 2 || std::abs(age_seconds_) >= seconds) return std::nullopt;  // the clock may have been set back
+  return fmt::format("the last {} attempts to load this build crashed the program, or were killed; the next is in {}",
+                     unfinished(), format_duration(seconds - age_seconds_));
+}
+
+void LoadRecord::begin() { write(fmt::format("{} {}", kBegun, unfinished() + 1)); }
 void LoadRecord::pass(std::string_view qnn_version) { write(fmt::format("{}{}", kPassed, qnn_version)); }
 void LoadRecord::fail(std::string_view why) { write(fmt::format("{}{}", kFailed, why)); }
 

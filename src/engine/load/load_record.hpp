@@ -18,8 +18,12 @@ class LoadRecord {
 
   bool has_passed(std::string_view qnn_version) const;
 
-  /// Why the last attempt speaks against another, if it does.
-  std::optional<std::string> objection() const;
+  /// Why an earlier attempt speaks against any other, if one does.
+  std::optional<std::string> failure() const;
+
+  /// Why attempts speak against another for now, if they do. The system ends apps at any time, so one that died with
+  /// its process counts for nothing. From the second in a row on there is a pause, which grows with each.
+  std::optional<std::string> pause() const;
 
   void begin();
   void pass(std::string_view qnn_version);
@@ -29,10 +33,12 @@ class LoadRecord {
   void withdraw() { write(before_); }
 
  private:
+  int unfinished() const;
   void write(std::string_view text);
 
   Descriptor file_;
   std::string before_;
+  double age_seconds_ = 0;
 };
 
 }  // namespace hexlm

@@ -20,18 +20,6 @@ const Soc& local_soc(const LoadOptions& options) {
   throw Error("this device's SoC, number {} to QNN, is not one that hexlm compiles for", id);
 }
 
-/// Its key changes with the builds, the device, its system and its QNN. It needs no call of QNN, which might crash.
-LoadRecord record_of(const Package& package, const LoadOptions& options) {
-  utsname system = {};
-  ::uname(&system);
-  const fs::path library = qnn::locate(options.qnn_folder) / "libQnnHtp.so";
-  std::string key =
-      fmt::format("{} {} {} {} {}", system.nodename, system.release, system.version, fs::file_size(library),
-                  static_cast<int64_t>(fs::last_write_time(library).time_since_epoch().count()));
-  for (const auto& [name, record] : package.manifest().files) key += name.ends_with(".bin") ? record.hash : "";
-  return {options.cache_folder, key + component_file(package.component(), kGraphFile)};
-}
-
 struct LoadedNpu {
   std::unique_ptr<Model> model;
   ProbeResult probes;
@@ -50,7 +38,8 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, Thr
   if (is_first) package.check_hash(kEmbeddingsFile);
   for (int binary = 0; is_first && binary < build.program.binaries; ++binary)
     package.check_hash(binary_file(soc, binary));
-  const auto device = std::make_shared<qnn::Hexagon>(target, package.binaries(target.soc, build.program), reporter);
+  const auto device =
+      std::make_shared<qnn::Hexagon>(target, build.program, package.binaries(target.soc, build.program), reporter);
   LoadedNpu loaded{make_program_model("npu", graph, build.program, device, options.npu_profile, pool)};
   if (is_first || all_probes) {
     const Probes probes = read_probes(package, target.soc, graph, build.program);
@@ -63,8 +52,9 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, Thr
 
 LoadedNpu load_on_record(const Package& package, const LoadOptions& options, ThreadPool* pool, bool all_probes,
                          Reporter& reporter) {
-  LoadRecord record = record_of(package, options);
-  if (const auto objection = record.objection(); objection && options.backend == BackendChoice::Auto)
+  LoadRecord record = load_record_of(package, options);
+  const std::optional<std::string> objection = record.failure() ? record.failure() : record.pause();
+  if (objection && options.backend == BackendChoice::Auto)
     throw Error("{}\n--backend npu or `hexlm verify` tries it again", *objection);
   record.begin();
   if (!record.is_kept())
@@ -96,8 +86,16 @@ const Soc& choose_soc(const Package& package, const LoadOptions& options) {
       .with_hint("hexlm compile {} --soc {}", package.folder().string(), wanted == nullptr ? "SOC" : wanted->name);
 }
 
-bool has_failed_to_load(const Package& package, const LoadOptions& options) {
-  return record_of(package, options).objection().has_value();
+// Its key changes with the builds, the device, its system and its QNN. It needs no call of QNN, which might crash.
+LoadRecord load_record_of(const Package& package, const LoadOptions& options) {
+  utsname system = {};
+  ::uname(&system);
+  const fs::path library = qnn::locate(options.qnn_folder) / "libQnnHtp.so";
+  std::string key =
+      fmt::format("{} {} {} {} {}", system.nodename, system.release, system.version, fs::file_size(library),
+                  static_cast<int64_t>(fs::last_write_time(library).time_since_epoch().count()));
+  for (const auto& [name, record] : package.manifest().files) key += name.ends_with(".bin") ? record.hash : "";
+  return {options.cache_folder, key + component_file(package.component(), kGraphFile)};
 }
 
 std::unique_ptr<Model> load_local_npu(const Package& package, const LoadOptions& options, ThreadPool& pool,

@@ -45,7 +45,10 @@ class StreamWatcher final : public Device {
   /// For each chunk and each KV head's keys and values.
   const std::vector<Sighting>& cached() const { return cached_; }
 
-  Buffer allocate(size_t bytes) override { return device_->allocate(bytes); }
+  std::shared_ptr<ProgramMemory> provide(const Program& program, int length) override {
+    return device_->provide(program, length);
+  }
+  Burst burst() override { return device_->burst(); }
 
   void announce(const Chunk& chunk, int /*most_past*/) override {
     rows_ = chunk.rows();

@@ -208,7 +208,11 @@ static_assert(offsetof(SystemProvider, slots) == 32);
 struct GraphDetail {
   uint32_t version;
   uint64_t spill_fill_bytes;
+  uint32_t vtcm_bytes;
+  uint64_t unused;
+  uint64_t hvx_threads;
 };
+static_assert(offsetof(GraphDetail, hvx_threads) == 32);
 
 struct GraphInfo {
   uint32_t version;

@@ -12,6 +12,7 @@ namespace {
 constexpr Setting kShareWeights = {.option = 1, .at_8 = 1};
 constexpr Setting kHighestOptimization = {.option = 1, .at_8 = 3, .at_12 = std::bit_cast<uint32_t>(3.0F)};
 constexpr uint32_t kVtcmOption = 3;
+constexpr uint32_t kHvxThreadsOption = 6;  // without it, a graph takes 4 at most
 
 /// The events of one call.
 class Profile {
@@ -88,8 +89,11 @@ Context::Context(const Backend& backend, const Binary& binary, const std::vector
 }
 
 GraphCost Context::compile(const StaticGraph& graph, const std::vector<Weight>& weights) {
-  const Settings settings(
-      {kHighestOptimization, {.option = kVtcmOption, .at_8 = static_cast<uint32_t>(graph.vtcm_megabytes)}});
+  const Soc& soc = backend_.target().soc;
+  const int vtcm_megabytes = graph.vtcm_megabytes == 0 ? soc.vtcm_megabytes : graph.vtcm_megabytes;
+  const Settings settings({kHighestOptimization,
+                           {.option = kVtcmOption, .at_8 = static_cast<uint32_t>(vtcm_megabytes)},
+                           {.option = kHvxThreadsOption, .at_8 = static_cast<uint32_t>(soc.hvx_threads)}});
   Handle handle = nullptr;
   backend_.call(kGraphCreate, context_.get(), graph.name.c_str(), settings.list(), &handle);
   graphs_[graph.name] = {handle, translate(graph, weights, backend_, handle)};
@@ -118,8 +122,7 @@ void Context::execute(std::string_view graph, const Ports& ports, SharedMemory* 
       record.name = tensor.name.c_str();
       record.dims = tensor.dims.data();
       record.is_registered = shared != nullptr ? 1 : 0;
-      record.data = shared != nullptr ? shared->handle_of(port, tensor.record.type, tensor.dims.back(), handle())
-                                      : static_cast<void*>(port.bytes.data());
+      record.data = shared != nullptr ? shared->handle_of(port, handle()) : static_cast<void*>(port.bytes.data());
       record.data_bytes = shared != nullptr ? 0 : tensor.bytes();
     }
     return records;

@@ -16,6 +16,15 @@ namespace {
 constexpr uint32_t kLogErrors = 1;
 constexpr uint32_t kLogInfo = 3;  // the level of the traffic summary
 
+constexpr Status kOutOfMemory = 1002;
+constexpr Status kRestarted = 1007;
+constexpr Status kNotMapped = 8003;
+
+bool echoes_log() {
+  static const bool echoes = environment("HEXLM_QNN_LOG").has_value();
+  return echoes;
+}
+
 // QNN's log callback has no argument for the caller's own data.
 struct Log {
   std::mutex mutex;
@@ -38,8 +47,7 @@ void on_log(const char* format, uint32_t level, uint64_t /*time*/, va_list argum
   std::vsnprintf(text.data(), text.size(), format, arguments);
   std::string_view line = text.data();
   line = line.substr(0, line.find_last_not_of(" \n") + 1);
-  static const bool echo = environment("HEXLM_QNN_LOG").has_value();
-  if (echo) fmt::print(stderr, "qnn {}: {}\n", level, line);
+  if (echoes_log()) fmt::print(stderr, "qnn {}: {}\n", level, line);
 
   Log& log = the_log();
   const std::lock_guard lock(log.mutex);
@@ -49,12 +57,12 @@ void on_log(const char* format, uint32_t level, uint64_t /*time*/, va_list argum
     log.errors.emplace_back(line);
 }
 
-std::string_view meaning_of(Status status) {
-  switch (status & 0xFFFF) {
+std::string_view meaning_of(Status code) {
+  switch (code) {
     case 1000: return "a feature is not supported";
-    case 1002: return "the graph cannot be compiled, or memory ran out";
-    case 1007:
-    case 1011: return "the link to the DSP failed";
+    case kOutOfMemory: return "the graph cannot be compiled, or memory ran out";
+    case kRestarted: return "the DSP has restarted";
+    case 1011: return "the link to the DSP is lost, and only a new process can open another";
     case 1008: return "QNN's libraries are of different versions";
     case 1009: return "one of QNN's libraries did not load";
     case 3110: return "the op is not valid";
@@ -64,7 +72,7 @@ std::string_view meaning_of(Status status) {
     case 5005:
     case 5008: return "the binary does not fit this device";
     case 6003: return "there is no such graph";
-    case 8003: return "the memory could not be mapped to the DSP";
+    case kNotMapped: return "the memory could not be mapped to the DSP";
     case 14001: return "the SoC is unknown to this QNN, or the DSP did not find its skel on ADSP_LIBRARY_PATH";
     case 30001:
     case 30010: return "this is not a whole context binary";
@@ -105,8 +113,12 @@ void check(Status status, const char* function) {
   // Calls that succeed log errors too.
   const std::vector<std::string> errors = std::exchange(log.errors, {});
   if (status == 0) return;
-  throw Error("QNN's {} failed with {}: {}{}{}", function, status & 0xFFFF, meaning_of(status),
-              errors.empty() ? "" : "\n  ", join(errors, "\n  "));
+  const Status code = status & 0xFFFF;
+  const Error error("QNN's {} failed with {}: {}{}{}", function, code, meaning_of(code), errors.empty() ? "" : "\n  ",
+                    join(errors, "\n  "));
+  if (code == kRestarted) throw DspRestarted(error);
+  if (code == kOutOfMemory || code == kNotMapped) throw NoRoom(error);
+  throw Error(error);
 }
 
 Traffic take_logged_traffic() {
@@ -122,7 +134,7 @@ Settings::Settings(std::vector<Setting> settings) : settings_(std::move(settings
 
 Backend::Backend(Target target) : target_(std::move(target)), provider_(load_htp(target_.qnn_folder)) {
   Handle handle = nullptr;
-  call(kLogCreate, on_log, kLogInfo, &handle);
+  call(kLogCreate, on_log, has_dsp_driver() && !echoes_log() ? kLogErrors : kLogInfo, &handle);
   log_ = own(handle, kLogFree);
   call(kBackendCreate, log_.get(), nullptr, &handle);
   backend_ = own(handle, kBackendFree);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/error.hpp"
 #include "base/files.hpp"
 #include "npu/qnn/abi.hpp"
 #include "npu/soc.hpp"
@@ -16,6 +17,16 @@ using Owned = std::unique_ptr<void, std::function<void(Handle)>>;
 
 /// Loads a library for good: QNN does not survive being unloaded.
 const SystemProvider& load_system(const fs::path& folder);
+
+/// QNN has reconnected. The backend is still valid, but contexts, registered memory and votes are not.
+struct DspRestarted : Error {
+  explicit DspRestarted(const Error& error) : Error(error) {}
+};
+
+/// The DSP's memory or its address space is used up.
+struct NoRoom : Error {
+  explicit NoRoom(const Error& error) : Error(error) {}
+};
 
 /// Throws with the meaning of the status, and the errors that QNN has logged since the last check.
 void check(Status status, const char* function);
@@ -92,6 +103,9 @@ inline constexpr bool kHostCompiles = true;
 #else
 inline constexpr bool kHostCompiles = false;
 #endif
+
+/// Whether this machine has the driver through which QNN reaches a real NPU.
+bool has_dsp_driver();
 
 /// The folder with libQnnHtp.so and libQnnSystem.so. It is looked for in `given`, or else in HEXLM_QNN, or else beside
 /// this program, where `make` puts it, and in QNN_SDK_ROOT. Each may be the folder itself, an unpacked wheel or an SDK.

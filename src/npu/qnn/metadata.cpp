@@ -60,9 +60,10 @@ Metadata read_metadata(const fs::path& qnn_folder, const Bytes& binary) {
   }
   for (const GraphInfo& graph :
        version == 3 ? std::span(info->graphs, info->graph_count) : std::span(early->graphs, early->graph_count)) {
+    const GraphDetail detail = graph.version >= 3 && graph.detail != nullptr ? *graph.detail : GraphDetail{};
     metadata.graphs.push_back({graph.name, signatures_of(graph.inputs, graph.input_count),
-                               signatures_of(graph.outputs, graph.output_count),
-                               graph.version >= 3 && graph.detail != nullptr ? graph.detail->spill_fill_bytes : 0});
+                               signatures_of(graph.outputs, graph.output_count), detail.spill_fill_bytes,
+                               static_cast<int>(detail.vtcm_bytes >> 20), static_cast<int>(detail.hvx_threads)});
   }
   return metadata;
 }

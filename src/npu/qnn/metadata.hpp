@@ -25,7 +25,9 @@ struct GraphSignature {
   std::string name;
   std::vector<TensorSignature> inputs;
   std::vector<TensorSignature> outputs;
-  uint64_t spill_fill_bytes = 0;
+  uint64_t spill_fill_bytes = 0;  // these three are 0 in the binaries of early releases
+  int vtcm_megabytes = 0;
+  int hvx_threads = 0;
 };
 
 struct Metadata {

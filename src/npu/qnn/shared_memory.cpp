@@ -54,27 +54,42 @@ Buffer SharedMemory::allocate(size_t bytes) {
 
 void SharedMemory::release(std::byte* start) {
   const std::lock_guard lock(mutex_);
-  if (const auto block = blocks_.extract(start)) {
-    for (const auto& entry : block.mapped().handles) kMemoryDeregister(backend_.provider(), &entry.second, 1);
-  }
+  if (const auto block = blocks_.extract(start)) withdraw(block.mapped());
   free_(start);
 }
 
-Handle SharedMemory::handle_of(const Port& port, DataType type, uint32_t columns, Handle context) {
-  const std::byte* address = port.bytes.data();
+void SharedMemory::withdraw(Block& block) const {
+  for (const auto& entry : std::exchange(block.handles, {})) kMemoryDeregister(backend_.provider(), &entry.second, 1);
+}
+
+void SharedMemory::withdraw_all() {
   const std::lock_guard lock(mutex_);
-  const auto found = blocks_.lower_bound(address);
-  if (found == blocks_.end() || address >= found->first + found->second.bytes) {
-    throw Error("the tensor {} does not lie in memory that is shared with the NPU", port.name);
-  }
-  auto& [bytes, descriptor, handles] = found->second;
-  if (const auto known = handles.find({address, context}); known != handles.end()) return known->second;
-  const SharedPlace place{.total_bytes = bytes, .descriptor = descriptor, .offset = uint64_t(address - found->first)};
-  const std::array<uint32_t, 4> dims = {1, 1, static_cast<uint32_t>(port.most_rows), columns};
-  const MemoryRecord record{.rank = dims.size(), .dims = dims.data(), .type = type, .place = &place};
+  for (auto& entry : blocks_) withdraw(entry.second);
+}
+
+void SharedMemory::share(std::span<std::byte> bytes, const ProgramBuffer& buffer, Handle context) {
+  const std::lock_guard lock(mutex_);
+  auto& [start, block] = *blocks_.lower_bound(bytes.data());
+  if (block.handles.contains({bytes.data(), context})) return;
+  const SharedPlace place{
+      .total_bytes = block.bytes, .descriptor = block.descriptor, .offset = uint64_t(bytes.data() - start)};
+  const std::array<uint32_t, 4> dims = {1, 1, uint32_t(bytes.size() / buffer.row_bytes()), uint32_t(buffer.columns)};
+  const MemoryRecord record{.rank = dims.size(),
+                            .dims = dims.data(),
+                            .type = buffer.encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16,
+                            .place = &place};
   Handle handle = nullptr;
   backend_.call(kMemoryRegister, context, &record, 1, &handle);
-  return handles[{address, context}] = handle;
+  block.handles[{bytes.data(), context}] = handle;
+}
+
+Handle SharedMemory::handle_of(const Port& port, Handle context) {
+  const std::lock_guard lock(mutex_);
+  if (const auto block = blocks_.lower_bound(port.bytes.data()); block != blocks_.end()) {
+    const auto& handles = block->second.handles;
+    if (const auto found = handles.find({port.bytes.data(), context}); found != handles.end()) return found->second;
+  }
+  throw Error("the tensor {} does not lie in memory that is shared with its context", port.name);
 }
 
 }  // namespace hexlm::qnn

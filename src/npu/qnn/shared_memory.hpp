@@ -4,24 +4,27 @@
 #include <mutex>
 
 #include "npu/device.hpp"
+#include "npu/program.hpp"
 #include "npu/qnn/library.hpp"
 
 namespace hexlm::qnn {
-
-/// Whether this machine has the driver through which QNN reaches a real NPU.
-bool has_dsp_driver();
 
 /// Memory that the CPU and the DSP both map, so that no launch copies its tensors. The backend must outlive it.
 class SharedMemory {
  public:
   explicit SharedMemory(const Backend& backend);
 
-  /// It must be freed before this object, and before the contexts that use it.
+  /// It must be freed before this object.
   Buffer allocate(size_t bytes);
 
-  /// Registers the port's whole buffer with the context on first use. QNN takes one registration for an address, so
+  /// Registers a whole buffer with a context, unless it is already. QNN takes one registration for an address, so
   /// graphs that use fewer rows share it.
-  Handle handle_of(const Port& port, DataType type, uint32_t columns, Handle context);
+  void share(std::span<std::byte> bytes, const ProgramBuffer& buffer, Handle context);
+
+  /// Before the contexts are freed. The memory keeps its contents.
+  void withdraw_all();
+
+  Handle handle_of(const Port& port, Handle context);
 
  private:
   struct Block {
@@ -31,6 +34,7 @@ class SharedMemory {
   };
 
   void release(std::byte* start);
+  void withdraw(Block& block) const;
 
   const Backend& backend_;
   void* (*allocate_)(int32_t heap, uint32_t flags, int32_t bytes);

@@ -94,6 +94,8 @@ class Translator {
     record.quantization = quantization;
     record.rank = dims.size();
     record.dims = keep(dims).data();
+    // A phone passes handles. For a graph that is compiled for plain buffers, QNN sets aside memory to copy them into.
+    record.is_registered = role == TensorRole::Input || role == TensorRole::Output ? 1 : 0;
     record.data = data.data();
     record.data_bytes = data.size();
     backend_.call(kTensorCreate, target_, &record);
