@@ -6,7 +6,7 @@ FUZZ_SECONDS ?= 600
 
 # Two runs of apt would fight over its lock. Ninja uses all cores anyway.
 .NOTPARALLEL:
-.PHONY: all qnn demo test sanitize lint format arm android sdk wheel test-arm test-jvm test-threads test-wheel test-full \
+.PHONY: all qnn demo test sanitize lint format arm android aar check-android sdk wheel test-arm test-jvm test-threads test-wheel test-full \
   test-large false-alarms accuracy bench bench-vision fuzz clean
 
 all:
@@ -55,6 +55,17 @@ android:
 	cmake --build build-android
 	cmake --install build-android --strip
 
+aar: android
+	@tools/setup jvm
+	tools/build_aar.py $(addprefix build-android/sdk/lib/,libhexlm.so libhexlm_jni.so libc++_shared.so) \
+	  -o build-android/hexlm.aar
+
+# BIONIC is a folder with Android's C headers and symbols: see CONTRIBUTING.md.
+check-android:
+	@test -d "$(BIONIC)" || { echo "error: BIONIC must name a folder with Android's C headers"; exit 1; }
+	@tools/setup build arm bionic
+	tools/check_android.py "$(BIONIC)"
+
 sdk: all
 	cmake --build build --target hexlm_runtime hexlm_tools
 	cmake --install build --strip --prefix build/sdk
@@ -69,12 +80,10 @@ test-arm: all qnn arm
 	ctest --preset arm
 
 test-jvm:
-	@tools/setup build jvm
+	@tools/setup build python jvm
 	cmake --preset release -DHEXLM_JNI=ON
 	cmake --build build --target hexlm_jni
-	kotlinc -Werror bindings/jvm/Hexlm.kt tests/jvm/BindingTest.kt -include-runtime -d build/binding.jar
-	java -Xcheck:jni -Djava.library.path=build -cp build/binding.jar hexlm.BindingTestKt tests/data/package-v1 \
-	  tests/data/vision/wide.png
+	.deps/venv/bin/pytest tests/jvm
 
 test-threads:
 	@tools/setup build clang python

@@ -7,6 +7,7 @@ A seed shuffles the values within each tensor of a test model. Exits with 1 if a
 import argparse
 import itertools
 import json
+import re
 import shutil
 import struct
 import subprocess
@@ -25,9 +26,14 @@ MODELS = {
     for file in DATA.glob(f"{group}/*/model.safetensors")
 }
 RECIPES = ("w4a16", "w8a16", "w8a8")
-SOCS = ("SM8550", "SM8650", "SM8750", "SM8850", "SA8255", "QCS9100", "SA8797", "SM8450", "SM8475")
-LAYER_NORM_SOCS = SOCS[:-2]
 LAYOUT = ("--context", "64", "--chunk", "16", "--no-estimate")
+
+
+def known_socs(hexlm: Path) -> dict[str, int]:
+    """With the versions of their HTPs, from the list that a wrong name gets."""
+    words = [str(hexlm), "plan", str(MODELS["llama"]), "--soc", "none"]
+    listing = subprocess.run(words, capture_output=True, text=True, check=False).stderr
+    return {name: int(htp) for name, htp in re.findall(r"^ +(\w+).* HTP v(\d+)", listing, re.MULTILINE)}
 
 
 def write_shuffled(model: Path, seed: int, folder: Path) -> None:
@@ -52,7 +58,8 @@ def measures_of(report: dict[str, Any], probes: dict[str, Any]) -> dict[str, flo
     if tower := report["vision"]:
         found |= {f"tower, {part}": max(op[part] for op in tower["ops"]) for part in ("clipped", "coarse", "lowering")}
         found |= {"tower, layer_error": tower["layer_error"], "tower, 1 - cosine": 1 - tower["cosine"]}
-    return found | {f"probes on the emulator, {key}": probes[key] for key in ("kl", "drift", "cache_drift")}
+    keys = ("kl", "drift", "cache_drift", "share_of_limit", "vision_share_of_limit")
+    return found | {f"probes on the emulator, {key}": probes[key] for key in keys if key in probes}
 
 
 def check(hexlm: Path, model: Path, seed: int, recipe: str, soc: str) -> dict[str, float] | str:
@@ -82,9 +89,11 @@ def main() -> None:
     parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
     args = parser.parse_args()
     cases = []
+    versions = known_socs(args.hexlm)
     for name, seed, recipe in itertools.product(args.models, range(args.seeds), RECIPES):
-        socs = LAYER_NORM_SOCS if name in ("phimoe", "qwen2_vl", "idefics3") else SOCS
-        cases.append((args.hexlm, MODELS[name], seed, recipe, socs[seed % len(socs)]))
+        has_layer_norm = name in ("phimoe", "qwen2_vl", "idefics3")
+        socs = [soc for soc, htp in versions.items() if htp >= 73 or not has_layer_norm]
+        cases.append((args.hexlm, MODELS[name], seed, recipe, socs[len(cases) % len(socs)]))
 
     worst: dict[str, dict[str, float]] = {}
     alarms = 0
@@ -99,7 +108,7 @@ def main() -> None:
                 by_recipe[case[3]] = max(by_recipe[case[3]], value)
     print(f"{alarms} of {len(cases)} builds were refused. The worst of the others, for {', '.join(RECIPES)}:")
     for key, by_recipe in sorted(worst.items()):
-        print(f"  {key:34}", *(f"{value:8.4f}" for value in by_recipe.values()))
+        print(f"  {key:46}", *(f"{value:8.4f}" for value in by_recipe.values()))
     sys.exit(1 if alarms else 0)
 
 

@@ -89,7 +89,10 @@ def check(hexlm: Path, job: Job, package: Path, text: Path) -> list[str]:
         print(f"  the tower, with a cosine of {tower['cosine']:.4f}")
         print_worst_values(tower)
     probes = result_of(hexlm, "verify", package, "--backend", "emulator")["builds"][0]
-    print("  probes on the emulator:", ", ".join(f"{key} {probes[key]:.4f}" for key in ("kl", "drift", "cache_drift")))
+    print(
+        "  probes on the emulator:",
+        ", ".join(f"{key} {probes[key]:.4f}" for key in ("kl", "drift", "cache_drift", "share_of_limit")),
+    )
 
     marks = {"no layer over half of its limit": report["layer_error"] <= report["max_layer_error"] / 2}
     if job.is_scored:

@@ -18,14 +18,20 @@ std::string check_build(const Package& package, const LoadOptions& options, Thre
   if (!executes && package.manifest().in_deliveries)
     return fmt::format("{}: only its device can replay the probes\n", soc.name);
 
-  const auto [logits, drift, cache_drift] = verify_build(package, options, pool, console);
-  json.update({{"probes", logits.rows}, {"kl", logits.kl}, {"drift", drift}, {"cache_drift", cache_drift}});
+  const auto [logits, drift, cache_drift, share_of_limit] = verify_build(package, options, pool, console);
+  json.update({{"probes", logits.rows},
+               {"kl", logits.kl},
+               {"drift", drift},
+               {"cache_drift", cache_drift},
+               {"share_of_limit", share_of_limit}});
   std::string text =
-      fmt::format("{}: the probes give the recorded answers (KL {:.4f}; the worst layer is {:.1f}% off)\n", soc.name,
-                  logits.kl, 100 * drift);
+      fmt::format("{}: the probes give the recorded answers (KL {:.4f}; the worst tensor is at {:.0f}% of its limit)\n",
+                  soc.name, logits.kl, 100 * share_of_limit);
   if (package.has_vision()) {
-    const double of_tower = json["vision_drift"] = verify_build(package.vision(), options, pool, console).drift;
-    text += fmt::format("{}: so do the vision tower's (the worst layer is {:.1f}% off)\n", soc.name, 100 * of_tower);
+    const ProbeResult of_tower = verify_build(package.vision(), options, pool, console);
+    json.update({{"vision_drift", of_tower.drift}, {"vision_share_of_limit", of_tower.share_of_limit}});
+    text += fmt::format("{}: so do the vision tower's (the worst tensor is at {:.0f}% of its limit)\n", soc.name,
+                        100 * of_tower.share_of_limit);
   }
   return executes
              ? text

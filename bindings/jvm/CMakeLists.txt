@@ -6,4 +6,4 @@ if(NOT ANDROID)  # whose NDK has jni.h among its own headers
   target_include_directories(hexlm_jni SYSTEM PRIVATE ${JNI_HEADERS} ${JNI_HEADERS}/linux)
 endif()
 install(TARGETS hexlm_jni DESTINATION lib)
-install(FILES Hexlm.kt DESTINATION share/hexlm)
+install(FILES Hexlm.kt Flows.kt DESTINATION share/hexlm)

@@ -16,6 +16,9 @@ open class Listener {
     open fun onText(piece: String) {}
     open fun onReasoning(piece: String) {}
     open fun onToolCall(json: String) {}
+
+    /** Each token, before its text. JSON: id, bytes, logprob; and as many `top_logprobs` as that option asks for. */
+    open fun onToken(json: String) {}
     open fun onNote(message: String) {}
     open fun onProgress(json: String) {}
     open fun shouldStop() = false
@@ -126,6 +129,7 @@ internal class Events(private val listener: Listener, private val isUnwanted: ()
             3 -> listener.onToolCall(data.also { calls.add(it) })
             4 -> listener.onNote(data)
             5 -> listener.onProgress(data)
+            7 -> listener.onToken(data)
         }
         return isUnwanted() || listener.shouldStop()
     }

@@ -27,7 +27,8 @@ enum {
   HEXLM_TOOL_CALL, /* JSON: id, name, arguments */
   HEXLM_NOTE,
   HEXLM_PROGRESS, /* JSON: label, done, total, in_bytes, ended; in a long job job_done, job_seconds_left */
-  HEXLM_TICK      /* no data; only a chance to stop */
+  HEXLM_TICK,     /* no data; only a chance to stop */
+  HEXLM_TOKEN     /* before its text. JSON: id, bytes, logprob; and top_logprobs, a list of the same */
 };
 
 typedef struct hexlm_listener {

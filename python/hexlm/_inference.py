@@ -66,6 +66,8 @@ class ReplyOptions(TypedDict, total=False):
     frequency_penalty: float
     presence_penalty: float
     logit_bias: Mapping[int, float]
+    top_logprobs: int
+    on_token: Callable[[dict[str, Any]], object]
     on_text: Callable[[str], object]
     on_reasoning: Callable[[str], object]
 
@@ -108,7 +110,12 @@ class _Handle(ctypes.c_void_p):
 
 
 def _take_handlers(options: ReplyOptions) -> Handlers:
-    return {Event.TEXT: options.pop("on_text", None), Event.REASONING: options.pop("on_reasoning", None)}
+    on_token = options.pop("on_token", None)
+    return {
+        Event.TEXT: options.pop("on_text", None),
+        Event.REASONING: options.pop("on_reasoning", None),
+        Event.TOKEN: (lambda text: on_token(json.loads(text))) if on_token else None,
+    }
 
 
 class Model:

@@ -38,6 +38,7 @@ class Event(enum.IntEnum):
     NOTE = 4
     PROGRESS = 5
     TICK = 6
+    TOKEN = 7
 
 
 Handlers = Mapping[Event, Callable[[str], object] | None]

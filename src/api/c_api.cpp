@@ -1,5 +1,6 @@
 #include "api/c_support.hpp"
 #include "api/options_json.hpp"
+#include "base/functional.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct hexlm_model {
@@ -22,6 +23,13 @@ namespace {
 
 /// For when not even an error can be allocated.
 hexlm_error no_memory = {{.message = "out of memory"}};
+
+/// Its bytes are numbers, since they may be part of a character.
+Json scored_token_json(const api::ScoredToken& token) {
+  return {{"id", token.id},
+          {"bytes", std::vector<uint8_t>(token.bytes.begin(), token.bytes.end())},
+          {"logprob", token.logprob}};
+}
 
 hexlm_reply* owned_reply(api::Result<api::Reply> result) {
   const api::Reply reply = value_of(std::move(result));
@@ -52,6 +60,12 @@ api::Listener listener_for(const hexlm_listener* given) {
       .on_text = std::bind_front(send, HEXLM_TEXT),
       .on_reasoning = std::bind_front(send, HEXLM_REASONING),
       .on_tool_call = [send](const api::ToolCall& call) { send(HEXLM_TOOL_CALL, format_json(call_json(call), -1)); },
+      .on_token =
+          [send](const api::ScoredToken& chosen, const std::vector<api::ScoredToken>& likeliest) {
+            Json json = scored_token_json(chosen);
+            json["top_logprobs"] = map_to_vector(likeliest, scored_token_json);
+            send(HEXLM_TOKEN, format_json(json, -1));
+          },
       .on_note = std::bind_front(send, HEXLM_NOTE),
       .on_progress =
           [send](const api::Progress& now) {

@@ -49,11 +49,11 @@ void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_
   for (const StaticNode& node : lowered.nodes) {
     const auto& [name, id, results] = lowered.origins[node.origin];
     if (node.op == HtpOp::Add && node.output == results.front() && graph.nodes[id].is<Add>()) {
-      if (graph.has_states()) out.expose(node.inputs[1], fmt::format("added_{}", id));
+      if (graph.has_states()) out.expose(node.inputs[1], added_name(id));
       out.expose(node.output, value_name(graph, id));
     } else if (node.op == HtpOp::Conv && (plan.exposed_inputs.contains(node.weight) ||
                                           (is_for_decode && graph.nodes[graph.nodes[id].inputs[0]].is<Gated>()))) {
-      out.expose(node.inputs[0], fmt::format("inner_{}_{}", node.layer, id));
+      out.expose(node.inputs[0], inner_name(node.layer, id));
     }
   }
 }

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "deploy/device.hpp"
+#include "deploy/device_report.hpp"
 #include "package/documents.hpp"
 
 namespace hexlm::deploy {
@@ -83,11 +84,49 @@ class Deployment {
     if (!options.soc.empty() && device_.soc != nullptr && device_.soc != &find_soc(options.soc))
       throw Error("--soc says {}, but the device has {}", options.soc, device_.soc->name).with_kind(ErrorKind::Usage);
     if (!options.soc.empty()) device_.soc = &find_soc(options.soc);
-    done_ = {adb_.serial(), device_.soc != nullptr ? std::string(device_.soc->name) : device_.soc_name,
-             settle_backend(package, device_, options.backend, reporter), folder_.place_of(name_ + ".sh")};
+    done_ = {adb_.serial(), device_.soc != nullptr ? std::string(device_.soc->name) : device_.soc_name, options.backend,
+             folder_.place_of(name_ + ".sh")};
   }
 
   Outcome run() && {
+    if (options_.report.empty()) {
+      install();
+      verify();
+    } else {
+      run_with_report();
+    }
+    return std::move(done_);
+  }
+
+ private:
+  void run_with_report() {
+    DeviceReport& report = report_.emplace(package_, device_);
+    report.hide(adb_.serial(), "serial");
+    report.hide(home_, "folder");
+    report.hide(name_, "model");
+    for (const fs::path& path :
+         {package_.folder(), options_.runtime, options_.qnn, scratch_.path(),
+          fs::path(environment("QNN_SDK_ROOT").value_or("")), fs::path(environment("HOME").value_or(""))}) {
+      if (path.empty()) continue;
+      for (const fs::path& form : {path, fs::absolute(path), fs::weakly_canonical(path)})
+        report.hide(form.string(), "path");
+    }
+    report.write(options_.report);  // so that a place which cannot be written is refused before the long work
+    try {
+      install();
+      verify();
+      time();
+    } catch (const Error& error) {
+      report.add_error(error);
+      report.write(options_.report);
+      reporter_.note("the report is " + options_.report.string());
+      throw;
+    }
+    report.write(options_.report);
+  }
+
+  void install() {
+    done_.backend = settle_backend(package_, device_, options_.backend, reporter_);
     std::vector<Item> items = gather();
     std::vector<std::string> stale;
     uint64_t freed = 0;
@@ -111,11 +150,8 @@ class Deployment {
 
     for (const std::string& name : stale) step(folder_.removing(name));
     push(items);
-    verify();
-    return std::move(done_);
   }
 
- private:
   Item written(const std::string& name, const std::string& text) const {
     const fs::path file = scratch_.path() / fs::path(name).filename();
     write_file(file, text);
@@ -177,10 +213,12 @@ class Deployment {
     constexpr int kUnverified = 3;
     const auto script = [&](const std::string& flags) { return shell_quoted(done_.launcher) + " verify " + flags; };
     const auto check = [&](BackendChoice backend) {
-      const std::string flags = "--backend " + kBackends.name_of(backend);
+      const std::string flags = "--backend " + kBackends.name_of(backend) + (report_ ? " --json" : "");
       record("shell " + shell_quoted(script(flags)));
       done_.verified_backend = backend;
-      return options_.is_dry_run ? ShellResult() : adb_.shell(script(flags));
+      ShellResult output = options_.is_dry_run ? ShellResult() : adb_.shell(script(flags));
+      if (report_) report_->add("verify_" + kBackends.name_of(backend), output);
+      return output;
     };
     ShellResult result = check(done_.backend == Cpu ? Cpu : Npu);
     if (result.status != 0 && result.status != kUnverified && done_.backend == Auto) {
@@ -201,6 +239,24 @@ class Deployment {
         .with_kind(result.status == kUnverified ? ErrorKind::Unverified : ErrorKind::Refused);
   }
 
+  void time() {
+    constexpr int kPromptTokens = 512;
+    constexpr int kAnswerTokens = 64;
+    const BackendChoice backend = done_.backend == Hybrid ? Hybrid : done_.verified_backend;
+    const Graph graph = package_.graph(WeightsWanted::EmbeddingsOnly);
+    const int context = backend == Cpu ? graph.max_context : package_.build(*device_.soc, graph).program.context;
+    const std::string script = fmt::format("{} bench --backend {} --prompt-tokens {} -n {} --json",
+                                           shell_quoted(done_.launcher), kBackends.name_of(backend),
+                                           std::min(kPromptTokens, context / 2), std::min(kAnswerTokens, context / 2));
+    record("shell " + shell_quoted(script));
+    const Progress progress(reporter_, "timing the model on the device", 0);
+    const ShellResult output = adb_.shell(script);
+    report_->add("bench", output);
+    if (output.status != 0)
+      throw Error("on the device, `bench` has failed with status {}:\n{}", output.status,
+                  join(lines_of(output.text), "\n"));
+  }
+
   const Package& package_;
   const Options& options_;
   Reporter& reporter_;
@@ -212,6 +268,7 @@ class Deployment {
   std::string models_;  // before the names of the package's files
   TemporaryFolder scratch_;
   Outcome done_;
+  std::optional<DeviceReport> report_;
 };
 
 }  // namespace

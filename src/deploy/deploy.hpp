@@ -12,6 +12,7 @@ struct Options {
   std::string soc;
   std::string folder;  // on the device
   bool is_dry_run = false;
+  fs::path report;  // if given, the model is timed too, and this file is written even if a step fails
 };
 
 struct Outcome {

@@ -20,6 +20,7 @@ DeviceFacts ask_device(const Adb& adb) {
   for (const std::string& line :
        lines_of(adb.run("exec 2>/dev/null; echo machine=$(uname -m); echo android=$(getprop ro.build.version.sdk); "
                         "echo model=$(getprop ro.soc.model); "
+                        "echo product=$(getprop ro.product.manufacturer) $(getprop ro.product.model); "
                         "echo board=$(cat /sys/devices/soc0/machine); echo page=$(getconf PAGESIZE); "
                         "echo memory=$(grep MemTotal /proc/meminfo | tr -cd 0-9)"))) {
     said[line.substr(0, line.find('='))] = line.substr(line.find('=') + 1);
@@ -32,7 +33,9 @@ DeviceFacts ask_device(const Adb& adb) {
   DeviceFacts facts = {.platform = said["android"].empty() ? Platform::Linux : Platform::Android,
                        .soc_name = said["model"].empty() ? said["board"] : said["model"],
                        .memory_bytes = 1024 * number_in(said["memory"]),
-                       .page_bytes = number_in(said["page"])};
+                       .page_bytes = number_in(said["page"]),
+                       .product = said["product"],
+                       .api_level = number_in(said["android"])};
   std::istringstream words(facts.soc_name);  // a board may name its maker too
   for (std::string word; facts.soc == nullptr && words >> word;) facts.soc = soc_named(word);
   return facts;

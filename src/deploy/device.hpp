@@ -31,6 +31,8 @@ struct DeviceFacts {
   const Soc* soc = nullptr;  // null if that is none that we know
   uint64_t memory_bytes = 0;
   uint64_t page_bytes = 0;
+  std::string product;  // these two only on Android
+  uint64_t api_level = 0;
 };
 
 /// Throws unless it is a 64-bit Arm device.

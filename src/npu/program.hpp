@@ -31,6 +31,14 @@ inline constexpr std::string_view kWantedRowsName = "wanted_rows";
 inline constexpr std::string_view kLogitsName = "logits";
 inline std::string stream_name(int layer) { return "stream_" + std::to_string(layer); }
 
+/// The buffer of what the node `sum` adds to the stream.
+inline std::string added_name(ValueId sum) { return "added_" + std::to_string(sum); }
+
+/// The buffer of the input of the node `linear`, where that is an output.
+inline std::string inner_name(int layer, ValueId linear) {
+  return "inner_" + std::to_string(layer) + "_" + std::to_string(linear);
+}
+
 /// Computes a node that has no operands, such as the embedding.
 struct WriteValue {
   static constexpr std::string_view kName = "embed";

@@ -13,8 +13,14 @@ std::string part_of(const fs::path& file) {
   if (name.starts_with(kVisionPrefix)) name.erase(0, kVisionPrefix.size());
   if (name == kReferenceFile || name == kStaticGraphsFile || name.starts_with("report.")) return "";
   if (file.has_parent_path()) return file.parent_path().filename().string();
-  return name == kWeightsFile ? kCpuPart : kCommonPart;
+  return name.starts_with("weights.") ? kCpuPart : kCommonPart;
 }
+
+std::string weights_file(int piece) {
+  return piece == 0 ? kWeightsFile : fmt::format("weights.{}.safetensors", piece + 1);
+}
+
+std::string withheld_file(std::string_view part) { return fmt::format("{}.withheld", part); }
 
 std::string build_file(std::string_view soc, std::string_view name) { return fmt::format("npu/{}/{}", soc, name); }
 

@@ -32,6 +32,12 @@ inline constexpr std::string_view kVisionPrefix = "vision.";
 enum class Component { Text, Vision };
 std::string component_file(Component component, const std::string& path);
 
+/// Where the CPU's weights are delivered in pieces. The first is kWeightsFile.
+std::string weights_file(int piece);
+
+/// A store delivers this in the place of a part that is not for the device.
+std::string withheld_file(std::string_view part);
+
 std::string build_file(std::string_view soc, std::string_view name);
 std::string binary_file(std::string_view soc, int binary);
 

@@ -11,13 +11,14 @@ bool is_of_embedding(const Graph& graph, WeightId id) {
   return std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
 }
 
-void attach_weights(Graph& graph, const fs::path& path, bool embeddings) {
-  const TensorMap tensors = read_safetensors(path);
+void attach_weights(Graph& graph, const std::vector<fs::path>& files, bool embeddings) {
+  TensorMap tensors;
+  for (const fs::path& file : files) tensors.merge(read_safetensors(file));
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
     if (is_of_embedding(graph, id) != embeddings) continue;
     Weight& weight = graph.weights[id];
     const auto found = tensors.find(weight.name);
-    if (found == tensors.end()) throw Error("{} lacks {}", path.string(), weight.name);
+    if (found == tensors.end()) throw Error("{} lacks {}", files.front().string(), weight.name);
     weight.data = found->second;
     check_weight_data(weight);
   }
@@ -74,11 +75,14 @@ bool Package::has_part(std::string_view name) const {
   });
 }
 
+bool Package::is_withheld(std::string_view part) const { return fs::exists(path_of(withheld_file(part))); }
+
 void Package::check_file(const std::string& name, bool afresh) const {
   if (const std::string part = part_of(name); !has_part(part)) {
     if (!part.empty())
       throw Error("the package in {} lacks its part \"{}\"", folder().string(), part)
-          .with_hint("deliver that part too.");
+          .with_hint("{}",
+                     is_withheld(part) ? "the store does not deliver it to this device." : "deliver that part too.");
     throw Error("{} was deployed, which leaves out {}", folder().string(), name)
         .with_hint("use the package that it was made from.");
   }
@@ -91,6 +95,10 @@ void Package::check_file(const std::string& name, bool afresh) const {
   };
   const auto record = manifest_.files.find(name);
   if (record == manifest_.files.end()) throw damage("is not in the package's manifest");
+  if (!fs::is_regular_file(path) && manifest_.in_deliveries)
+    throw Error("the package in {} lacks {}, of its part \"{}\"", folder().string(), name, part_of(name))
+        .with_hint("deliver all of that part, and name each of its folders in the option \"parts\".")
+        .with_kind(afresh ? ErrorKind::Unverified : ErrorKind::Refused);
   if (!fs::is_regular_file(path)) throw damage("is missing");
   const auto& [bytes, hash] = record->second;
   if (const uint64_t found = fs::file_size(path); found != bytes) {
@@ -164,8 +172,12 @@ Graph Package::graph(WeightsWanted wanted) const {
   if (const std::string& name = graph.outputs[0].name; name != (is_text ? kLogits : kEmbeddings))
     throw Error("{} gives \"{}\", which this version of hexlm cannot use", path.string(), name)
         .with_hint("update hexlm.");
-  attach_weights(graph, file(kEmbeddingsFile), true);
-  if (wanted == WeightsWanted::All) attach_weights(graph, file(kWeightsFile), false);
+  attach_weights(graph, {file(kEmbeddingsFile)}, true);
+  if (wanted == WeightsWanted::EmbeddingsOnly) return graph;
+  std::vector<fs::path> pieces = {file(kWeightsFile)};
+  for (int piece = 1; manifest_.files.contains(component_file(component_, weights_file(piece))); ++piece)
+    pieces.push_back(file(weights_file(piece)));
+  attach_weights(graph, pieces, false);
   return graph;
 }
 

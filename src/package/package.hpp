@@ -31,6 +31,8 @@ class Package {
   const fs::path& folder() const { return folders_.front(); }
   /// False if it is listed and none of its files is here.
   bool has_part(std::string_view name) const;
+  /// Whether a store has said that this device does not get it.
+  bool is_withheld(std::string_view part) const;
   const Manifest& manifest() const { return manifest_; }
 
   bool has_vision() const { return manifest_.files.contains(component_file(Component::Vision, kGraphFile)); }

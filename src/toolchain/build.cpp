@@ -10,6 +10,7 @@
 #include "toolchain/findings.hpp"
 #include "verify/gates/emulation.hpp"
 #include "verify/gates/passages.hpp"
+#include "verify/gates/probe_noise.hpp"
 #include "verify/report/report.hpp"
 
 namespace hexlm {
@@ -154,7 +155,7 @@ Samples Build::emulate(ThreadPool& pool) {
 
 ShardPipeline Build::prepare_shards() const {
   Simulation simulation{graph_, lowered_, target_, graph_.weights, probe_feeds(), {}, options_.quick};
-  if (options_.quick) simulation.script.resize(Probes::quick_feeds(!graph_.has_states()));
+  if (options_.quick) simulation.script.resize(quick_feeds(simulation.script, !graph_.has_states()));
   // Without states, probes are as real as any sample.
   if (graph_.has_states()) simulation.sampled = longest_graphs(plan_.layout, program());
   std::vector<ShardPipeline::Output> outputs(program().binaries);
@@ -185,6 +186,7 @@ void Build::emulate_and_simulate() {
   report_.layers = std::move(errors);
   costs_ = std::move(costs);
   probes_ = std::move(probes);
+  set_limits_by_noise(probes_, graph_, lowered_, pool_, reporter_);
   if (graph_.takes(kPatches)) probes_.picture = test_picture();
   for (int binary = 0; binary < program().binaries; ++binary) {
     const std::string file = own_file(binary_file(report_.soc, binary));

@@ -67,3 +67,13 @@ except KeyboardInterrupt:
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[0].strip() == "tokens 3"
+
+
+def test_each_token_comes_with_the_likeliest_ones():
+    tokens = []
+    chat = hexlm.Chat(hexlm.load(PACKAGE))
+    reply = chat.complete("a", max_tokens=3, temperature=0, ignore_eos=True, top_logprobs=2, on_token=tokens.append)
+    assert [(token["id"], token["logprob"]) for token in tokens] == list(zip(reply.ids, reply.logprobs, strict=True))
+    for token in tokens:
+        best, second = token.pop("top_logprobs")
+        assert best == token and second["logprob"] < best["logprob"]

@@ -1,33 +1,54 @@
-"""The PC's hexlm deploys the AArch64 runtime to a stand-in for a Linux board."""
+"""The PC's hexlm deploys the AArch64 runtime through the real adb, to a stand-in for a Linux board."""
 
+import contextlib
 import json
 import os
+import re
 import shlex
 import shutil
-from pathlib import Path
+import subprocess
+import time
 
 import pytest
+from adbd import Adbd
 from harness import PACKAGE, PROGRAM, ROOT, hexlm, output_of, refusal, result
 
-ADB = Path(__file__).parent / "adb"
 RUNTIME = ROOT / "build-arm/sdk"
 QNN = ROOT / ".deps/qnn-arm64"
 QUESTION = ("-p", "Hello", "-n", "6", "--temperature", "0")
 
 
+@pytest.fixture(scope="module")
+def adb_server(tmp_path_factory):
+    """One of its own, which looks for no device by itself. Gives the environment that reaches it."""
+    home = tmp_path_factory.mktemp("adb")
+    env = {"HOME": str(home), "ADB_SERVER_SOCKET": f"localfilesystem:{home}/socket", "ADB": "adb", "ANDROID_SERIAL": ""}
+    alone = {"ADB_USB": "0", "ADB_EMU": "0", "ADB_MDNS": "0"}
+    with subprocess.Popen(["adb", "nodaemon", "server"], env=os.environ | env | alone) as server:
+        while server.poll() is None and not (home / "socket").exists():
+            time.sleep(0.01)
+        yield env
+        server.kill()
+
+
 class Board:
-    def __init__(self, folder):
+    def __init__(self, folder, env, devices):
         self.folder = folder
         self.home = folder / "it's a $(touch mark) home"
-        self.env = {"ADB": str(ADB), "BOARD": str(folder), "ANDROID_SERIAL": ""}
+        self.env = env
+        self.devices = devices
         (folder / "bin").mkdir()
-        self.connect()
+        self.adbd = self.connect()
         self.program("uname", "echo aarch64")
         self.soc("SM8650")
 
-    def connect(self, devices=None, **state):
-        devices = {"one": "device"} if devices is None else devices
-        (self.folder / "state.json").write_text(json.dumps({"devices": devices, **state}))
+    def adb(self, *words):
+        return output_of("adb", *words, env=os.environ | self.env)
+
+    def connect(self, **options):
+        adbd = self.devices.enter_context(Adbd(self.folder, **options))
+        subprocess.run(["adb", "connect", adbd.serial], env=os.environ | self.env, capture_output=True, check=False)
+        return adbd
 
     def program(self, name, script):
         (self.folder / "bin" / name).write_text(f"#!/bin/sh\n{script}\n")
@@ -48,12 +69,15 @@ class Board:
         return message
 
     def shell(self, *words):
-        return output_of(ADB, "-s", "one", "shell", shlex.join(map(str, words)) + " 2>&1", env=os.environ | self.env)
+        return self.adb("-s", self.adbd.serial, "shell", shlex.join(map(str, words)))
 
 
 @pytest.fixture
-def board(tmp_path):
-    return Board(tmp_path)
+def board(tmp_path, adb_server):
+    with contextlib.ExitStack() as devices:
+        board = Board(tmp_path, adb_server, devices)
+        yield board
+        board.adb("disconnect")
 
 
 def test_the_launcher_answers_and_says_why_on_the_cpu(board):
@@ -85,15 +109,15 @@ def test_pushes_only_what_is_needed_and_has_changed(board):
 
 
 def test_a_dry_run_changes_nothing(board):
-    assert "adb -s one push" in hexlm(*board.words("--dry-run"), env=board.env).stdout
+    assert f"adb -s {board.adbd.serial} push" in hexlm(*board.words("--dry-run"), env=board.env).stdout
     assert not board.home.exists()
 
 
 def test_an_interrupted_push_leaves_no_launcher_and_goes_on(board):
-    board.connect(breaks_at="weights.safetensors")
+    board.adbd.breaks_at = (PACKAGE / "weights.safetensors").read_bytes()
     assert "weights.safetensors" in hexlm(*board.words("--backend", "cpu"), env=board.env, status=1).stderr
     assert not list(board.home.rglob("*.sh")) and not list(board.home.rglob("weights.safetensors"))
-    board.connect()
+    board.adbd.breaks_at = None
     pushed = board.deploy("--backend", "cpu")["pushed"]
     assert "models/package-v1/weights.safetensors" in pushed and "bin/hexlm" not in pushed
 
@@ -106,22 +130,50 @@ def test_a_file_damaged_on_the_device_is_found_and_pushed_again(board):
     assert board.deploy("--backend", "cpu")["verified"]
 
 
-@pytest.mark.parametrize(
-    ("devices", "words"),
-    [
-        ({}, "no device"),
-        ({"one": "device", "two": "device"}, "--serial"),
-        ({"one": "unauthorized"}, "allow USB debugging"),
-    ],
-)
-def test_needs_one_ready_device(board, devices, words):
-    board.connect(devices)
-    assert words in board.refusal()
+def test_needs_one_ready_device(board):
+    board.adb("disconnect")
+    assert "no device" in board.refusal()
+    board.connect(is_authorized=False)
+    assert "allow USB debugging" in board.refusal()
+    second = board.connect()
+    assert "--serial" in board.refusal()
+    assert board.deploy("--serial", second.serial, "--dry-run")["serial"] == second.serial
 
 
-def test_serial_chooses_among_two(board):
-    board.connect({"one": "offline", "two": "device"})
-    assert board.deploy("--serial", "two", "--dry-run")["serial"] == "two"
+def test_a_prompt_survives_the_printed_and_the_documented_command(board):
+    prompt = """It's "two  words", $(touch mark) `id` ; * \\ é"""
+    expected = result("run", PACKAGE, "-p", prompt, "-n", 1)["prompt_ids"]
+    printed = hexlm(*board.words("--backend", "cpu"), env=board.env).stdout
+    documented = (ROOT / "docs/deployment.md").read_text()
+    (board.folder / "PKG.sh").symlink_to(board.home / "package-v1.sh")
+    for text in (printed, documented.replace("/data/local/tmp/hexlm", str(board.folder))):
+        command = re.findall(r'^ +(adb .*) -p ".*"$', text, re.MULTILINE)[0]
+        answer = output_of("sh", "-c", f'{command} -p "$1" -n 1 --json', "sh", prompt, env=os.environ | board.env)
+        assert json.loads(answer)["prompt_ids"] == expected
+    assert not list(board.folder.rglob("mark"))
+    assert board.shell("mksh", board.home / "package-v1.sh", "-p", prompt, "-n", 1, "--json").startswith("{")
+
+
+def report_of(board, *more, status=0):
+    package = shutil.copytree(PACKAGE, board.folder / "private-diary")
+    path = board.folder / "report.json"
+    hexlm(*board.words("--report", path, *more, package=package), env=board.env, status=status)
+    for personal in (board.adbd.serial, "private-diary", "touch mark", board.folder.name, str(ROOT)):
+        assert personal not in path.read_text()
+    return json.loads(path.read_text())
+
+
+def test_a_report_has_the_device_the_probes_and_the_speeds(board):
+    report = report_of(board)
+    assert (report["device"]["soc"], report["model"]["layers"]) == ("SM8650", 2)
+    assert "no Hexagon DSP" in " ".join(report["verify_npu"]["messages"])
+    assert report["verify_cpu"]["result"]["verified"]
+    assert min(report["bench"]["result"][key] for key in ("prefill_tps", "decode_tps")) > 0
+
+
+def test_a_report_is_written_when_a_step_fails(board):
+    board.soc("QCS8300")
+    assert "the device has QCS8275, but <path> was compiled for SM8650" in report_of(board, status=1)["error"]
 
 
 def test_another_soc_gets_the_line_to_run(board):
@@ -135,7 +187,7 @@ def test_a_full_disk_is_refused_before_any_push(board):
 
 
 def test_android_gets_no_glibc_files(board):
-    board.program("getprop", '[ "$1" = ro.soc.model ] && echo SM8650 || echo 34')
+    board.program("getprop", '[ "$1" = ro.soc.model ] && echo SM8650P || echo 34')
     assert "is for Linux with glibc on AArch64, but the device has Android" in board.refusal()
 
     # A program that needs libc.so, as Bionic's do, gets as far as Qualcomm's libraries.

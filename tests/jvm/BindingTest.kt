@@ -3,6 +3,9 @@ package hexlm
 
 import java.io.File
 import kotlin.concurrent.thread
+import kotlinx.coroutines.flow.first
+import kotlinx.coroutines.flow.toList
+import kotlinx.coroutines.runBlocking
 
 val greedy = mapOf("temperature" to 0, "max_tokens" to 12, "ignore_eos" to true, "stop" to arrayOf("never"))
 
@@ -10,6 +13,37 @@ fun refusal(work: () -> Any?) = runCatching(work).exceptionOrNull() as HexlmExce
 
 fun onText(action: (String) -> Unit) = object : Listener() {
     override fun onText(piece: String) = action(piece)
+}
+
+fun checkTokens(chat: Chat) {
+    val tokens = mutableListOf<String>()
+    val listener = object : Listener() {
+        override fun onToken(json: String) {
+            tokens.add(json)
+        }
+    }
+    chat.reset()
+    val reply = chat.send("a", options = greedy + ("top_logprobs" to 2), listener = listener)
+    val ids = tokens.map { token -> Regex("\"id\":(\\d+)").findAll(token).map { it.groupValues[1] }.toList() }
+    check(ids.all { it.size == 3 && it[0] == it[1] && it[1] != it[2] })
+    check("\"ids\":[${ids.joinToString(",") { it[0] }}]" in reply.json)
+}
+
+fun checkFlows(chat: Chat) = runBlocking {
+    chat.reset()
+    val expected = chat.send("a", options = greedy).text
+    chat.reset()
+    val pieces = chat.stream("a", options = greedy).toList()
+    check(pieces.size > 1 && pieces.joinToString("") == expected)
+
+    // The listener holds the answer back, so that the collector's cancelling comes before its end.
+    var reply: Reply? = null
+    chat.reset()
+    val slowly = onText { Thread.sleep(100) }
+    check(chat.stream("a", options = greedy + ("max_tokens" to 200), listener = slowly) { reply = it }.first() == pieces[0])
+    check(reply?.finishReason == "cancelled")
+    chat.reset()
+    check((runCatching { chat.stream("a", options = mapOf("temprature" to 1)).toList() }.exceptionOrNull() as HexlmException).kind == 2)
 }
 
 fun main(words: Array<String>) {
@@ -38,6 +72,9 @@ fun main(words: Array<String>) {
     chat.reset()
     check(runCatching { chat.send("a", options = greedy, listener = onText { error("mine") }) }.exceptionOrNull()?.message == "mine")
     check(refusal { chat.send("a", options = mapOf("temprature" to 1)) }.kind == 2)
+
+    checkTokens(chat)
+    checkFlows(chat)
 
     model.close()
     check(chat.send("a", options = greedy, listener = onText { chat.close() }).finishReason == "cancelled")

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/commands.hpp"
+#include "deploy/ai_packs.hpp"
 #include "deploy/deploy.hpp"
 #include "library/tools.hpp"
 #include "toolchain/compile.hpp"
@@ -37,6 +38,8 @@ struct ToolArguments : Arguments {
 
   deploy::Options deploy;
   fs::path deploy_folder;
+  std::optional<std::string> packs_name;
+  int64_t pack_bytes = deploy::kMostPackBytes;
 };
 
 void quantize_command(const ToolArguments& arguments, Console& console);

@@ -201,6 +201,12 @@ class PcSyntax {
     CLI::Option* folder =
         app.add_option("--to", a_.deploy_folder, "Needs no phone: write the parts that an app store delivers")
             ->type_name("DIR");
+    CLI::Option* packs = app.add_option_function<std::string>(
+                                "--ai-packs", [&a = a_](const std::string& name) { a.packs_name = name; },
+                                "Write the parts as Google Play's AI packs, whose names begin with this")
+                             ->needs(folder)
+                             ->type_name("NAME");
+    add_size(app, "--pack-bytes", a_.pack_bytes, "The most in one pack; by default Play's limit, 1500MB")->needs(packs);
     const auto for_device = [&](CLI::Option* option) { return option->excludes(folder); };
     Choices<BackendChoice> on_devices = kBackends;
     std::erase_if(on_devices.entries, [](const auto& entry) { return entry.second == BackendChoice::Emulator; });
@@ -217,7 +223,11 @@ class PcSyntax {
     for_device(app.add_option("--soc", options.soc, "The device's SoC, if it does not tell"));
     for_device(app.add_option("--dir", options.folder,
                               "On the device; /data/local/tmp/hexlm by default, and on Linux /var/tmp/hexlm"));
-    app.add_flag("--dry-run", options.is_dry_run, "Print the steps, and change nothing");
+    CLI::Option* dry_run = app.add_flag("--dry-run", options.is_dry_run, "Print the steps, and change nothing");
+    for_device(
+        app.add_option("--report", options.report, "Time the model there too, and write a file for a bug report"))
+        ->excludes(dry_run)
+        ->type_name("FILE");
   }
 
   Syntax shared_;

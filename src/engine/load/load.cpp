@@ -55,7 +55,7 @@ std::unique_ptr<Model> try_local_npu(const Package& package, const LoadOptions& 
     if (error.kind() == ErrorKind::Cancelled) throw;
     if (!package.has_part(kCpuPart)) {
       const std::vector<std::string> needed = parts_needed(package, options);
-      if (needed[1] != kCpuPart && !package.has_part(needed[1])) throw;
+      if (needed[1] != kCpuPart && !package.has_part(needed[1]) && !package.is_withheld(needed[1])) throw;
       fallback_record(package, options).fail(error.what());
     }
     reporter.note(fmt::format("using the CPU, since the NPU is not available: {}", error.what()));

@@ -12,7 +12,7 @@ ProbeResult replay_by_shard(const Probes& probes, const Graph& graph, const Prog
   std::vector<Trace> traces(program.binaries);
   for (int binary = 0; binary < program.binaries; ++binary) {
     const Execute execute = std::bind_front(&Device::execute, load(binary));
-    record_trace(graph, program, std::span(traces).first(binary + 1), probes.logits.script, execute, reporter);
+    record_trace(graph, program, std::span(traces).first(binary + 1), probes, execute, reporter);
   }
   return replay_probes(probes, graph, program, replay_traces(program, traces), reporter, limits);
 }

@@ -1,28 +1,46 @@
 #pragma once
 
-#include "npu/device.hpp"
-#include "npu/program.hpp"
+#include "engine/probe/known_rows.hpp"
 #include "package/package.hpp"
 #include "package/proof/recording.hpp"
 #include "package/proof/records.hpp"
 
 namespace hexlm {
 
-/// What a program answers on a device.
-Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr<Device> device, Script script,
+/// What a program answers on a device. They have no limits yet.
+Probes record_probes(const Graph& graph, const Program& program, std::shared_ptr<Device> device, const Script& script,
                      Reporter& reporter);
 
 /// Those of a package's build.
 Probes read_probes(const Package& package, const Soc& soc, const Graph& graph, const Program& program);
 
-struct ProbeResult {
-  Agreement logits;
-  double drift = 0;        // of the residual stream, behind the layer and in the chunk where it is largest
-  double cache_drift = 0;  // likewise, of one head's new keys or values
+/// How far one tensor is from what was recorded, as shares.
+struct Deviation {
+  double direction = 0;
+  double size = 0;
 };
 
-/// A phone or another QNN may round otherwise than the simulator did: docs/verification.md gives how far that moves
-/// the answers. In one process, the simulator repeats them exactly.
+/// What a device made of the probes.
+struct Observation {
+  Agreement logits;
+  Sightings sightings;
+  std::array<std::vector<Deviation>, Probes::kKinds> deviations;  // for each sighting that the probes have
+  std::shared_ptr<const KnownRows> known_rows;
+};
+
+/// The program and the probes must outlive it.
+Observation observe(const Probes& probes, const Graph& graph, const Program& program, std::shared_ptr<Device> device,
+                    Reporter& reporter);
+
+struct ProbeResult {
+  Agreement logits;
+  double drift = 0;           // of the residual stream, behind the layer and in the chunk where it is largest
+  double cache_drift = 0;     // likewise, of one head's new keys or values
+  double share_of_limit = 0;  // of the tensor that comes nearest to its limit
+};
+
+/// These hold for any build, beside the limits that its probes have for each tensor. A phone or another QNN may round
+/// otherwise than the simulator did. In one process, the simulator repeats its answers exactly.
 struct ProbeLimits {
   double kl = 0;
   double drift = 0;

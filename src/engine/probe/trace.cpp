@@ -1,5 +1,6 @@
 #include "engine/probe/trace.hpp"
 
+#include "engine/probe/known_rows.hpp"
 #include "npu/runner.hpp"
 
 namespace hexlm {
@@ -53,14 +54,15 @@ std::shared_ptr<Device> replay_traces(const Program& program, std::span<const Tr
   return join_devices(program, devices);
 }
 
-void record_trace(const Graph& graph, const Program& program, std::span<Trace> traces, const Script& script,
+void record_trace(const Graph& graph, const Program& program, std::span<Trace> traces, const Probes& probes,
                   const Execute& execute, Reporter& reporter) {
   const auto record = [&](std::string_view name, const Ports& ports, Reporter& inner) {
     execute(name, ports, inner);
     for (const Port& port : ports.outputs) traces.back().append(port.bytes);
   };
   const std::shared_ptr<Device> device = replay_traces(program, traces.first(traces.size() - 1), record);
-  play(*make_program_model("npu", graph, program, device), script, reporter, [](auto&&...) {});
+  play(*make_program_model("npu", graph, program, std::make_shared<KnownRows>(graph, program, probes, device)),
+       probes.logits.script, reporter, [](auto&&...) {});
 }
 
 }  // namespace hexlm

@@ -6,7 +6,7 @@
 
 #include "npu/device.hpp"
 #include "npu/program.hpp"
-#include "package/proof/recording.hpp"
+#include "package/proof/records.hpp"
 
 // To save memory, not all binaries are loaded at a time. The outputs of one's launches are recorded as its trace, and
 // replayed to the next. That works because a script's tokens are fixed, and experts lie with their routers: nothing
@@ -32,7 +32,8 @@ class Trace {
 using Execute = std::function<void(std::string_view graph, const Ports& ports, Reporter& reporter)>;
 
 /// Records the last of `traces`, which are those of the first binaries. That one's launches go to `execute`.
-void record_trace(const Graph& graph, const Program& program, std::span<Trace> traces, const Script& script,
+/// The probes need no more than their script.
+void record_trace(const Graph& graph, const Program& program, std::span<Trace> traces, const Probes& probes,
                   const Execute& execute, Reporter& reporter);
 
 /// Answers the script once, as the traced binaries did. The one after them goes to `next`, and any others do nothing.

@@ -14,6 +14,14 @@ constexpr const char* kSdkFolder = "lib/aarch64-oe-linux-gcc11.2";
 constexpr const char* kSdkFolder = "lib/x86_64-linux-clang";
 #endif
 
+#if defined(__ANDROID__)
+constexpr const char* kWhereFrom = "an app needs the dependency qnn-runtime, useLegacyPackaging, and Hexlm.setUp.";
+#else
+constexpr const char* kWhereFrom =
+    "`make qnn` brings them, or with pip the extra hexlm[qnn]; or name a QAIRT SDK or their folder with --qnn or "
+    "HEXLM_QNN.";
+#endif
+
 std::vector<fs::path> places_to_look(const fs::path& given) {
   if (!given.empty()) return {given};
   if (const auto chosen = environment("HEXLM_QNN")) return {*chosen};
@@ -38,9 +46,7 @@ fs::path locate(const fs::path& given) {
     tried.push_back(place.string());
   }
   throw Error("Qualcomm's libQnnHtp.so and libQnnSystem.so are not in {}", format_list(tried))
-      .with_hint(
-          "`make qnn` brings them, or with pip the extra hexlm[qnn]; or name a QAIRT SDK or their folder with --qnn or "
-          "HEXLM_QNN.");
+      .with_hint("{}", kWhereFrom);
 }
 
 }  // namespace hexlm::qnn

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "base/sketch.hpp"
 #include "image/image.hpp"
 #include "package/proof/recording.hpp"
@@ -32,15 +34,32 @@ struct Reference {
   void write(const fs::path& path) const;
 };
 
+/// Tensors of one kind, chunk by chunk. Earlier releases wrote only the sketches.
+struct Readings {
+  std::vector<float> sketches;  // of the directions of each one's rows
+  std::vector<float> sizes;     // the mean logarithm of their lengths
+  std::vector<float> limits;    // two for each: how far its sketch may be off, and its size
+};
+
 /// Known answers for one build: what Qualcomm's simulator gave for a script whose feeds take one chunk each.
 struct Probes {
-  /// The first ones, which go through every shard and fill no cache.
-  static constexpr size_t quick_feeds(bool of_tower) { return of_tower ? 1 : 3; }
   static constexpr int kSketchSize = 32;
 
+  enum Kind {
+    Streams,  // the residual stream behind each layer
+    Cached,   // each KV head's new keys, and its new values
+    Added,    // what each attention and each MLP adds to the stream, and the logits
+  };
+  static constexpr int kKinds = 3;
+
   Recording logits;
-  std::vector<float> streams;  // for each chunk and each layer, a sketch of the residual stream behind it
-  std::vector<float> cached;   // for each chunk, a sketch of each KV head's new keys and of its new values
+  std::array<Readings, kKinds> readings;
+
+  // Of the first chunks, which have one row each: see engine/probe/known_rows.hpp.
+  int known_chunks = 0;
+  std::vector<std::byte> known_rows;
+  std::vector<float> known_limits;
+
   /// Of a tower, whose script follows from it. That has no logits: its output counts as one more layer's stream.
   std::optional<Image> picture;
 
@@ -50,5 +69,11 @@ struct Probes {
   /// The same with only the quick feeds.
   Probes quick() const;
 };
+
+/// How many of a probe script's feeds are single rows at its start.
+int leading_rows(const Script& script);
+
+/// The first feeds, which go through every shard and fill no cache.
+size_t quick_feeds(const Script& script, bool of_tower);
 
 }  // namespace hexlm

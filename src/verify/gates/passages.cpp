@@ -107,11 +107,13 @@ Script context_script(const TextCodec& codec, const Program& program, int length
 }
 
 Script probe_script(const TextCodec& codec, const Program& program) {
+  constexpr int kSingleRows = 4;
   constexpr int kFewRows = 5;
   const Tokens text = plain_text(kProse, codec);
   const Schedule& prefill = program.schedule_for(0, program.context, program.length_for(1));
+  const int singles = std::clamp(prefill.past - 1, 1, kSingleRows);
   // Without a draft graph they would take a launch of the prefill graph, the slowest to simulate.
-  const int few = std::min({kFewRows, program.heads.back().rows, prefill.past - 1});
+  const int few = std::min({kFewRows, program.heads.back().rows, prefill.past - 1 - singles});
   Script script;
   std::set<const Schedule*> reached;
   size_t next = 0;
@@ -120,13 +122,24 @@ Script probe_script(const TextCodec& codec, const Program& program) {
     while (std::ssize(added.tokens) < rows) added.tokens.push_back(text[next++ % text.size()]);
     if (rows > 0) reached.insert(&program.schedule_for(past, rows, program.context));
   };
-  feed(0, few, few);
-  feed(few, prefill.rows, 1);
-  feed(few + prefill.rows, 1, 1);
+  for (int row = 0; row < singles; ++row) feed(row, 1, 1);
+  if (few > 1) feed(singles, few, few);
+  const int before = singles + (few > 1 ? few : 0);
+  feed(before, prefill.rows, 1);
+  feed(before + prefill.rows, 1, 1);
   std::multimap<int, const Schedule*> by_past;
   for (const Schedule& schedule : program.schedules) by_past.emplace(schedule.past, &schedule);
+  int length = prefill.length();
   for (const auto& [past, schedule] : by_past) {
-    if (!reached.contains(schedule)) feed(past, schedule->rows, 0);
+    if (reached.contains(schedule)) continue;
+    // A longer decode graph runs on its emptiest cache too, since on a full one its mask hides nothing.
+    if (schedule->length() > length) {
+      const Schedule* decode = &program.schedule_for(length, 1, program.context);
+      feed(length, 1, 0);
+      reached.erase(decode);
+      length = schedule->length();
+    }
+    feed(past, schedule->rows, 0);
   }
   return script;
 }

@@ -56,7 +56,7 @@ std::vector<LayerError> Simulation::check_script(int binary, Device& device, std
     keep_worst(errors, check_launch(*this, name, ports, device, inner));
     progress.advance(is_new ? 1 : 0);
   };
-  record_trace(graph, lowered.program, traces.first(binary + 1), script, execute, quiet);
+  record_trace(graph, lowered.program, traces.first(binary + 1), {.logits = {script}}, execute, quiet);
   return errors;
 }
 
