@@ -97,6 +97,7 @@ test-wheel: wheel
 # Real weights. HEXLM_SHARED_DATA may name a folder with evaluation text and mllm's samples: see CONTRIBUTING.md.
 test-full: all qnn arm
 	@tools/setup python
+	cmake --build build --target toolchain_test
 	.deps/venv/bin/pytest -rs tests/full
 
 # Models of the size that users ship: hours on two cores. MODELS may name some of them.

@@ -34,6 +34,11 @@ def package(tmp_path_factory):
     return folder
 
 
+def test_the_probes_name_the_layer_of_a_devices_fault(package):
+    probed = os.environ | {"HEXLM_PROBED_PACKAGE": str(package)}
+    assert "[  PASSED  ]" in output_of(ROOT / "build/tests/toolchain_test", "--gtest_filter=*ProbeTest*", env=probed)
+
+
 def test_the_simulator_names_paris(package):
     assert "Paris" in result("run", package, "--backend", "npu", *QUESTION)["text"]
 
