@@ -76,7 +76,8 @@ void Syntax::backend(CLI::App& app) {
 
 void Syntax::context(CLI::App& app) {
   add_count(app, "--context", a_.chat.context, 1,
-            "Tokens of prompt and answer; by default the model's own, up to 32768");
+            "Tokens of prompt and answer; by default the model's own, up to 32768")
+      ->each([&a = a_](const std::string& tokens) { a.load.context = std::atoi(tokens.c_str()); });
 }
 
 void Syntax::qnn(CLI::App& app) {

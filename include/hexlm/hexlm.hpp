@@ -64,6 +64,7 @@ struct LoadOptions {
   std::string like;
 
   std::vector<std::string> user_tokens;  // special tokens that count in messages, and show in answers
+  int context = 0;                       // for which a phone's NPU keeps room from the start; 0 for the build's longest
 };
 
 struct ChatOptions {

@@ -33,6 +33,7 @@ class LoadOptions(TypedDict, total=False):
     kv_bits: int
     chunk: int
     lazy: bool
+    context: int
     parts: Sequence[PathLike]
     qnn_folder: PathLike
     cache_folder: PathLike

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "api/c_support.hpp"
 #include "api/options_json.hpp"
 #include "base/functional.hpp"

@@ -38,7 +38,7 @@ api::LoadOptions parse_load_options(const char* json) {
   api::LoadOptions options;
   OptionReader read(json);
   NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEXLM_READ, backend, threads, parts, qnn_folder, cache_folder, soc, kv_bits,
-                                           chunk, lazy, weights, base, config, tokenizer, like, user_tokens))
+                                           chunk, lazy, weights, base, config, tokenizer, like, user_tokens, context))
   read.finish();
   return options;
 }

@@ -178,25 +178,37 @@ class Packer {
   std::vector<Pack> packs_;
 };
 
-void check_options(const PackOptions& options) {
+bool is_pack_name(const std::string& name) {
   const auto is_plain = [](unsigned char letter) {
     return letter < 128 && (std::isalnum(letter) != 0 || letter == '_');
   };
-  if (options.name.empty() || std::isalpha(options.name.front()) == 0 || !std::ranges::all_of(options.name, is_plain))
+  return !name.empty() && std::ranges::all_of(name, is_plain) && std::isalpha(name.front()) != 0;
+}
+
+void check_options(const PackOptions& options) {
+  if (!is_pack_name(options.name))
     throw Error("the name of AI packs must begin with a letter, and have only letters, digits and '_'")
         .with_kind(ErrorKind::Usage);
   if (options.pack_bytes > kMostPackBytes)
     throw Error("Play takes packs of at most {}", format_bytes(kMostPackBytes)).with_kind(ErrorKind::Usage);
 }
 
-void remove_earlier_assets(const fs::path& destination) {
-  if (!fs::exists(destination / kPackList)) return;
-  for (const Json& names : parse_json(read_text(destination / kPackList), (destination / kPackList).string())) {
-    for (const Json& name : names) {
-      const fs::path folder = name.is_string() ? fs::path(name.get<std::string>()).filename() : "";
-      if (!folder.empty() && !folder.string().starts_with('.')) fs::remove_all(destination / folder / kAssets);
+/// Those that an earlier call has written there. Throws if they are another model's.
+std::vector<std::string> earlier_packs(const fs::path& destination, const std::string& common) {
+  const fs::path list = destination / kPackList;
+  if (!fs::exists(list)) return {};
+  const Json parts = parse_json(read_text(list), list.string());
+  if (!parts.is_object() || parts.value(kCommonPart, Json()) != Json::array({common})) {
+    throw Error("{} holds AI packs of another name, so nothing is written into it", destination.string())
+        .with_hint("give each model a folder of its own.");
+  }
+  std::vector<std::string> names;
+  for (const Json& packs : parts) {
+    for (const Json& name : packs) {
+      if (name.is_string() && is_pack_name(name)) names.push_back(name);
     }
   }
+  return names;
 }
 
 }  // namespace
@@ -210,12 +222,13 @@ std::vector<Pack> write_ai_packs(const Package& package, const fs::path& destina
     throw Error("{} holds no AI packs and is not empty, so nothing is written into it", destination.string())
         .with_hint("give --to a new folder.");
   Packer packer(package, options, reporter);
+  const std::vector<std::string> earlier = earlier_packs(destination, packer.packs().front().name);
   if (options.is_dry_run) return packer.packs();
   package.check_hashes(package.socs(), reporter);
   fs::remove_all(staging);
   packer.write(staging);
 
-  remove_earlier_assets(destination);
+  for (const std::string& name : earlier) fs::remove_all(destination / name / kAssets);
   for (const char* file : {kPackList, kTargetingFile}) fs::rename(staging / file, destination / file);
   for (const Pack& pack : packer.packs()) {
     const fs::path module = destination / pack.name;

@@ -66,19 +66,31 @@ exec "$home/bin/hexlm" "$command" "$home"/{package} "$@"
                      fmt::arg("package", shell_quoted(package)));
 }
 
+/// Of a package in parts, the one that holds them.
+fs::path whole_folder(const Package& package) {
+  return package.manifest().in_deliveries ? package.folder().parent_path() : package.folder();
+}
+
 class Deployment {
  public:
-  Deployment(const Package& package, const Options& options, Reporter& reporter)
+  /// The report may be null.
+  Deployment(const Package& package, const Options& options, const Adb& adb, DeviceReport* report, Reporter& reporter)
       : package_(package),
         options_(options),
         reporter_(reporter),
-        adb_(options.serial, reporter),
+        report_(report),
+        adb_(adb),
         device_(ask_device(adb_)),
         home_(folder_on(device_, options.folder)),
         folder_(adb_, home_),
-        name_(fs::canonical(package.manifest().in_deliveries ? package.folder().parent_path() : package.folder())
-                  .filename()),
+        name_(fs::canonical(whole_folder(package)).filename()),
         models_("models/" + name_ + "/") {
+    if (report_ != nullptr) {
+      report_->hide(home_, "folder");
+      report_->hide(name_, "model");
+      report_->hide_path(scratch_.path());
+      report_->describe(package, device_);
+    }
     if (name_.find('\n') != std::string::npos || name_.empty())
       throw Error("the package's folder needs a name of one line");
     if (!options.soc.empty() && device_.soc != nullptr && device_.soc != &find_soc(options.soc))
@@ -89,42 +101,13 @@ class Deployment {
   }
 
   Outcome run() && {
-    if (options_.report.empty()) {
-      install();
-      verify();
-    } else {
-      run_with_report();
-    }
+    install();
+    verify();
+    if (report_ != nullptr) time();
     return std::move(done_);
   }
 
  private:
-  void run_with_report() {
-    DeviceReport& report = report_.emplace(package_, device_);
-    report.hide(adb_.serial(), "serial");
-    report.hide(home_, "folder");
-    report.hide(name_, "model");
-    for (const fs::path& path :
-         {package_.folder(), options_.runtime, options_.qnn, scratch_.path(),
-          fs::path(environment("QNN_SDK_ROOT").value_or("")), fs::path(environment("HOME").value_or(""))}) {
-      if (path.empty()) continue;
-      for (const fs::path& form : {path, fs::absolute(path), fs::weakly_canonical(path)})
-        report.hide(form.string(), "path");
-    }
-    report.write(options_.report);  // so that a place which cannot be written is refused before the long work
-    try {
-      install();
-      verify();
-      time();
-    } catch (const Error& error) {
-      report.add_error(error);
-      report.write(options_.report);
-      reporter_.note("the report is " + options_.report.string());
-      throw;
-    }
-    report.write(options_.report);
-  }
-
   void install() {
     done_.backend = settle_backend(package_, device_, options_.backend, reporter_);
     std::vector<Item> items = gather();
@@ -213,11 +196,11 @@ class Deployment {
     constexpr int kUnverified = 3;
     const auto script = [&](const std::string& flags) { return shell_quoted(done_.launcher) + " verify " + flags; };
     const auto check = [&](BackendChoice backend) {
-      const std::string flags = "--backend " + kBackends.name_of(backend) + (report_ ? " --json" : "");
+      const std::string flags = "--backend " + kBackends.name_of(backend) + (report_ != nullptr ? " --json" : "");
       record("shell " + shell_quoted(script(flags)));
       done_.verified_backend = backend;
       ShellResult output = options_.is_dry_run ? ShellResult() : adb_.shell(script(flags));
-      if (report_) report_->add("verify_" + kBackends.name_of(backend), output);
+      if (report_ != nullptr) report_->add("verify_" + kBackends.name_of(backend), output);
       return output;
     };
     ShellResult result = check(done_.backend == Cpu ? Cpu : Npu);
@@ -260,7 +243,8 @@ class Deployment {
   const Package& package_;
   const Options& options_;
   Reporter& reporter_;
-  Adb adb_;
+  DeviceReport* report_;
+  const Adb& adb_;
   DeviceFacts device_;
   std::string home_;
   DeviceFolder folder_;
@@ -268,13 +252,30 @@ class Deployment {
   std::string models_;  // before the names of the package's files
   TemporaryFolder scratch_;
   Outcome done_;
-  std::optional<DeviceReport> report_;
 };
 
 }  // namespace
 
 Outcome to_device(const Package& package, const Options& options, Reporter& reporter) {
-  return Deployment(package, options, reporter).run();
+  const Adb adb(options.serial, reporter);
+  if (options.report.empty()) return Deployment(package, options, adb, nullptr, reporter).run();
+  DeviceReport report;
+  report.hide(adb.serial(), "serial");
+  for (const fs::path& path :
+       {whole_folder(package), options.runtime, options.qnn, fs::path(options.folder), checkout_folder()})
+    report.hide_path(path);
+  for (const char* variable : {"QNN_SDK_ROOT", "HOME"}) report.hide_path(environment(variable).value_or(""));
+  report.write(options.report);  // so that a place which cannot be written is refused before the long work
+  try {
+    Outcome done = Deployment(package, options, adb, &report, reporter).run();
+    report.write(options.report);
+    return done;
+  } catch (const std::exception& error) {
+    report.add_error(error);
+    report.write(options.report);
+    reporter.note("the report is " + options.report.string());
+    throw;
+  }
 }
 
 }  // namespace hexlm::deploy

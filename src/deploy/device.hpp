@@ -81,6 +81,9 @@ struct Item {
   static Item of(std::string name, const fs::path& file);
 };
 
+/// In which this program was built, if it was; the runtimes are looked for there.
+fs::path checkout_folder();
+
 /// bin/hexlm from a runtime's folder, and those of the libraries that it needs that are in lib/ there.
 /// Throws if one is not for this device.
 std::vector<Item> runtime_items(const fs::path& given, const DeviceFacts& device);

@@ -1,6 +1,6 @@
 #include "deploy/device_report.hpp"
 
-#include "base/error.hpp"
+#include <fmt/format.h>
 
 namespace hexlm::deploy {
 namespace {
@@ -25,16 +25,18 @@ Json describe_model(const Package& package, const Soc* soc) {
 
 }  // namespace
 
-DeviceReport::DeviceReport(const Package& package, const DeviceFacts& device)
-    : json_({{"hexlm", HEXLM_VERSION},
-             {"device",
-              {{"platform", name_of(device.platform)},
-               {"product", device.product},
-               {"api_level", device.api_level},
-               {"soc", device.soc_name},
-               {"memory_bytes", device.memory_bytes},
-               {"page_bytes", device.page_bytes}}},
-             {"model", describe_model(package, device.soc)}}) {}
+void DeviceReport::describe(const Package& package, const DeviceFacts& device) {
+  json_["device"] = {{"platform", name_of(device.platform)}, {"product", device.product},
+                     {"api_level", device.api_level},        {"soc", device.soc_name},
+                     {"memory_bytes", device.memory_bytes},  {"page_bytes", device.page_bytes}};
+  json_["model"] = describe_model(package, device.soc);
+}
+
+void DeviceReport::hide_path(const fs::path& path) {
+  if (!path.has_relative_path()) return;
+  for (const fs::path& form : {path, fs::absolute(path), fs::weakly_canonical(path)})
+    hide((form / "").parent_path().string(), "path");
+}
 
 void DeviceReport::hide(const std::string& text, std::string_view label) {
   if (!text.empty()) hidden_[text] = fmt::format("<{}>", label);
@@ -69,7 +71,7 @@ void DeviceReport::add(const std::string& key, const ShellResult& output) {
   }
 }
 
-void DeviceReport::add_error(const Error& error) { json_["error"] = without_names(error.what()); }
+void DeviceReport::add_error(const std::exception& error) { json_["error"] = without_names(error.what()); }
 
 void DeviceReport::write(const fs::path& path) const { write_file(path, format_json(json_) + "\n"); }
 

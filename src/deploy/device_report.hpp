@@ -12,21 +12,22 @@ namespace hexlm::deploy {
 /// serial, no path and no model's name, and nothing in it comes from a prompt.
 class DeviceReport {
  public:
-  DeviceReport(const Package& package, const DeviceFacts& device);
+  void describe(const Package& package, const DeviceFacts& device);
 
   /// Wherever a message has the text, the report has `<label>`.
   void hide(const std::string& text, std::string_view label);
+  void hide_path(const fs::path& path);
 
   /// Of a command with --json: its result, and all else that it said.
   void add(const std::string& key, const ShellResult& output);
-  void add_error(const Error& error);
+  void add_error(const std::exception& error);
 
   void write(const fs::path& path) const;
 
  private:
   std::string without_names(std::string text) const;
 
-  Json json_;
+  Json json_ = {{"hexlm", HEXLM_VERSION}};
   std::map<std::string, std::string> hidden_;
 };
 

@@ -47,12 +47,15 @@ void unpack(const fs::path& archive, const std::vector<std::string>& names, cons
 }
 
 fs::path default_runtime(Platform platform) {
-  std::error_code ignored;
-  const fs::path checkout = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
-  return checkout / (platform == Platform::Android ? "build-android" : "build-arm") / "sdk";
+  return checkout_folder() / (platform == Platform::Android ? "build-android" : "build-arm") / "sdk";
 }
 
 }  // namespace
+
+fs::path checkout_folder() {
+  std::error_code ignored;
+  return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
+}
 
 Item Item::of(std::string name, const fs::path& file) {
   const Bytes bytes = map_file(file);

@@ -1,5 +1,6 @@
 #include "npu/soc.hpp"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <cctype>
 #include <string>

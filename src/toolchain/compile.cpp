@@ -289,6 +289,7 @@ std::vector<Report> compile_each(Source& source, const CompileOptions& options, 
       job.quantize = {};
     }
     reports.push_back(compile(written ? *written : source, job, pool, steps));
+    if (reports.back().verified()) steps.note(fmt::format("the build for {} is verified, and written", job.soc));
     steps.next();
   }
   return reports;

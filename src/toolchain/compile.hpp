@@ -42,7 +42,8 @@ Forecast forecast(const Package& package, const CompileOptions& options, int thr
 /// For one that is not, the report says why, and is left beside the package.
 Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporter& reporter);
 
-/// The same for each SoC in turn, on weights that are quantized once. A build that fails does not stop the others.
+/// The same for each SoC in turn, on weights that are quantized once. A build that fails verification does not stop the
+/// others.
 std::vector<Report> compile_each(Source& source, const CompileOptions& options, ThreadPool& pool, Reporter& reporter);
 
 /// Throws the first fault that a report has.

@@ -116,6 +116,7 @@ def test_writing_again_keeps_the_users_own_files_and_a_foreign_folder_is_refused
     script.write_text("edited")
     write_packs(PACKAGE, tmp_path / "packs")
     assert script.read_text() == "edited"
+    assert "of another name" in refusal("deploy", PACKAGE, "--to", tmp_path / "packs", "--ai-packs", "other")
     assert "is not empty" in refusal("deploy", PACKAGE, "--to", tmp_path, "--ai-packs", "tiny")
     assert "must begin with a letter" in refusal(
         "deploy", PACKAGE, "--to", tmp_path / "new", "--ai-packs", "../x", status=2

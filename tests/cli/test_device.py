@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import signal
 import time
 
@@ -86,7 +87,7 @@ def test_a_refused_vote_is_a_note(package, run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "restarts", ["2", "11", "20,25"], ids=["in the probes", "in the prompt", "twice in the answer"]
+    "restarts", ["2", "20", "29,34"], ids=["in the probes", "in the prompt", "twice in the answer"]
 )
 def test_an_answer_outlives_a_restart_of_the_dsp(package, run, tmp_path, restarts):
     stand_in = StandIn(tmp_path)
@@ -99,7 +100,7 @@ def test_an_answer_outlives_a_restart_of_the_dsp(package, run, tmp_path, restart
 
 @pytest.mark.parametrize(
     ("phone", "cause"),
-    [({"restarts": "11,12"}, "the DSP has restarted"), ({"restarts": 11, "fault": "no_link"}, "only a new process")],
+    [({"restarts": "20,21"}, "the DSP has restarted"), ({"restarts": 20, "fault": "no_link"}, "only a new process")],
 )
 def test_a_dsp_that_does_not_come_back_ends_the_answer(package, tmp_path, phone, cause):
     assert cause in refusal("run", package, *QUESTION, env=StandIn(tmp_path).phone(**phone))
@@ -138,11 +139,12 @@ def answer_on_phone(package, stand_in, *more, **phone):
 def test_probes_are_replayed_once_for_each_qnn(package, tmp_path):
     stand_in = StandIn(tmp_path)
     counts = [answer_on_phone(package, stand_in, version=version)[2] for version in ("v3.0.0", "v3.0.0", "v3.1.0")]
-    assert counts == [12, 3, 12]
+    assert counts == [21, 3, 21]
 
 
 @pytest.mark.parametrize(
-    ("output", "place"), [("stream_1", "layer 1 of the graph"), ("new_keys_1_0", "layer 1"), ("logits", "the head:")]
+    ("output", "place"),
+    [("stream_1", "layer 1 of the graph"), ("new_keys_1_0", "layer 1"), ("logits", "the head of the graph")],
 )
 def test_an_npu_that_fails_the_probes_is_not_used(package, tmp_path, output, place):
     stand_in = StandIn(tmp_path)
@@ -188,7 +190,27 @@ def test_loads_that_keep_ending_the_process_are_tried_ever_more_rarely(package, 
     age_records(stand_in, 11)
     assert answer_on_phone(package, stand_in)[0] == "cpu"
     age_records(stand_in, 41)
+    assert answer_on_phone(package, stand_in, restarts="1,2")[0] == "cpu"  # which is no crash, and starts no pause
     assert answer_on_phone(package, stand_in)[0] == "npu"
+
+
+def test_there_is_no_pause_without_the_cpus_weights(package, tmp_path):
+    hexlm("deploy", package, "--to", tmp_path / "parts")
+    shutil.rmtree(tmp_path / "parts/cpu")
+    stand_in = StandIn(tmp_path)
+    die_in_loading(tmp_path / "parts", stand_in)
+    die_in_loading(tmp_path / "parts", stand_in)
+    assert answer_on_phone(tmp_path / "parts", stand_in)[0] == "npu"
+
+
+def test_a_short_context_never_maps_the_longest_cache(tmp_path):
+    compile_to(tmp_path / "package", "--no-weight-sharing", "--shorter-contexts", 32)
+    stand_in = StandIn(tmp_path)
+    assert answer_on_phone(tmp_path / "package", stand_in, "--context", 32)[0] == "npu"
+    assert [name for name, _ in itertools.groupby(call[0] for call in stand_in.calls("register", "deregister"))] == [
+        "register",
+        "deregister",
+    ]
 
 
 def test_asking_for_the_npu_ends_the_pause(package, tmp_path):
@@ -211,5 +233,5 @@ def test_without_a_cache_folder_every_load_is_probed(package, tmp_path):
     (tmp_path / "cache").write_text("a file")
     for _ in range(2):
         backend, notes, executed = answer_on_phone(package, stand_in)
-        assert (backend, executed) == ("npu", 12)
+        assert (backend, executed) == ("npu", 21)
         assert "HEXLM_CACHE" in notes

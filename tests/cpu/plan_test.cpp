@@ -1,5 +1,7 @@
 #include "cpu/plan.hpp"
 
+#include <fmt/ranges.h>
+
 #include "cpu/shares.hpp"
 #include "graphs.hpp"
 

@@ -176,6 +176,19 @@ def test_a_report_is_written_when_a_step_fails(board):
     assert "the device has QCS8275, but <path> was compiled for SM8650" in report_of(board, status=1)["error"]
 
 
+def test_a_report_is_written_for_a_device_that_is_refused_at_once(board):
+    board.program("uname", "echo armv7l")
+    assert report_of(board, status=1)["error"].startswith('<serial> is a machine of the kind "armv7l"')
+
+
+def test_a_report_hides_the_folders_above_a_packages_parts(board):
+    parts = board.folder / "private-diary/parts"
+    hexlm("deploy", PACKAGE, "--to", parts)
+    (parts / "cpu/weights.safetensors").write_text("damaged")
+    hexlm(*board.words("--report", board.folder / "report.json", package=parts), env=board.env, status=3)
+    assert json.loads((board.folder / "report.json").read_text())["error"].startswith("<path>/cpu/weights.safetensors")
+
+
 def test_another_soc_gets_the_line_to_run(board):
     board.soc("SM8750")
     assert f"hexlm compile {shlex.quote(str(PACKAGE))} --soc SM8750" in board.refusal()

@@ -122,7 +122,7 @@ TEST_F(AddressSpaceTest, LoadingAllAndRegisteringAfterwardsFails) {
 }
 
 TEST_F(AddressSpaceTest, EveryGraphRunsInTheDomainThatWasPlanned) {
-  qnn::Hexagon device(target, program, write_binaries(CompiledFor::Handles), Reporter::silent());
+  qnn::Hexagon device(target, program, program.context, write_binaries(CompiledFor::Handles), Reporter::silent());
   const std::shared_ptr<ProgramMemory> memory = device.provide(program, program.context);
   launch_all(device, *memory);
   const std::vector<Domain>& planned = build().planned.domains;
@@ -137,7 +137,7 @@ TEST_F(AddressSpaceTest, EveryGraphRunsInTheDomainThatWasPlanned) {
 }
 
 TEST_F(AddressSpaceTest, AnEarlierReleasesBinariesLoadToo) {
-  qnn::Hexagon device(target, program, write_binaries(CompiledFor::PlainMemory), Reporter::silent());
+  qnn::Hexagon device(target, program, program.context, write_binaries(CompiledFor::PlainMemory), Reporter::silent());
   launch_all(device, *device.provide(program, program.context));
   EXPECT_EQ(std::ranges::max(domains()), 1);
 }
@@ -145,12 +145,12 @@ TEST_F(AddressSpaceTest, AnEarlierReleasesBinariesLoadToo) {
 TEST_F(AddressSpaceTest, APhoneOfOneDomainIsRefusedWithTheCause) {
   const ScopedEnvironment one("STAND_IN_DOMAINS", "1");
   const std::vector<fs::path> files = write_binaries(CompiledFor::Handles);
-  EXPECT_THAT(error_of([&] { const qnn::Hexagon device(target, program, files, Reporter::silent()); }),
+  EXPECT_THAT(error_of([&] { const qnn::Hexagon device(target, program, program.context, files, Reporter::silent()); }),
               HasSubstr("the NPU has no room for this build"));
 }
 
 TEST_F(AddressSpaceTest, ASequenceTooManyIsRefusedAndTheOthersGoOn) {
-  qnn::Hexagon device(target, program, write_binaries(CompiledFor::Handles), Reporter::silent());
+  qnn::Hexagon device(target, program, program.context, write_binaries(CompiledFor::Handles), Reporter::silent());
   std::shared_ptr<ProgramMemory> first = device.provide(program, program.context);
   EXPECT_THAT(error_of([&] { device.provide(program, program.context); }), HasSubstr("no room for another KV cache"));
   launch_all(device, *first);

@@ -121,7 +121,7 @@ Status add_select(void* graph, Op op) {
   const auto derive = [&](Tensor tensor, const char* suffix, uint32_t role) {
     const std::string name = setting("AT") + suffix;
     at<char*>(&tensor, 16) = keep(std::vector(name.c_str(), name.c_str() + name.size() + 1));
-    at<uint32_t>(&tensor, 8) = 0;
+    at<uint32_t>(&tensor, 8) = at<uint32_t>(&tensor, 96) = 0;
     at<uint32_t>(&tensor, 24) = role;
     return tensor;
   };

@@ -232,11 +232,14 @@ TEST_F(SimulationTest, TheEmulatorDropsTheLowByteOfAConvolutionsSumsAsTheHtpDoes
   EXPECT_GT(std::ranges::max(emulated.values), 1000);
   EXPECT_TRUE(std::ranges::all_of(emulated.values, [](float sum) { return std::fmod(sum, 256) == 0; }));
   for (const Soc& soc : known_socs()) {
-    if (soc.htp < 73) continue;  // it rounds a bias down, and so may be one step of the sums away
     std::ranges::fill(memory.ports().outputs[0].bytes, std::byte{0});
     qnn::IsolatedContext({qnn_folder(), soc}, {&conv, 1}, weights, false, Reporter::silent())
         .execute("conv", memory.ports(), Reporter::silent());
-    EXPECT_TRUE(load_steps(conv.tensors.back(), memory.ports().outputs).values == emulated.values) << soc.name;
+    std::vector<float> found = load_steps(conv.tensors.back(), memory.ports().outputs).values;
+    const bool rounds_bias_down = soc.htp == 69 || soc.htp == 85;  // the others round it towards zero
+    for (size_t i = 0; rounds_bias_down && i < found.size(); ++i)
+      found[i] += node.bias[i % kChannels] % 256 < 0 ? 256 : 0;
+    EXPECT_TRUE(found == emulated.values) << soc.name;
   }
 }
 

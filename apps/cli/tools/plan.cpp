@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "base/strings.hpp"
@@ -63,7 +64,7 @@ std::string describe_lengths(const Forecast& forecast, Json& json) {
   return format_table(table);
 }
 
-/// As "0 to 8 and 12".
+/// As "0 to 8, 12".
 std::string describe_runs(const std::vector<int>& numbers) {
   std::vector<std::string> runs;
   for (size_t first = 0, last = 0; first < numbers.size(); first = ++last) {

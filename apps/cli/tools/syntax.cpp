@@ -12,6 +12,8 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target, 
   return app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(choices.names()));
 }
 
+std::string has_name(const std::string& path) { return path.empty() ? "the name is empty" : ""; }
+
 class PcSyntax {
  public:
   PcSyntax(CLI::App& app, ToolArguments& arguments)
@@ -110,7 +112,7 @@ class PcSyntax {
     const std::string group = "Your own task";
     CLI::Option* file = app.add_option("--check", options.file,
                                        "JSONL conversations: count the answers that differ from the float model's")
-                            ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; })
+                            ->check(has_name)
                             ->type_name("FILE")
                             ->group(group);
     const auto for_task = [&](CLI::Option* option) { return option->needs(file)->group(group); };
@@ -200,6 +202,7 @@ class PcSyntax {
     deploy::Options& options = a_.deploy;
     CLI::Option* folder =
         app.add_option("--to", a_.deploy_folder, "Needs no phone: write the parts that an app store delivers")
+            ->check(has_name)
             ->type_name("DIR");
     CLI::Option* packs = app.add_option_function<std::string>(
                                 "--ai-packs", [&a = a_](const std::string& name) { a.packs_name = name; },

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "cpu/kernels/group_lines.hpp"
 #include "cpu/kernels/outer_products.hpp"
 

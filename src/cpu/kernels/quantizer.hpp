@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstring>
+
 #include "cpu/kernels/vectors.hpp"
 
 namespace hexlm::cpu {

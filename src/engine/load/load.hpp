@@ -20,6 +20,7 @@ struct LoadOptions {
   CpuOptions cpu;
   NpuProfile* npu_profile = nullptr;     // optional; must outlive the model
   std::vector<std::string> user_tokens;  // beside those that the model lists
+  int context = 0;                       // for which a real NPU keeps room; 0 for the build's longest
 
   bool needs_qnn() const { return backend == BackendChoice::Npu || backend == BackendChoice::Hybrid; }
 };

@@ -30,7 +30,7 @@ class LoadRecord {
   void fail(std::string_view why);
 
   /// For an attempt that ended in an error which may pass, such as a lack of memory.
-  void withdraw() { write(before_); }
+  void withdraw();
 
  private:
   int unfinished() const;
@@ -38,7 +38,8 @@ class LoadRecord {
 
   Descriptor file_;
   std::string before_;
-  double age_seconds_ = 0;
+  fs::path path_;
+  fs::file_time_type written_;
 };
 
 }  // namespace hexlm

@@ -38,8 +38,10 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, Thr
   if (is_first) package.check_hash(kEmbeddingsFile);
   for (int binary = 0; is_first && binary < build.program.binaries; ++binary)
     package.check_hash(binary_file(soc, binary));
-  const auto device =
-      std::make_shared<qnn::Hexagon>(target, build.program, package.binaries(target.soc, build.program), reporter);
+  const bool is_shortened = options.context > 0 && graph.has_states();
+  const int length = is_shortened ? build.program.length_for(options.context) : build.program.context;
+  const auto device = std::make_shared<qnn::Hexagon>(target, build.program, length,
+                                                     package.binaries(target.soc, build.program), reporter);
   LoadedNpu loaded{make_program_model("npu", graph, build.program, device, options.npu_profile, pool)};
   if (is_first || all_probes) {
     const Probes probes = read_probes(package, target.soc, graph, build.program);
@@ -53,7 +55,8 @@ LoadedNpu load_and_probe(const Package& package, const LoadOptions& options, Thr
 LoadedNpu load_on_record(const Package& package, const LoadOptions& options, ThreadPool* pool, bool all_probes,
                          Reporter& reporter) {
   LoadRecord record = load_record_of(package, options);
-  const std::optional<std::string> objection = record.failure() ? record.failure() : record.pause();
+  std::optional<std::string> objection = record.failure();
+  if (!objection && package.has_part(kCpuPart)) objection = record.pause();  // or nothing would run meanwhile
   if (objection && options.backend == BackendChoice::Auto)
     throw Error("{}\n--backend npu or `hexlm verify` tries it again", *objection);
   record.begin();

@@ -36,9 +36,8 @@ void add_readings(const Observation& seen, const Probes& probes, Probes::Kind ki
                      sighting.graph,
                      sighting.tensor};
     };
-    const bool has_limits = !limits.empty() && std::isfinite(limits[2 * i]);
-    findings.push_back(finding(Direction, for_any_build, has_limits));
-    if (has_limits)
+    if (limits.empty() || for_any_build == 0) findings.push_back(finding(Direction, for_any_build, false));
+    if (!limits.empty())
       own.insert(own.end(), {finding(Direction, limits[2 * i], true), finding(Size, limits[2 * i + 1], true)});
   }
   widen_for_outliers(own);

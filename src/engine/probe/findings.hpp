@@ -11,7 +11,7 @@ struct Finding {
   Measure measure;
   double value = 0;
   double limit = 0;
-  bool has_own_limit = false;  // the tensor, beside the one for any build
+  bool has_own_limit = false;  // or one for any build
   bool is_stream = false;
   int layer = 0;
   std::string_view graph;

@@ -39,8 +39,9 @@ struct ProbeResult {
   double share_of_limit = 0;  // of the tensor that comes nearest to its limit
 };
 
-/// These hold for any build, beside the limits that its probes have for each tensor. A phone or another QNN may round
-/// otherwise than the simulator did. In one process, the simulator repeats its answers exactly.
+/// A phone or another QNN may round otherwise than the simulator did. Probes have limits of their own for each tensor,
+/// which take the place of the two drifts here, unless those are 0: in one process, the simulator repeats itself
+/// exactly.
 struct ProbeLimits {
   double kl = 0;
   double drift = 0;

@@ -18,13 +18,14 @@ Setting most_mapped(size_t bytes) { return {.option = 17, .at_8 = static_cast<ui
 
 }  // namespace
 
-Hexagon::Hexagon(const Target& target, Program program, const std::vector<fs::path>& files, Reporter& reporter)
+Hexagon::Hexagon(const Target& target, Program program, int length, const std::vector<fs::path>& files,
+                 Reporter& reporter)
     : backend_(target), program_(std::move(program)), shared_(backend_) {
   for (const fs::path& file : files) {
     for (const GraphSignature& graph : binaries_.emplace_back(backend_, map_file(file)).metadata.graphs)
       homes_[graph.name] = static_cast<int>(binaries_.size()) - 1;
   }
-  reserved_ = allocate(program_.context);
+  reserved_ = allocate(length);
   memories_ = {reserved_};
   with_contexts(reporter, [] {});
 }

@@ -13,8 +13,9 @@ namespace hexlm::qnn {
 /// repeated. Sequences lose nothing by that, since their memory is the host's.
 class Hexagon final : public Device {
  public:
-  /// Loads none of the program's binaries unless all of them fit this device and its QNN.
-  Hexagon(const Target& target, Program program, const std::vector<fs::path>& files, Reporter& reporter);
+  /// Loads none of the program's binaries unless all of them fit this device and its QNN. It keeps room for one
+  /// sequence of `length` rows, which is one of the program's lengths.
+  Hexagon(const Target& target, Program program, int length, const std::vector<fs::path>& files, Reporter& reporter);
   ~Hexagon() override { unload(); }
 
   void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override;

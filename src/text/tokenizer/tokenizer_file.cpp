@@ -1,5 +1,6 @@
 #include "text/tokenizer/tokenizer_file.hpp"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <nlohmann/json.hpp>
 

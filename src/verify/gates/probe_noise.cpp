@@ -68,11 +68,15 @@ std::vector<float> limits_of_readings(const Graph& graph, std::span<const Observ
     for (size_t i = 0; i < trial.deviations[kind].size(); ++i)
       noise.add(trial.sightings[kind][i], trial.deviations[kind][i]);
   }
+  const ProbeLimits fixed = ProbeLimits::of(graph);
+  const double behind_router = std::array<double, Probes::kKinds>{fixed.drift, fixed.cache_drift, INFINITY}[kind];
   std::vector<float> limits;
   for (const Sighting& sighting : trials.front().sightings[kind]) {
-    const bool is_open = is_behind_router(graph, sighting.layer + (kind == Probes::Streams ? 1 : 0));
-    for (const double most : {noise.at(sighting).direction, noise.at(sighting).size})
-      limits.push_back(is_open ? INFINITY : static_cast<float>(kLeastLimit + kMargin * most));
+    const Deviation most = noise.at(sighting);
+    Deviation limit = {kLeastLimit + kMargin * most.direction, kLeastLimit + kMargin * most.size};
+    if (is_behind_router(graph, sighting.layer + (kind == Probes::Streams ? 1 : 0)))
+      limit = {std::max(limit.direction, behind_router), INFINITY};
+    limits.insert(limits.end(), {static_cast<float>(limit.direction), static_cast<float>(limit.size)});
   }
   return limits;
 }

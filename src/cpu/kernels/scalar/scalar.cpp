@@ -1,4 +1,6 @@
 // For any CPU: no intrinsics, and each lane spelled out.
+#include <cstring>
+
 #include "cpu/kernels/float_kernels.hpp"
 #include "cpu/kernels/integer_kernels.hpp"
 #include "cpu/kernels/tables.hpp"
