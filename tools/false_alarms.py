@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", choices=MODELS, default=sorted(MODELS))
     parser.add_argument("--hexlm", type=Path, default=Path("build/hexlm"))
     args = parser.parse_args()
-    cases = []
+    cases: list[tuple[Path, Path, int, str, str]] = []
     versions = known_socs(args.hexlm)
     for name, seed, recipe in itertools.product(args.models, range(args.seeds), RECIPES):
         has_layer_norm = name in ("phimoe", "qwen2_vl", "idefics3")

@@ -36,6 +36,14 @@ void pad_inputs(StaticGraph& lowered) {
   });
 }
 
+/// In a graph of one row, v69 and v85 give a padded output that differs, although the product behind it is right.
+TensorId without_padding(const StaticGraph& lowered, TensorId x) {
+  const auto writer = std::ranges::find(lowered.nodes, x, &StaticNode::output);
+  const bool is_padded = writer != lowered.nodes.end() && writer->op == HtpOp::JoinColumns &&
+                         lowered.tensors[writer->inputs.back()].role == Role::Constant;
+  return is_padded ? writer->inputs.front() : x;
+}
+
 /// Makes outputs of the tensors that the layer check compares, and starts anew from:
 ///
 /// - The residual stream, and what is added to it: in the stream's coarse steps, a fault in that could hide. A graph
@@ -53,7 +61,7 @@ void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_
       out.expose(node.output, value_name(graph, id));
     } else if (node.op == HtpOp::Conv && (plan.exposed_inputs.contains(node.weight) ||
                                           (is_for_decode && graph.nodes[graph.nodes[id].inputs[0]].is<Gated>()))) {
-      out.expose(node.inputs[0], inner_name(node.layer, id));
+      out.expose(without_padding(lowered, node.inputs[0]), inner_name(node.layer, id));
     }
   }
 }

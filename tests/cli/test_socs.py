@@ -61,3 +61,8 @@ def test_what_one_soc_cannot_take_is_refused_before_any_work(tmp_path):
 def test_a_failure_names_each_soc_that_has_no_build(tmp_path):
     words = ("compile", MODELS / "llama", "-o", tmp_path / "out", "--soc", "SM8650,SM8750", *TINY)
     assert "No build was written for SM8650, SM8750" in hexlm(*words, "--max-kl", 0, status=3).stderr
+
+
+def test_a_width_that_is_padded_is_no_fault_on_v69_and_v85(tmp_path):
+    reports = result("compile", MODELS / "qwen2", "-o", tmp_path / "out", "--soc", "SM8450,SM8950", *TINY)["builds"]
+    assert max(report["layer_error"] for report in reports) < 0.01
