@@ -54,14 +54,14 @@ class ProbeTest : public ::testing::TestWithParam<double> {
     }
 
     /// The host's own memory stays as it is.
-    void execute(std::string_view graph, const Ports& ports, Reporter& reporter) override {
+    void execute(std::string_view name, const Ports& ports, Reporter& reporter) override {
       Ports seen = ports;
       std::vector<std::vector<std::byte>> copies;
       for (Port& port : seen.inputs) {
         port.bytes = copies.emplace_back(port.bytes.begin(), port.bytes.end());
-        if (spoil) spoil(graph, port, past);
+        if (spoil) spoil(name, port, past);
       }
-      DeviceWrapper::execute(graph, seen, reporter);
+      DeviceWrapper::execute(name, seen, reporter);
     }
 
     std::function<void(std::string_view graph, const Port& input, int past)> spoil;
