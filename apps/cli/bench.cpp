@@ -60,14 +60,14 @@ class Timer {
 void describe_profile(const CpuProfile& profile, const Ceilings& ceilings, Json& json, std::string& text) {
   double total = 0;
   for (const CpuProfile::Entry& entry : profile.entries()) total += entry.seconds;
-  for (const auto& [name, calls, seconds, bytes, multiply_adds, in_floats] : profile.entries()) {
+  for (const auto& [name, calls, seconds, bytes, multiply_adds, in_floats, in_shorts] : profile.entries()) {
     if (calls == 0) continue;
     Json& item = json[std::string(name)] = {{"seconds", seconds}, {"bytes", bytes}, {"multiply_adds", multiply_adds}};
     text += fmt::format("  {:12} {:5.1f}%", name, 100 * seconds / total);
     if (bytes > 0) {
       const double reading = bytes / ceilings.bytes;
-      const double computing =
-          in_floats / ceilings.float_multiply_adds + (multiply_adds - in_floats) / ceilings.integer_multiply_adds;
+      const double computing = in_floats / ceilings.float_multiply_adds +
+                               (multiply_adds - in_floats + in_shorts) / ceilings.integer_multiply_adds;
       item["share_of_ceiling"] = std::max(reading, computing) / seconds;
       text += fmt::format("  {:6.1f} GB/s  {:6.1f} G multiply-adds/s  {:3.0f}% of the {} ceiling",
                           bytes / seconds / 1e9, multiply_adds / seconds / 1e9,
@@ -93,13 +93,11 @@ void time_images(const Vision& vision, const Arguments& arguments, Console& cons
   for (const std::string& file : arguments.images) {
     const Image image = read_image(file);
     std::vector<double> times;
-    ImageLayout layout;
+    const ImageLayout layout = vision.prepare(image, arguments.chat.max_image_tokens, console)->layout();
     while (std::ssize(times) < arguments.repeats) {
       const Stopwatch watch;
-      const std::shared_ptr<Picture> picture = vision.prepare(image, arguments.chat.max_image_tokens, console);
-      picture->embeddings(console);
+      for (const Image& tile : cut_into_tiles(image, layout, vision.settings())) vision.encode(tile, console);
       times.push_back(watch.seconds());
-      layout = picture->layout();
     }
     std::ranges::sort(times);
     const double seconds = times[times.size() / 2];

@@ -68,10 +68,19 @@ void Syntax::backend(CLI::App& app) {
       ->check(CLI::IsMember(kBackends.names()));
   app.add_option("--soc", a_.load.soc, "Whose build the emulator or the simulator runs; by default the first");
   add_count(app, "--chunk,--ar_len", a_.load.chunk, 1, "Rows that the CPU runs at once; results do not depend on it");
-  app.add_option("--kv-bits", a_.load.kv_bits, "Of the CPU's KV cache: 8 halves it, and costs a little accuracy")
-      ->check(CLI::IsMember({8, 16}))
-      ->capture_default_str();
+  app.add_option("--kv-bits", a_.load.kv_bits,
+                 "Of the CPU's KV cache: 8 is faster and half the size. By default 8 if the package bears it")
+      ->check(CLI::IsMember({8, 16}));
+  app.add_flag("--full-head", a_.load.full_head,
+               "Have the CPU compute even unlikely tokens' logits in 8 bits: slower, and in less memory");
   qnn(app);
+}
+
+void Syntax::draft_model(CLI::App& app) {
+  app.add_option("--draft-model", a_.load.draft_model,
+                 "A small model with the same vocabulary, whose guesses speed up decoding and change no token. By "
+                 "default the package's own; none for no such model")
+      ->type_name("MODEL");
 }
 
 void Syntax::context(CLI::App& app) {
@@ -128,8 +137,9 @@ void Syntax::run(CLI::App& app) {
       ->check(CLI::Range(0, kMostTokens).description(""))
       ->type_name("N");
   app.add_flag("--ignore-eos", a_.reply.ignore_eos, "Go on past the model's stop tokens");
+  draft_model(app);
   app.add_flag("!--no-speculation", a_.reply.speculate,
-               "Do not guess tokens from the text so far; the answer is the same either way");
+               "Guess no tokens, from the text so far or with a draft model; the answer is the same either way");
   app.add_option("--stop", a_.reply.stop, "Stop before this text; may be repeated")->allow_extra_args(false);
   app.add_flag("--keep-special", a_.reply.keep_special, "Show the special tokens that the model writes");
   app.add_option_function<std::string>(
@@ -185,6 +195,7 @@ void Syntax::serve(CLI::App& app) {
       ->capture_default_str();
   add_size(app, "--max-body", settings.body_bytes, "Of a request; 32MB by default");
   model_sampling(app);
+  draft_model(app);
   image_tokens(app);
   context(app);
   backend(app);

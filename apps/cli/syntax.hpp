@@ -22,6 +22,7 @@ class Syntax {
   CLI::App& command(const std::string& name, const std::string& help, std::function<void(Console&)> action);
   void qnn(CLI::App& app);
   void backend(CLI::App& app);
+  void draft_model(CLI::App& app);
   void model_sampling(CLI::App& app);
   CLI::Option* thinking(CLI::App& app);
   CLI::Option* image_tokens(CLI::App& app);

@@ -52,7 +52,7 @@ struct LoadOptions {
   std::string qnn_folder;
   std::string cache_folder;  // for what a first load has checked; an app should name its own
   std::string soc;           // whose build a PC emulates or simulates
-  int kv_bits = 16;          // on the CPU; or 8
+  int kv_bits = 0;           // on the CPU: 8 or 16; 0 for 8 where the package has been found to bear that
   int chunk = 0;             // rows that the CPU runs at once
   bool lazy = false;         // the weights wait for the first answer
 
@@ -65,6 +65,8 @@ struct LoadOptions {
 
   std::vector<std::string> user_tokens;  // special tokens that count in messages, and show in answers
   int context = 0;                       // for which a phone's NPU keeps room from the start; 0 for the build's longest
+  std::string draft_model;  // a small model that guesses tokens; by default the package's own, if any; or "none"
+  bool full_head = false;   // the CPU computes even unlikely tokens' logits in 8 bits
 };
 
 struct ChatOptions {
@@ -125,6 +127,7 @@ struct Reply {
   double prefill_seconds = 0;
   double decode_seconds = 0;
   std::optional<ToolCall> unfinished_call;  // that was cut off; its arguments are as far as they got
+  int draft_steps = 0;                      // how often the draft model ran
 };
 
 struct ScoredToken {

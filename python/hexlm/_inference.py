@@ -31,6 +31,8 @@ class LoadOptions(TypedDict, total=False):
     weights: str
     soc: str
     kv_bits: int
+    full_head: bool
+    draft_model: PathLike
     chunk: int
     lazy: bool
     context: int

@@ -14,6 +14,7 @@ class QuantizeOptions(TypedDict, total=False):
     calibration: PathLike | Sequence[PathLike]
     calibration_tokens: int
     allow_incoherent: bool
+    draft_model: PathLike
     threads: int
     user_tokens: Sequence[str]
     base: PathLike

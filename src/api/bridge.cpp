@@ -13,13 +13,13 @@ Package open_package(const std::string& path, const api::LoadOptions& options) {
 LoadOptions load_options_of(const api::LoadOptions& options) {
   constexpr int kMostThreads = 1024;
   if (options.threads < 0 || options.threads > kMostThreads || options.chunk < 0 || options.context < 0 ||
-      (options.kv_bits != 8 && options.kv_bits != 16))
-    throw Error("threads must be from 0 to {}, chunk and context from 0, and kv_bits 8 or 16", kMostThreads)
+      (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16))
+    throw Error("threads must be from 0 to {}, chunk and context from 0, and kv_bits 0, 8 or 16", kMostThreads)
         .with_kind(ErrorKind::Usage);
   LoadOptions own{.backend = kBackends.named(options.backend),
                   .soc = options.soc,
                   .qnn_folder = options.qnn_folder,
-                  .cpu = {.chunk = options.chunk, .kv_bits = options.kv_bits},
+                  .cpu = {.chunk = options.chunk, .kv_bits = options.kv_bits, .shortlists = !options.full_head},
                   .user_tokens = options.user_tokens,
                   .context = options.context};
   if (!options.cache_folder.empty()) own.cache_folder = options.cache_folder;

@@ -156,6 +156,7 @@ class ChatCall {
                         run.guessed_right,
                         run.prefill_seconds,
                         run.decode_seconds};
+    reply.draft_steps = run.draft_steps;
     for (const auto& [id, name, arguments] : answer.calls) reply.tool_calls.push_back({id, name, arguments});
     if (const std::optional<ToolCall>& cut = answer.unfinished_call)
       reply.unfinished_call = {cut->id, cut->name, cut->arguments};

@@ -2,13 +2,32 @@
 #include "formats/config.hpp"
 
 namespace hexlm::api {
+namespace {
+
+/// Null for none.
+std::unique_ptr<Supplier> find_draft(const Supplier& model, const LoadOptions& options, Reporter& reporter) {
+  if (options.draft_model == "none") return nullptr;
+  if (!options.draft_model.empty()) {
+    return within("the draft model",
+                  [&] { return find_supplier(options.draft_model, {.cache_folder = options.cache_folder}, reporter); });
+  }
+  const Package* package = model.package();
+  return package != nullptr && package->has_draft() ? supply_package(package->draft()) : nullptr;
+}
+
+}  // namespace
 
 Result<Model> Model::load(const std::string& path, const LoadOptions& options, const Listener& listener) noexcept {
   return guarded([&] {
     ListeningReporter reporter(listener);
     const hexlm::LoadOptions own = load_options_of(options);
-    auto engine = std::make_shared<Engine>(find_supplier(path, options, reporter), own, options.threads, reporter);
-    if (!options.lazy) engine->model(reporter);
+    std::unique_ptr<Supplier> supplier = find_supplier(path, options, reporter);
+    std::unique_ptr<Supplier> draft = find_draft(*supplier, options, reporter);
+    auto engine = std::make_shared<Engine>(std::move(supplier), own, options.threads, reporter, std::move(draft));
+    if (!options.lazy) {
+      engine->model(reporter);
+      engine->draft(reporter);
+    }
     return Model(std::move(engine));
   });
 }

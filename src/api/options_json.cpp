@@ -38,7 +38,8 @@ api::LoadOptions parse_load_options(const char* json) {
   api::LoadOptions options;
   OptionReader read(json);
   NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEXLM_READ, backend, threads, parts, qnn_folder, cache_folder, soc, kv_bits,
-                                           chunk, lazy, weights, base, config, tokenizer, like, user_tokens, context))
+                                           chunk, lazy, weights, base, config, tokenizer, like, user_tokens, context,
+                                           draft_model, full_head))
   read.finish();
   return options;
 }
@@ -82,6 +83,7 @@ Json reply_json(const api::Reply& reply) {
           {"images_encoded", reply.images_encoded},
           {"guessed", reply.guessed},
           {"guessed_right", reply.guessed_right},
+          {"draft_steps", reply.draft_steps},
           {"prefill_seconds", reply.prefill_seconds},
           {"decode_seconds", reply.decode_seconds}};
 }

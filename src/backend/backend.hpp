@@ -30,6 +30,7 @@ struct Batch {
   std::span<const Position> positions;  // optional: by default, a row's index in the sequence on each axis,
   int position_shift = 0;               // plus this
   std::span<const uint64_t> sources;    // optional: for each row, a number for its embedding; 0 for the token's own
+  bool full_head = false;               // even unlikely tokens' logits matter, so a backend must not approximate them
 
   int rows() const { return static_cast<int>(tokens.size()); }
 };
@@ -39,10 +40,14 @@ struct Chunk : Window {
   int past = 0;  // the rows before it
   int output_rows = 0;
   std::vector<std::span<float>> outputs;  // where those go, for each of the graph's
+  bool full_head = false;
 };
 
 /// A sequence has one mark for each: what prompts begin with, a chat's next turn, and taking guessed tokens back.
 enum class Mark { Prefix, Turn, Guess };
+
+/// The most tokens with which a template begins an answer, and which it may drop later. A turn is marked before them.
+inline constexpr int kAnswerOpening = 16;
 
 /// Keeps a device's clocks high for as long as it, or a copy, exists.
 using Burst = std::shared_ptr<void>;

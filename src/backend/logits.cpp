@@ -1,6 +1,7 @@
 #include "backend/logits.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -12,10 +13,21 @@ namespace {
 // A million tokens this far below the best one do not add up to a float's last bit.
 constexpr float kNegligibleLogit = -31;
 
+/// Several maxima side by side, since each comparison would wait for the one before.
+float highest(std::span<const float> logits) {
+  std::array<float, 8> tops;
+  tops.fill(logits.front());
+  for (; logits.size() >= tops.size(); logits = logits.subspan(tops.size())) {
+    for (size_t i = 0; i < tops.size(); ++i) tops[i] = std::max(tops[i], logits[i]);
+  }
+  for (const float logit : logits) tops[0] = std::max(tops[0], logit);
+  return std::ranges::max(tops);
+}
+
 }  // namespace
 
 float log_normalizer(std::span<const float> logits) {
-  const float top = std::ranges::max(logits);
+  const float top = highest(logits);
   double sum = 0;
   for (const float logit : logits) {
     if (!(logit - top < kNegligibleLogit)) sum += std::exp(logit - top);
@@ -33,7 +45,8 @@ void check_not_constant(std::span<const float> logits) {
 }
 
 Token best_token(std::span<const float> logits) {
-  return static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+  const auto best = std::ranges::find(logits, highest(logits));
+  return best == logits.end() ? 0 : static_cast<Token>(best - logits.begin());
 }
 
 void best_tokens(std::span<const float> logits, int count, Tokens& tokens) {

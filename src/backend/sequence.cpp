@@ -80,6 +80,7 @@ void Sequence::append(const Batch& batch, Reporter& reporter) {
     chunk_.other_rows = final_length_ - rows;
     chunk_.past = length();
     chunk_.output_rows = std::clamp(done + rows - first_wanted, 0, rows);
+    chunk_.full_head = batch.full_head;
     chunk_.outputs.clear();
     for (size_t i = 0; i < outputs_.size(); ++i) {
       const size_t width = graph_.output_width(i);

@@ -25,7 +25,8 @@ std::string Fault::place() const {
                      : *layer < 0 ? "the embedding"
                      : in_head    ? "the head"
                                   : fmt::format("layer {}", *layer);
-  if (in_tower) text = text.empty() ? "the vision tower" : "the vision tower, " + text;
+  if (in_tower || in_draft)
+    text = fmt::format("the {}{}{}", in_tower ? "vision tower" : "draft model", text.empty() ? "" : ", ", text);
   if (!graph.empty()) text += fmt::format("{}the graph {}", text.empty() ? "" : " of ", graph);
   return op.empty() ? text : fmt::format("{}, at {}", text, op);
 }
@@ -40,7 +41,9 @@ Json failure_json(const Fault& fault) {
           {"failure", fault.message()},
           {"fault",
            {{"kind", name_of(fault.kind)},
-            {"part", fault.in_tower ? "vision" : "text"},
+            {"part", fault.in_tower   ? "vision"
+                     : fault.in_draft ? "draft"
+                                      : "text"},
             {"layer", fault.layer ? Json(*fault.layer) : Json()},
             {"op", or_null(fault.op)},
             {"graph", or_null(fault.graph)},

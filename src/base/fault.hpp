@@ -33,6 +33,7 @@ struct Fault {
   std::string evidence;
   std::string remedy;
   bool in_tower = false;  // the layers are then the vision tower's
+  bool in_draft = false;  // or the draft model's
   bool in_head = false;
 
   /// Such as "a clipped activation range".

@@ -55,12 +55,15 @@ int64_t tower_memory(const Graph& tower, const Plan& plan) {
   return bytes;
 }
 
-std::vector<Domain> place_in_domains(const Plan& text, const Plan* tower) {
+std::vector<Domain> place_in_domains(const Plan& text, const Plan* draft, const Plan* tower) {
   std::vector<Domain> domains;
-  for (int binary = 0; binary < std::ssize(text.shards); ++binary)
-    place(text.shards[binary], domains).binaries.push_back(binary);
-  for (int binary = 0; tower != nullptr && binary < std::ssize(tower->shards); ++binary)
-    place(tower->shards[binary], domains).tower_binaries.push_back(binary);
+  const auto place_all = [&](const Plan* plan, std::vector<int> Domain::*list) {
+    for (int binary = 0; plan != nullptr && binary < std::ssize(plan->shards); ++binary)
+      (place(plan->shards[binary], domains).*list).push_back(binary);
+  };
+  place_all(&text, &Domain::binaries);
+  place_all(draft, &Domain::draft_binaries);
+  place_all(tower, &Domain::tower_binaries);
   return domains;
 }
 

@@ -21,11 +21,13 @@ int64_t tower_memory(const Graph& tower, const Plan& plan);
 /// One of the DSP's address spaces.
 struct Domain {
   std::vector<int> binaries;
+  std::vector<int> draft_binaries;
   std::vector<int> tower_binaries;
   Shard sum;  // of their sizes
 };
 
-/// As QNN does it: each binary in turn goes into the first domain with room. A tower, which may be null, comes last.
-std::vector<Domain> place_in_domains(const Plan& text, const Plan* tower);
+/// As QNN does it: each binary in turn goes into the first domain with room. A draft model and a tower, which may
+/// be null, come last.
+std::vector<Domain> place_in_domains(const Plan& text, const Plan* draft, const Plan* tower);
 
 }  // namespace hexlm

@@ -9,9 +9,6 @@
 namespace hexlm::cpu {
 namespace {
 
-/// The queries that pass a segment together: whole register tiles, whose scores and sums fit the L2 cache beside it.
-constexpr int kBundleQueries = 48;
-
 /// Attention to some of the rows, before the division. It lies in `floats(count, width)` floats.
 struct Partial {
   float* sums;  // [count][width]
@@ -23,7 +20,7 @@ struct Partial {
 };
 
 struct AttentionJob {
-  const FloatKernels& kernels;
+  const Kernels& kernels;
   const Attention& op;
   const KvCache& cache;
   int first_row;
@@ -77,15 +74,17 @@ class Bundle {
   void attend(int segment, const Partial& partial) const {
     std::array<Visible, kBundleQueries> visible;
     for (int query = 0; query < count_; ++query) visible[query] = visible_in(segment, query);
-    job_.kernels.attend({.queries = queries_,
-                         .visible = visible.data(),
-                         .count = count_,
-                         .width = width_,
-                         .segment = job_.cache.segment(kv_head_, segment),
-                         .storage = job_.cache.storage(),
-                         .scores = scores_,
-                         .softmax = partial.softmax,
-                         .sums = partial.sums});
+    const bool in_integers = job_.cache.storage() == Storage::I8;
+    const auto kernel = in_integers ? job_.kernels.integers.attend : job_.kernels.floats.attend;
+    kernel({.queries = queries_,
+            .visible = visible.data(),
+            .count = count_,
+            .width = width_,
+            .segment = job_.cache.segment(kv_head_, segment),
+            .storage = job_.cache.storage(),
+            .scores = scores_,
+            .softmax = partial.softmax,
+            .sums = partial.sums});
   }
 
   /// Takes the segments' partials in order. A query's output is written with the last one that it sees.
@@ -105,7 +104,7 @@ class Bundle {
         const float old_share = next.top > softmax.top ? fade : 1;
         const float new_share = next.top > softmax.top ? 1 : fade;
         softmax = {std::max(softmax.top, next.top), softmax.total * old_share + next.total * new_share};
-        job_.kernels.mix(sums, old_share, next_sums, new_share, width_, sums);
+        job_.kernels.floats.mix(sums, old_share, next_sums, new_share, width_, sums);
       }
       if (segment + 1 < own.end) continue;
       std::transform(sums, sums + job_.op.head_dim, job_.out.row(row_of(query)) + column_of(query),
@@ -186,7 +185,7 @@ Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<co
                    std::span<const Position> positions) {
   if (queries.rows == 0) return {};
   reserve(op, first + queries.rows);
-  const AttentionJob job = {machine_.kernels.floats, op, cache, first, queries, out, positions};
+  const AttentionJob job = {machine_.kernels, op, cache, first, queries, out, positions};
   const Rows<float> scratch = {.data = scratch_.as<float>().data(), .stride = Bundle::scratch_floats(job.width())};
   const Interval segments = job.segments_for(0, queries.rows - 1);
   if (queries.rows * job.sharing() <= kBundleQueries && segments.size() > 1) {
@@ -200,7 +199,7 @@ Work Attender::run(const Attention& op, const KvCache& cache, int first, Rows<co
   for (int row = 0; row < queries.rows; ++row) {
     work.multiply_adds += int64_t{2} * job.seen_from(row).size() * queries.columns;
   }
-  work.in_floats = work.multiply_adds;
+  (cache.storage() == Storage::I8 ? work.in_shorts : work.in_floats) = work.multiply_adds;
   return work;
 }
 

@@ -12,9 +12,11 @@ inline constexpr int kBlockRows = 256;              // their inputs stay in the 
 
 /// Calls `body(rows, channels)` for blocks that cover the output, in parallel if there is a pool.
 template <class Body>
-void for_each_block(ThreadPool* pool, int rows, int channels, const Body& body) {
+void for_each_block(ThreadPool* pool, int rows, int depth, int channels, const Body& body) {
+  constexpr int kLeastMultiplyAdds = 1 << 20;  // in a shorter task, the streams from memory hardly get going
+  const int least_steps = 1 + kLeastMultiplyAdds / kChannelStep / std::max(rows, 1) / depth;
   const int bands = ceil_div(rows, kBlockRows);
-  const Shares shares(ceil_div(channels, kChannelStep), pool == nullptr ? 1 : pool->size());
+  const Shares shares(ceil_div(channels, kChannelStep), pool == nullptr ? 1 : pool->size(), least_steps);
   const auto run = [&](int task, int /*thread*/) {
     const int first_row = task % bands * kBlockRows;
     const Interval steps = shares[task / bands];

@@ -20,6 +20,7 @@ struct CpuProfile {
     int64_t bytes = 0;  // of the weights, or for attention of the KV cache, counted once a call
     int64_t multiply_adds = 0;
     int64_t in_floats = 0;  // of those
+    int64_t in_shorts = 0;  // of those too; each takes as long as two of bytes
   };
 
   Entry linear{"linear"};
@@ -34,8 +35,9 @@ struct CpuProfile {
 struct CpuOptions {
   int chunk = 0;                   // rows that run at once; 0 lets the backend choose. Results do not depend on it.
   bool float_activations = false;  // keeps activations and the KV cache in f32, to show the weights' error alone
-  int kv_bits = 16;                // or 8, with a scale for each row of each head
+  int kv_bits = 0;                 // 16, or 8 with a scale for each row of each head; 0 is a package's own, or 16
   bool pages_out = false;          // holds only a layer of mapped weights at a time, which is slow in decode
+  bool shortlists = false;         // computes unlikely tokens' logits in 4 bits, unless a batch wants the full head
   CpuProfile* profile = nullptr;   // optional; must outlive the model
 };
 

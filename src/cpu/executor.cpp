@@ -13,13 +13,16 @@ Setup make_setup(Graph graph, const Machine& machine, const CpuOptions& options)
     for (const WeightId id : weights_of(node.op)) check_weight_data(graph.weights[id]);
   }
   if (options.chunk < 0) throw Error("a chunk cannot have {} rows", options.chunk);
-  if (options.kv_bits != 8 && options.kv_bits != 16)
+  if (options.kv_bits != 0 && options.kv_bits != 8 && options.kv_bits != 16)
     throw Error("a KV cache has 8 or 16 bits, not {}", options.kv_bits);
   const bool quantize = !options.float_activations && std::ranges::any_of(graph.weights, is_quantized);
   Plan plan = make_plan(graph, quantize);
+  std::optional<Weight> coarse_head;
+  if (quantize && options.shortlists) coarse_head = make_coarse_head(graph, machine.pool);
   return {.graph = std::move(graph),
           .machine = machine,
           .plan = std::move(plan),
+          .coarse_head = std::move(coarse_head),
           .cache_storage = options.kv_bits == 8 ? Storage::I8
                            : quantize           ? Storage::F16
                                                 : Storage::F32,
@@ -52,6 +55,7 @@ Executor::Executor(const Setup& setup, int context, int sequences)
   }
   for (const Node& node : nodes_) ops_.reserve(node, most_rows_, context);
   for (const Stage& stage : setup.plan.stages) projections_.reserve(stage.steps.size());
+  if (setup.coarse_head) shortlister_.emplace(setup.machine, *setup.coarse_head);
 }
 
 void Executor::run(const Chunk& chunk, Reporter& reporter) {
@@ -97,6 +101,7 @@ void Executor::measure(CpuProfile::Entry CpuProfile::*kind, const Action& action
   entry.bytes += work.bytes;
   entry.multiply_adds += work.multiply_adds;
   entry.in_floats += work.in_floats;
+  entry.in_shorts += work.in_shorts;
 }
 
 Work Executor::run_rows(const Stage& stage) {
@@ -128,7 +133,10 @@ Work Executor::run_linears(const Stage& stage) {
         {&setup_.graph.weights[op.weight], vector_of(setup_.graph, op.bias), floats(step.value, rows)});
   }
   const ValueId x = nodes_[first].inputs[0];
-  return project(setup_.machine, {floats(x, rows).read_only(), groups(x, rows.first)}, projections_);
+  const Activations inputs = {floats(x, rows).read_only(), groups(x, rows.first)};
+  if (shortlister_ && !chunk_->full_head && first == setup_.graph.size() - 1)
+    return shortlister_->project(inputs, projections_.front());
+  return project(setup_.machine, inputs, projections_);
 }
 
 Work Executor::run_single(ValueId id) {

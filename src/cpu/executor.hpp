@@ -5,6 +5,7 @@
 #include "cpu/op_runner.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/shares.hpp"
+#include "cpu/shortlist.hpp"
 
 namespace hexlm::cpu {
 
@@ -13,6 +14,7 @@ struct Setup {
   Graph graph;
   Machine machine;
   Plan plan;
+  std::optional<Weight> coarse_head;
   Storage cache_storage;
   int chunk;
   bool pages_out;
@@ -61,6 +63,7 @@ class Executor {
   RowOps row_ops_;
   OpRunner ops_;
   std::vector<Projection> projections_;
+  std::optional<Shortlister> shortlister_;
 
   // Of the chunk that is running.
   Interval all_;

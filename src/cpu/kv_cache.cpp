@@ -1,19 +1,24 @@
 #include "cpu/kv_cache.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
+
+#include "base/error.hpp"
 
 namespace hexlm::cpu {
 namespace {
 
 /// Returns the scale, which is not finite if any value is not.
-float to_bytes(std::span<const float> values, int8_t* out, size_t stride) {
-  uint32_t magnitude = 0;
-  for (const float value : values) magnitude = std::max(magnitude, std::bit_cast<uint32_t>(std::abs(value)));
-  const float scale = std::bit_cast<float>(magnitude) / 127;
-  for (size_t i = 0; i < values.size(); ++i)
-    out[i * stride] = static_cast<int8_t>(std::isnormal(scale) ? std::lrint(values[i] / scale) : 0);
+float to_bytes(const float* values, int count, int8_t* out) {
+  constexpr float kRounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+  int32_t magnitude = 0;
+  for (int i = 0; i < count; ++i) magnitude = std::max(magnitude, std::bit_cast<int32_t>(values[i]) & INT32_MAX);
+  // With 7 bits less, its products with bytes are exact. So rows that are read and written again stay as they were.
+  const auto scale = std::bit_cast<float>(std::bit_cast<uint32_t>(std::bit_cast<float>(magnitude) / 127) & ~127U);
+  const float factor = std::isnormal(scale) ? 1 / scale : 0;
+  for (int i = 0; i < count; ++i) out[i] = static_cast<int8_t>(std::bit_cast<int32_t>(values[i] * factor + kRounder));
   return scale;
 }
 
@@ -29,35 +34,44 @@ KvCache::KvCache(const Attention& op, int rows, Storage storage)
       width_(width_for(op)),
       segments_((rows - 1) / kSegmentRows + 1),
       storage_(storage),
-      data_(static_cast<size_t>(heads_) * segments_ * kSegmentRows * row_bytes()) {}
+      data_(static_cast<size_t>(heads_) * segments_ * kSegmentRows * row_bytes()) {
+  if (storage == Storage::I8 && head_dim_ > kMostByteTerms)
+    throw Error("a KV cache of 8 bits takes heads of up to {} channels, but these have {}", kMostByteTerms, head_dim_);
+}
 
 template <class T>
 KvCache::Slot<T> KvCache::slot(int head, int row) const {
   T* keys = reinterpret_cast<T*>(segment_at(head, row / kSegmentRows));
   const int place = row % kSegmentRows;
   float* scales = sizeof(T) == 1 ? reinterpret_cast<float*>(keys + 2 * kSegmentRows * width_) + place : nullptr;
-  return {keys + place / kKeyTile * kKeyTile * width_ + place % kKeyTile, keys + (kSegmentRows + place) * width_,
-          scales, sizeof(T) == 1 ? scales + kSegmentRows : nullptr};
+  constexpr int kRun = Slot<T>::kRun;
+  return {keys + place / kKeyTile * kKeyTile * width_ + place % kKeyTile * kRun,
+          keys + (kSegmentRows + place / kRun * kRun) * width_ + place % kRun, scales,
+          sizeof(T) == 1 ? scales + kSegmentRows : nullptr};
 }
 
 void KvCache::write_row(const FloatKernels& kernels, int head, int row, const float* key, const float* value) {
   if (storage_ == Storage::F32) {
     const Slot<float> target = slot<float>(head, row);
-    for (int i = 0; i < head_dim_; ++i) target.key[i * kKeyTile] = key[i];
-    std::copy_n(value, head_dim_, target.value);
+    for (int i = 0; i < head_dim_; ++i) target.key(i) = key[i];
+    std::copy_n(value, head_dim_, target.values);
     return;
   }
   if (storage_ == Storage::I8) {
     const Slot<int8_t> target = slot<int8_t>(head, row);
-    *target.key_scale = to_bytes({key, size_t(head_dim_)}, target.key, kKeyTile);
-    *target.value_scale = to_bytes({value, size_t(head_dim_)}, target.value, 1);
+    const int count = head_dim_;  // which a store of a byte might change, for all that the compiler knows
+    std::array<int8_t, kMostByteTerms> bytes;
+    *target.key_scale = to_bytes(key, count, bytes.data());
+    for (int i = 0; i < count; ++i) target.key(i) = bytes[i];
+    *target.value_scale = to_bytes(value, count, bytes.data());
+    for (int i = 0; i < count; ++i) target.value(i) = bytes[i];
     return;
   }
   // The value's place holds the key until that has been spread out.
   const Slot<Half> target = slot<Half>(head, row);
-  kernels.to_halves(key, head_dim_, target.value);
-  for (int i = 0; i < head_dim_; ++i) target.key[i * kKeyTile] = target.value[i];
-  kernels.to_halves(value, head_dim_, target.value);
+  kernels.to_halves(key, head_dim_, target.values);
+  for (int i = 0; i < head_dim_; ++i) target.key(i) = target.value(i);
+  kernels.to_halves(value, head_dim_, target.values);
 }
 
 void KvCache::write(const Machine& machine, int first, Rows<const float> keys, Rows<const float> values) {
@@ -88,8 +102,8 @@ Matrix KvCache::read(int first, int rows) const {
     for (int row = 0; row < rows; ++row) {
       const auto copy = [&](auto source) {
         for (int i = 0; i < head_dim_; ++i) {
-          out.row(row)[head * head_dim_ + i] = real_value(source.key[i * kKeyTile], source.key_scale);
-          out.row(row)[(heads_ + head) * head_dim_ + i] = real_value(source.value[i], source.value_scale);
+          out.row(row)[head * head_dim_ + i] = real_value(source.key(i), source.key_scale);
+          out.row(row)[(heads_ + head) * head_dim_ + i] = real_value(source.value(i), source.value_scale);
         }
       };
       if (storage_ == Storage::I8) copy(slot<int8_t>(head, first + row));

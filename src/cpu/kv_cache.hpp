@@ -34,10 +34,15 @@ class KvCache {
  private:
   template <class T>
   struct Slot {
-    T* key;  // its elements are kKeyTile apart
-    T* value;
+    static constexpr int kRun = sizeof(T) == 1 ? kByteRun : 1;
+
+    T* keys;
+    T* values;
     float* key_scale;  // these two only of int8
     float* value_scale;
+
+    T& key(int index) const { return keys[index / kRun * kRun * kKeyTile + index % kRun]; }
+    T& value(int index) const { return values[index * kRun]; }
   };
 
   std::byte* segment_at(int head, int index) const {

@@ -12,6 +12,8 @@ Storage storage_of(const Weight& weight) {
                                             : Storage::F32;
 }
 
+}  // namespace
+
 void project_block(const Kernels& kernels, const Activations& x, const Projection& projection, Interval rows,
                    Interval channels) {
   const Weight& weight = *projection.weight;
@@ -41,8 +43,6 @@ void project_block(const Kernels& kernels, const Activations& x, const Projectio
   }
 }
 
-}  // namespace
-
 Work project(const Machine& machine, const Activations& x, std::span<const Projection> projections) {
   // The layers' channels are laid end to end, and shared out as if they were one layer's.
   Work work;
@@ -54,7 +54,7 @@ Work project(const Machine& machine, const Activations& x, std::span<const Proje
     work += {static_cast<int64_t>(weight.data.data.size()), multiply_adds,
              is_quantized(weight) && x.groups != nullptr ? 0 : multiply_adds};
   }
-  for_each_block(&machine.pool, x.floats.rows, all_channels, [&](Interval rows, Interval share) {
+  for_each_block(&machine.pool, x.floats.rows, x.floats.columns, all_channels, [&](Interval rows, Interval share) {
     int start = 0;
     for (const Projection& projection : projections) {
       const Interval channels = {std::max(share.first - start, 0),

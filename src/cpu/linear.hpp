@@ -4,6 +4,7 @@
 
 #include "cpu/machine.hpp"
 #include "cpu/products.hpp"
+#include "cpu/shares.hpp"
 #include "graph/graph.hpp"
 
 namespace hexlm::cpu {
@@ -27,6 +28,10 @@ struct Projection {
   const float* bias;  // optional
   Rows<float> out;
 };
+
+/// Some of a linear layer's outputs, on the calling thread. The channels begin with a tile.
+void project_block(const Kernels& kernels, const Activations& x, const Projection& projection, Interval rows,
+                   Interval channels);
 
 /// Runs linear layers that share their input, as one parallel loop.
 Work project(const Machine& machine, const Activations& x, std::span<const Projection> projections);

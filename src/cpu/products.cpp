@@ -23,7 +23,7 @@ void multiply_floats(Rows<const float> a, Rows<const float> b, Rows<float> out, 
     return;
   }
   const cpu::FloatKernels& kernels = cpu::default_kernels().floats;
-  cpu::for_each_block(pool, out.rows, out.columns, [&](cpu::Interval rows, cpu::Interval channels) {
+  cpu::for_each_block(pool, out.rows, a.columns, out.columns, [&](cpu::Interval rows, cpu::Interval channels) {
     kernels.multiply({.x = a.row(rows.first),
                       .x_stride = a.stride,
                       .rows = rows.size(),
@@ -58,10 +58,11 @@ void multiply_integers(std::span<const int8_t> x, const Weight& weight, std::spa
   cpu::for_each_row(pool, {0, static_cast<int>(rows)}, [&](int row) {
     kernels.group_integers(&x[row * columns], static_cast<int>(columns), &groups[row * row_groups]);
   });
-  cpu::for_each_block(&pool, static_cast<int>(rows), weight.rows, [&](cpu::Interval band, cpu::Interval share) {
-    int32_t* corner = &sums[band.first * channels + share.first];
-    kernels.multiply_exactly(cpu::tile_product(groups.get(), weight, band, share, corner, channels));
-  });
+  cpu::for_each_block(
+      &pool, static_cast<int>(rows), weight.columns, weight.rows, [&](cpu::Interval band, cpu::Interval share) {
+        int32_t* corner = &sums[band.first * channels + share.first];
+        kernels.multiply_exactly(cpu::tile_product(groups.get(), weight, band, share, corner, channels));
+      });
 }
 
 }  // namespace hexlm

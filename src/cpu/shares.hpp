@@ -20,17 +20,21 @@ struct Interval {
 /// keep streams from memory unbroken, and the short last ones let fast and slow threads finish together.
 class Shares {
  public:
-  Shares(int units, int threads)
+  /// Only the first round's tasks are shorter than `least_units`.
+  Shares(int units, int threads, int least_units = 1)
       : units_(units),
         threads_(std::clamp(units, 1, threads)),
-        rounds_(threads_ == 1 ? 1
-                              : std::min<int>(kMostRounds, std::bit_width(static_cast<unsigned>(units / threads_)))) {}
+        rounds_(threads_ == 1 ? 1 : rounds_for(units / threads_ / least_units)) {}
 
   int tasks() const { return rounds_ * threads_; }
   Interval operator[](int task) const { return {start_of(task), start_of(task + 1)}; }
 
  private:
   static constexpr int kMostRounds = 5;  // the last tasks are then 1/16 of a thread's work
+
+  static int rounds_for(unsigned shortest_tasks) {
+    return std::clamp<int>(std::bit_width(shortest_tasks), 1, kMostRounds);
+  }
 
   int left_before(int round) const { return round >= rounds_ ? 0 : units_ >> round; }
 

@@ -63,7 +63,7 @@ class Packer {
     check_device_sizes();
     packs_.push_back(
         {fmt::format("{}_{}", options.name, kCommonPart), kCommonPart, format_document(manifest_).size() + kListBytes});
-    for (const Component component : {Component::Text, Component::Vision}) split_weights(component);
+    for (const Component component : {Component::Text, Component::Vision, Component::Draft}) split_weights(component);
     for (const auto& [name, record] : manifest_.files) place(name, record.bytes);
     std::ranges::stable_sort(packs_, {},
                              [](const Pack& pack) { return std::pair(pack.part != kCommonPart, pack.part); });

@@ -123,6 +123,9 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
     const int rows = context(reporter);  // which may refuse before the weights are downloaded
     sequence_ = engine_.model(reporter).start(rows);
   }
+  if (options.generate.speculate && !drafter_) {
+    if (const Model* draft = engine_.draft(reporter)) drafter_.emplace(*draft, sequence_->context());
+  }
   Answer result;
   const auto gather = [](std::string& all, const TextSink& sink) {
     return [&](std::string_view piece) {
@@ -147,6 +150,7 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
                                  [&](std::string_view piece) { pass_text(cutter.push(piece)); }, take_call});
   GenerateOptions generating = options.generate;
   generating.filter = filter.get();
+  generating.drafter = drafter_ ? &*drafter_ : nullptr;
   generating.has_stopped = [&] { return cutter.stopped(); };
   result.generation = generate(
       *sequence_, engine_.codec(), prompt, generating, [&](std::string_view piece) { splitter.push(piece); }, reporter);

@@ -66,6 +66,7 @@ class Conversation {
   Engine& engine_;
   int wanted_context_;
   std::unique_ptr<Sequence> sequence_;
+  std::optional<Drafter> drafter_;
   std::vector<Turn> turns_;
 };
 

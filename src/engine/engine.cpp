@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 
 #include "base/error.hpp"
+#include "engine/speculation/drafter.hpp"
 #include "package/manifest.hpp"
 
 namespace hexlm {
@@ -36,15 +37,47 @@ void refuse_images(std::string_view model) {
       .with_hint("take a model of Qwen2-VL, Qwen2.5-VL or Idefics3, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
 }
 
-Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter)
-    : supplier_(std::move(supplier)), options_(std::move(options)), pool_(threads), codec_(supplier_->codec(reporter)) {
+Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter,
+               std::unique_ptr<Supplier> draft)
+    : supplier_(std::move(supplier)),
+      draft_supplier_(std::move(draft)),
+      options_(std::move(options)),
+      pool_(threads),
+      codec_(supplier_->codec(reporter)) {
   codec_.add_user_tokens(options_.user_tokens);
+  if (draft_supplier_ == nullptr) return;
+  // One that a package carries was checked when it was put there.
+  if (const Package* package = draft_supplier_->package();
+      package != nullptr && package->component() == Component::Draft)
+    return;
+  check_same_vocabulary(codec_.tokenizer(),
+                        within("the draft model", [&] { return draft_supplier_->codec(reporter); }).tokenizer());
 }
 
 const Model& Engine::model(Reporter& reporter) {
   const std::lock_guard lock(loading_);
   if (model_ == nullptr) model_ = supplier_->load(Component::Text, options_, pool_, reporter);
   return *model_;
+}
+
+const Model* Engine::draft(Reporter& reporter) {
+  if (draft_supplier_ == nullptr) return nullptr;
+  const std::string_view backend = model(reporter).backend();
+  const std::lock_guard lock(loading_);
+  if (draft_ != nullptr) return draft_.get();
+  LoadOptions options = options_;
+  bool is_built = false;
+  if (backend == "npu" || backend == "emulator") {
+    const Package* own = draft_supplier_->package();
+    const Package& large = *supplier_->package();
+    const Soc* soc = large.socs().empty() ? nullptr : &choose_soc(large, options_);
+    is_built = own != nullptr && std::ranges::count(own->socs(), soc) > 0;
+    if (is_built) options.soc = soc->name;
+    if (!is_built) reporter.note("the draft model runs on the CPU, since it has no build for this NPU");
+  }
+  if (!is_built) options = {.backend = BackendChoice::Cpu, .cache_folder = options_.cache_folder, .cpu = options_.cpu};
+  draft_ = within("the draft model", [&] { return draft_supplier_->load(Component::Text, options, pool_, reporter); });
+  return draft_.get();
 }
 
 std::optional<int> Engine::compiled_context() const {

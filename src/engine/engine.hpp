@@ -33,11 +33,15 @@ std::unique_ptr<Supplier> supply_package(Package package);
 /// All that conversations with one model share. Each part is loaded when it is first asked for. Threads may share it.
 class Engine {
  public:
-  Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter);
+  /// `draft` is a small model that guesses tokens for it. Throws if that has another vocabulary.
+  Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter,
+         std::unique_ptr<Supplier> draft = nullptr);
 
   const TextCodec& codec() const { return codec_; }
   ThreadPool& pool() { return pool_; }
   const Model& model(Reporter& reporter);
+  /// Null without one. It runs where the model decodes if it has a build for that, and else on the CPU.
+  const Model* draft(Reporter& reporter);
   /// The context of the build that the backend `npu` would load, which is known long before that is ready.
   std::optional<int> compiled_context() const;
   /// The model's longest context, while its weights may still have to be downloaded.
@@ -52,11 +56,13 @@ class Engine {
 
  private:
   std::unique_ptr<Supplier> supplier_;
+  std::unique_ptr<Supplier> draft_supplier_;
   LoadOptions options_;
   ThreadPool pool_;
   TextCodec codec_;
   std::mutex loading_;
   std::unique_ptr<Model> model_;
+  std::unique_ptr<Model> draft_;
   std::optional<Vision> vision_;
   std::optional<TokenTrie> trie_;
   std::optional<ToolSyntax> tool_syntax_;

@@ -5,13 +5,13 @@
 #include "backend/logits.hpp"
 #include "base/error.hpp"
 #include "base/functional.hpp"
+#include "engine/speculation/lookup.hpp"
 
 namespace hexlm {
 namespace {
 
 /// Takes the sequence back to where it agrees with the prompt. The last token is always run, for its logits.
 int keep_common_prefix(Sequence& sequence, const Prompt& prompt) {
-  constexpr int kAnswerOpening = 16;  // the most tokens with which a template begins an answer, and may drop later
   const auto same_in = [](const auto& own, const auto& held) {
     return static_cast<int>(std::ranges::mismatch(own, held).in2 - held.begin());
   };
@@ -25,9 +25,9 @@ int keep_common_prefix(Sequence& sequence, const Prompt& prompt) {
   return sequence.length();
 }
 
-int count_unencoded(const Prompt& prompt) {
+int count_encoded(const Prompt& prompt) {
   return static_cast<int>(std::ranges::count_if(
-      prompt.tiles, [](const Prompt::Tile& tile) { return tile.index == 0 && !tile.picture->is_encoded(); }));
+      prompt.tiles, [](const Prompt::Tile& tile) { return tile.index == 0 && tile.picture->has_run_tower(); }));
 }
 
 std::vector<ScoredToken> likeliest(std::span<const float> logits, float shift, int count) {
@@ -36,25 +36,36 @@ std::vector<ScoredToken> likeliest(std::span<const float> logits, float shift, i
   return map_to_vector(best, [&](Token token) { return ScoredToken{token, logits[token] - shift}; });
 }
 
+/// Whether tokens may be chosen or shown that the model itself finds unlikely.
+bool needs_full_head(const GenerateOptions& options) {
+  constexpr float kHottest = 1;  // up to here, a draw favours no unlikely token
+  return options.filter != nullptr || options.on_token || !options.sampling.logit_bias.empty() ||
+         options.sampling.temperature > kHottest;
+}
+
 /// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are
 /// used only if the caller then picks that very token, so nothing that it sees depends on the guesses. Where a state
 /// cannot be cut behind the right ones, they are run again with the next token.
 class Stepper {
  public:
-  Stepper(Sequence& sequence, const Prompt& prompt, int most_tokens, bool speculates)
+  Stepper(Sequence& sequence, const Prompt& prompt, int most_tokens, const GenerateOptions& options)
       : sequence_(sequence),
         prompt_(prompt),
         text_(prompt.tokens),
         positions_(prompt.positions(sequence.graph())),
         shift_(std::ranges::max(positions_.back()) + 1 - static_cast<int>(text_.size())),
         end_(static_cast<int>(text_.size()) + most_tokens),
-        speculates_(speculates) {
+        speculates_(options.speculate),
+        drafter_(options.speculate ? options.drafter : nullptr),
+        full_head_(needs_full_head(options)) {
     text_.reserve(end_);
+    if (drafter_ != nullptr) drafter_->start(prompt);
   }
 
   const Tokens& text() const { return text_; }
   int guessed() const { return guessed_; }
   int guessed_right() const { return guessed_right_; }
+  int draft_steps() const { return drafter_ != nullptr ? drafter_->steps() : 0; }
 
   /// The logits for the token behind the text.
   std::span<const float> logits(Reporter& reporter) {
@@ -69,6 +80,7 @@ class Stepper {
     guessed_right_ += was_guessed ? 1 : 0;
     if (!was_guessed) sequence_.rewind(static_cast<int>(text_.size()));
     text_.push_back(token);
+    if (drafter_ != nullptr) drafter_->append(token);
   }
 
  private:
@@ -79,22 +91,35 @@ class Stepper {
     waiting_ = sequence_.forward({.tokens = std::span(text_).subspan(first),
                                   .inputs = &inputs,
                                   .positions = std::span(positions_).subspan(first),
-                                  .sources = std::span(sources).subspan(first)},
+                                  .sources = std::span(sources).subspan(first),
+                                  .full_head = full_head_},
                                  reporter);
     row_size_ = waiting_.size();
   }
 
+  std::span<const Token> guess(int most, Reporter& reporter) {
+    constexpr size_t kTrustedGuesses = 3;  // so long a repetition is as good as a draft model, and costs nothing
+    const std::span repeated = guess_continuation(text_);
+    if (drafter_ != nullptr && repeated.size() < kTrustedGuesses) return drafter_->guess(most, reporter);
+    return repeated.first(std::min<size_t>(repeated.size(), most));
+  }
+
   void run(Reporter& reporter) {
     const int known = static_cast<int>(text_.size());
-    std::span<const Token> guesses;
-    if (speculates_ && sequence_.length() == known - 1) guesses = guess_continuation(text_);
-    const int count = std::min({static_cast<int>(guesses.size()), end_ - known - 1, sequence_.steady_rows() - 1});
+    const bool is_step = sequence_.length() == known - 1;
+    const int most = std::min({kMostGuesses, end_ - known - 1, sequence_.steady_rows() - 1});
+    const std::span guesses = speculates_ && is_step ? guess(most, reporter) : std::span<const Token>();
+    const int count = static_cast<int>(guesses.size());
     sequence_.unmark(Mark::Guess);
     if (count > 0) sequence_.mark(Mark::Guess, sequence_.length());
-    for (const Token token : guesses.first(count)) text_.push_back(token);
-    waiting_ = sequence_.forward(
-        {.tokens = std::span(text_).subspan(sequence_.length()), .output_rows = 1 + count, .position_shift = shift_},
-        reporter);
+    for (const Token token : guesses) text_.push_back(token);
+    const Stopwatch watch;
+    waiting_ = sequence_.forward({.tokens = std::span(text_).subspan(sequence_.length()),
+                                  .output_rows = 1 + count,
+                                  .position_shift = shift_,
+                                  .full_head = full_head_},
+                                 reporter);
+    if (drafter_ != nullptr && is_step) drafter_->record_pass(count, watch.seconds());
     row_size_ = waiting_.size() / (1 + count);
     text_.resize(known);
     guessed_ += count;
@@ -107,6 +132,8 @@ class Stepper {
   int shift_;                        // of the positions behind its pictures
   int end_;
   bool speculates_;
+  Drafter* drafter_;
+  bool full_head_;
   std::span<const float> waiting_;  // rows of logits
   size_t row_size_ = 0;
   int guessed_ = 0;
@@ -144,7 +171,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
   Sampler sampler(options.sampling);
   TextStream stream(codec.tokenizer(), options.text_start, options.keep_special);
   Generation result{.prompt = prompt.tokens, .reused = keep_common_prefix(sequence, prompt)};
-  const int unencoded = count_unencoded(prompt);
+  const int encoded_before = count_encoded(prompt);
   const auto emit = [&](const std::string& piece) {
     result.text += piece;
     if (sink && !piece.empty()) sink(piece);
@@ -154,7 +181,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
   const int limit = std::min(room, options.max_tokens.value_or(room));
   result.tokens.reserve(limit);
   result.logprobs.reserve(limit);
-  Stepper stepper(sequence, prompt, limit, options.speculate);
+  Stepper stepper(sequence, prompt, limit, options);
   const Burst clocks = sequence.burst();
   const Stopwatch watch;
   try {
@@ -185,9 +212,10 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
     result.finish_reason = FinishReason::Cancelled;
   }
   result.decode_seconds = watch.seconds() - result.prefill_seconds;
-  result.images_encoded = unencoded - count_unencoded(prompt);
+  result.images_encoded = count_encoded(prompt) - encoded_before;
   result.guessed = stepper.guessed();
   result.guessed_right = stepper.guessed_right();
+  result.draft_steps = stepper.draft_steps();
   emit(stream.finish());
   if (result.finish_reason == FinishReason::Length && options.max_tokens.value_or(room + 1) > room) {
     reporter.note(fmt::format("the answer ends here because the context of {} tokens is full", sequence.context()));

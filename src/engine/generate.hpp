@@ -8,6 +8,7 @@
 #include "base/token.hpp"
 #include "engine/prompt.hpp"
 #include "engine/sampler.hpp"
+#include "engine/speculation/drafter.hpp"
 #include "grammar/token_filter.hpp"
 #include "text/answer/stream.hpp"
 #include "text/codec.hpp"
@@ -23,7 +24,8 @@ struct GenerateOptions {
   std::optional<int> max_tokens;  // by default, until the model stops or the context is full
   bool ignore_eos = false;
   SamplingOptions sampling;
-  bool speculate = true;  // checks guessed tokens beside each real one, which changes only the speed
+  bool speculate = true;       // checks guessed tokens beside each real one, which changes only the speed
+  Drafter* drafter = nullptr;  // optional; it guesses where the text does not repeat itself
   TextStart text_start = TextStart::Fresh;
   bool keep_special = false;
   TokenFilter* filter = nullptr;  // optional; the text ends when it is finished
@@ -46,6 +48,7 @@ struct Generation {
   int reused = 0;  // the prompt's tokens that were in the KV cache
   int guessed = 0;
   int guessed_right = 0;
+  int draft_steps = 0;
   int images_encoded = 0;
   double prefill_seconds = 0;  // with the images
   double decode_seconds = 0;
@@ -60,12 +63,5 @@ void check_prompt(const Prompt& prompt, int context);
 /// Continues the prompt, reusing as much of it as the sequence already holds. Cancelling ends it with what it has.
 Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& prompt, const GenerateOptions& options,
                     const TextSink& sink = {}, Reporter& reporter = Reporter::silent());
-
-/// With the token before them they are 8 rows, which cost a CPU about twice what one does.
-inline constexpr int kMostGuesses = 7;
-
-/// How the text may go on: what followed when its last tokens stood there before. The longer that match, the more
-/// tokens are guessed. So a wrong guess is followed by none, and right ones by more.
-std::span<const Token> guess_continuation(std::span<const Token> text);
 
 }  // namespace hexlm

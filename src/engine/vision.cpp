@@ -46,6 +46,25 @@ Matrix Vision::encode(const Image& tile, Reporter& reporter) const {
   return in_order;
 }
 
+std::shared_ptr<const Matrix> Vision::recall(uint64_t id) const {
+  const std::lock_guard lock(remembering_);
+  const auto found = std::ranges::find_if(remembered_, [&](const auto& entry) { return entry.first == id; });
+  if (found == remembered_.end()) return nullptr;
+  remembered_.splice(remembered_.begin(), remembered_, found);
+  return found->second;
+}
+
+void Vision::remember(uint64_t id, std::shared_ptr<const Matrix> embeddings) const {
+  const std::lock_guard lock(remembering_);
+  remembered_.remove_if([&](const auto& entry) { return entry.first == id; });
+  remembered_.emplace_front(id, std::move(embeddings));
+  size_t bytes = 0;
+  const auto is_too_much = [&](const auto& entry) {
+    return (bytes += entry.second->values.size() * sizeof(float)) > kRememberedBytes;
+  };
+  remembered_.erase(std::ranges::find_if(remembered_, is_too_much), remembered_.end());
+}
+
 Picture::Picture(const Vision& vision, ImageLayout layout, std::vector<Image> tiles)
     : vision_(vision), layout_(std::move(layout)), tiles_(std::move(tiles)) {
   std::string summary = std::to_string(layout_.tile_tokens.width);
@@ -54,15 +73,20 @@ Picture::Picture(const Vision& vision, ImageLayout layout, std::vector<Image> ti
 }
 
 const Matrix& Picture::embeddings(Reporter& reporter) {
-  if (is_encoded()) return embeddings_;
-  Matrix all(0, vision_.tower(reporter).graph().output_width());
-  Progress progress(reporter, "encoding the image", std::ssize(tiles_));
-  for (const Image& tile : tiles_) {
-    all.append(vision_.encode(tile, reporter).values);
-    progress.advance();
+  if (embeddings_ == nullptr) embeddings_ = vision_.recall(id_);
+  if (embeddings_ == nullptr) {
+    Matrix all(0, vision_.tower(reporter).graph().output_width());
+    Progress progress(reporter, "encoding the image", std::ssize(tiles_));
+    for (const Image& tile : tiles_) {
+      all.append(vision_.encode(tile, reporter).values);
+      progress.advance();
+    }
+    embeddings_ = std::make_shared<const Matrix>(std::move(all));
+    vision_.remember(id_, embeddings_);
+    has_run_tower_ = true;
   }
   tiles_.clear();
-  return embeddings_ = std::move(all);
+  return *embeddings_;
 }
 
 }  // namespace hexlm

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <mutex>
 
 #include "backend/backend.hpp"
@@ -33,15 +34,23 @@ class Vision {
 
   const Model& tower(Reporter& reporter) const;
 
+  /// The embeddings of the latest pictures are kept, by their ids, for every chat. Null if these are not among them.
+  std::shared_ptr<const Matrix> recall(uint64_t id) const;
+  void remember(uint64_t id, std::shared_ptr<const Matrix> embeddings) const;
+  static constexpr size_t kRememberedBytes = 64 << 20;
+
  private:
   ImageSettings settings_;
   Loader load_;
   bool may_be_static_;
   mutable std::mutex loading_;
   mutable std::unique_ptr<Model> tower_;
+  mutable std::mutex remembering_;
+  mutable std::list<std::pair<uint64_t, std::shared_ptr<const Matrix>>> remembered_;  // the last used first
 };
 
-/// An image as a prompt holds it. It is encoded at most once, and not at all if the KV cache has its rows already.
+/// An image as a prompt holds it. It is encoded at most once, and not at all if the KV cache has its rows already, or
+/// the same picture was encoded lately.
 class Picture {
  public:
   Picture(const Vision& vision, ImageLayout layout, std::vector<Image> tiles);
@@ -51,7 +60,7 @@ class Picture {
   /// The same for the same tiles.
   uint64_t id() const { return id_; }
 
-  bool is_encoded() const { return tiles_.empty(); }
+  bool has_run_tower() const { return has_run_tower_; }
   /// A row for each token, tile by tile.
   const Matrix& embeddings(Reporter& reporter);
 
@@ -60,7 +69,8 @@ class Picture {
   ImageLayout layout_;
   std::vector<Image> tiles_;
   uint64_t id_ = 0;
-  Matrix embeddings_;
+  std::shared_ptr<const Matrix> embeddings_;
+  bool has_run_tower_ = false;
 };
 
 using Pictures = std::vector<std::shared_ptr<Picture>>;

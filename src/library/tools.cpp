@@ -17,7 +17,7 @@ struct ToolJob {
     std::vector<std::string> calibration;
     read("base", source.base)("config", source.config)("tokenizer", source.tokenizer)("like", source.like);
     read("output", output)("threads", threads)("method", method)("calibration", calibration).document("recipe", recipe);
-    read("calibration_tokens", options.quantize.calibration_tokens);
+    read("calibration_tokens", options.quantize.calibration_tokens)("draft_model", options.quantize.draft_model);
     read("allow_incoherent", options.quantize.allow_incoherent)("user_tokens", source.user_tokens);
     load_options_of({.threads = threads});
     options.output = output;

@@ -100,6 +100,12 @@ ImageSettings parse_image_settings(std::string_view text, std::string_view sourc
   });
 }
 
+std::string format_document(const CpuSettings& settings) { return format_json(settings) + "\n"; }
+
+CpuSettings parse_cpu_settings(std::string_view text, std::string_view source) {
+  return read_document(text, source, [](const Json& json) { return json.get<CpuSettings>(); });
+}
+
 bool NpuBuild::loads_on_pc() const {
   const auto mixes = [](const Step& step) { return std::holds_alternative<MixExperts>(step); };
   return !shared_weights && std::ranges::none_of(program.schedules.front().steps, mixes);

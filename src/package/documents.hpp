@@ -22,6 +22,12 @@ struct NpuBuild {
   bool loads_on_pc() const;
 };
 
+/// What `quantize` has found that the CPU may do with these weights.
+struct CpuSettings {
+  int kv_bits = 16;
+  HEXLM_FIELDS(kv_bits)
+};
+
 /// For a manifest: the names of its ops and of the layout of its weights.
 std::set<std::string> needs_of(const Graph& graph);
 
@@ -34,6 +40,9 @@ Graph parse_graph(std::string_view text, std::string_view source);
 
 std::string format_document(const ImageSettings& settings);
 ImageSettings parse_image_settings(std::string_view text, std::string_view source);
+
+std::string format_document(const CpuSettings& settings);
+CpuSettings parse_cpu_settings(std::string_view text, std::string_view source);
 
 std::string format_document(const NpuBuild& build);
 NpuBuild parse_build(std::string_view text, std::string_view source, const Graph& graph);

@@ -2,15 +2,30 @@
 
 #include <fmt/format.h>
 
+#include <array>
+
 namespace hexlm {
+namespace {
+
+std::string_view prefix_of(Component component) {
+  return std::array{"", "vision.", "draft."}.at(static_cast<size_t>(component));
+}
+
+}  // namespace
 
 std::string component_file(Component component, const std::string& path) {
-  return component == Component::Text ? path : std::string(path).insert(path.rfind('/') + 1, kVisionPrefix);
+  return std::string(path).insert(path.rfind('/') + 1, prefix_of(component));
+}
+
+Component component_of(const fs::path& file) {
+  for (const Component component : {Component::Vision, Component::Draft}) {
+    if (file.filename().string().starts_with(prefix_of(component))) return component;
+  }
+  return Component::Text;
 }
 
 std::string part_of(const fs::path& file) {
-  std::string name = file.filename().string();
-  if (name.starts_with(kVisionPrefix)) name.erase(0, kVisionPrefix.size());
+  const std::string name = file.filename().string().substr(prefix_of(component_of(file)).size());
   if (name == kReferenceFile || name == kStaticGraphsFile || name.starts_with("report.")) return "";
   if (file.has_parent_path()) return file.parent_path().filename().string();
   return name.starts_with("weights.") ? kCpuPart : kCommonPart;

@@ -17,6 +17,7 @@ inline constexpr const char* kGraphFile = "graph.json";
 inline constexpr const char* kEmbeddingsFile = "embeddings.safetensors";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
 inline constexpr const char* kReferenceFile = "reference.safetensors";
+inline constexpr const char* kCpuSettingsFile = "cpu.json";  // optional
 
 inline constexpr const char* kImageSettingsFile = "images.json";  // only of a tower
 // What an unfinished run leaves in its folder.
@@ -27,10 +28,11 @@ inline constexpr const char* kProgramFile = "program.json";
 inline constexpr const char* kStaticGraphsFile = "graphs.json";
 inline constexpr const char* kProbesFile = "probes.safetensors";
 
-/// A vision tower has the same files as the text model, beside those, with this before their names.
-inline constexpr std::string_view kVisionPrefix = "vision.";
-enum class Component { Text, Vision };
+/// A vision tower and a draft model have the same files as the text model, beside those, with "vision." or "draft."
+/// before their names.
+enum class Component { Text, Vision, Draft };
 std::string component_file(Component component, const std::string& path);
+Component component_of(const fs::path& file);
 
 /// Where the CPU's weights are delivered in pieces. The first is kWeightsFile.
 std::string weights_file(int piece);

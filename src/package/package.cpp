@@ -127,10 +127,16 @@ Package Package::with_cache(Cache cache) const {
   return same;
 }
 
-Package Package::vision() const {
-  Package tower = *this;
-  tower.component_ = Component::Vision;
-  return tower;
+Package Package::as(Component component) const {
+  Package same = *this;
+  same.component_ = component;
+  return same;
+}
+
+CpuSettings Package::cpu_settings() const {
+  if (!lists(kCpuSettingsFile)) return {};
+  const fs::path path = file(kCpuSettingsFile);
+  return parse_cpu_settings(read_file(path), path.string());
 }
 
 ImageSettings Package::image_settings() const {
@@ -166,7 +172,7 @@ void Package::refuse_stray_settings() const {
 Graph Package::graph(WeightsWanted wanted) const {
   const fs::path path = file(kGraphFile);
   Graph graph = parse_graph(read_file(path), path.string());
-  const bool is_text = component_ == Component::Text;
+  const bool is_text = component_ != Component::Vision;
   if (!graph.takes(is_text ? kTokens : kPatches))
     throw Error("{} holds the graph of the model's other part", path.string());
   if (const std::string& name = graph.outputs[0].name; name != (is_text ? kLogits : kEmbeddings))
@@ -175,8 +181,7 @@ Graph Package::graph(WeightsWanted wanted) const {
   attach_weights(graph, {file(kEmbeddingsFile)}, true);
   if (wanted == WeightsWanted::EmbeddingsOnly) return graph;
   std::vector<fs::path> pieces = {file(kWeightsFile)};
-  for (int piece = 1; manifest_.files.contains(component_file(component_, weights_file(piece))); ++piece)
-    pieces.push_back(file(weights_file(piece)));
+  for (int piece = 1; lists(weights_file(piece)); ++piece) pieces.push_back(file(weights_file(piece)));
   attach_weights(graph, pieces, false);
   return graph;
 }
@@ -185,21 +190,21 @@ TextCodec Package::codec() const {
   refuse_stray_settings();
   for (const auto& entry : manifest_.files) {
     const fs::path name = entry.first;
-    if (!name.has_parent_path() && name.extension() != ".safetensors" && !entry.first.starts_with(kVisionPrefix))
+    if (!name.has_parent_path() && name.extension() != ".safetensors" && component_of(name) == Component::Text)
       check_file(name, false);
   }
   return TextCodec::load(folder());
 }
 
 std::optional<Reference> Package::reference() const {
-  if (!manifest_.files.contains(component_file(component_, kReferenceFile))) return std::nullopt;
+  if (!lists(kReferenceFile)) return std::nullopt;
   return Reference::read(file(kReferenceFile));
 }
 
 std::vector<const Soc*> Package::socs() const {
   std::vector<const Soc*> socs;
   for (const Soc& soc : known_socs()) {
-    if (manifest_.files.contains(build_file(soc.name, kProgramFile))) socs.push_back(&soc);
+    if (lists(build_file(soc.name, kProgramFile))) socs.push_back(&soc);
   }
   return socs;
 }

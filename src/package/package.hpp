@@ -35,14 +35,17 @@ class Package {
   bool is_withheld(std::string_view part) const;
   const Manifest& manifest() const { return manifest_; }
 
-  bool has_vision() const { return manifest_.files.contains(component_file(Component::Vision, kGraphFile)); }
-  /// The same package, in which all that follows is of the vision tower.
-  Package vision() const;
+  bool has_vision() const { return has(Component::Vision); }
+  bool has_draft() const { return has(Component::Draft); }
+  /// The same package, in which all that follows is of the vision tower, or of the draft model.
+  Package vision() const { return as(Component::Vision); }
+  Package draft() const { return as(Component::Draft); }
   Component component() const { return component_; }
 
   ImageSettings image_settings() const;
   Graph graph(WeightsWanted wanted = WeightsWanted::All) const;
   TextCodec codec() const;
+  CpuSettings cpu_settings() const;
 
   /// Nothing if there never was a float model.
   std::optional<Reference> reference() const;
@@ -52,6 +55,9 @@ class Package {
   NpuBuild build(const Soc& soc, const Graph& graph) const;
   std::vector<StaticGraph> static_graphs(const Soc& soc, const Graph& graph) const;
   std::vector<fs::path> binaries(const Soc& soc, const Program& program) const;
+
+  /// Whether the manifest lists this file of the component.
+  bool lists(const std::string& name) const { return manifest_.files.contains(component_file(component_, name)); }
 
   /// The checked path of a file.
   fs::path file(const std::string& name) const;
@@ -64,6 +70,8 @@ class Package {
   int check_hashes(const std::vector<const Soc*>& socs, Reporter& reporter) const;
 
  private:
+  bool has(Component component) const { return manifest_.files.contains(component_file(component, kGraphFile)); }
+  Package as(Component component) const;
   fs::path path_of(const std::string& name) const;
   void refuse_stray_settings() const;
   void check_file(const std::string& name, bool afresh) const;

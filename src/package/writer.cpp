@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <array>
 #include <set>
 
 #include "base/error.hpp"
@@ -43,17 +44,28 @@ Files files_that_stay(const Files& before, const Files& fresh, const fs::path& f
                                                 ? format_document(parse_graph(text, name))
                                                 : format_document(parse_image_settings(text, name)));
   };
-  for (const char* name : {kGraphFile, kWeightsFile, kEmbeddingsFile, kImageSettingsFile}) {
-    if (differs(name) || differs(component_file(Component::Vision, name))) return {};
-  }
-  std::set<fs::path> ending;
-  for (const auto& entry : fresh) ending.insert(fs::path(entry.first).parent_path());
+  const auto has_changed = [&](Component component) {
+    return std::ranges::any_of(std::array{kGraphFile, kWeightsFile, kEmbeddingsFile, kImageSettingsFile},
+                               [&](const char* name) { return differs(component_file(component, name)); });
+  };
+  if (has_changed(Component::Text) || has_changed(Component::Vision)) return {};
+  const bool has_no_draft = fresh.contains(kGraphFile) && !fresh.contains(component_file(Component::Draft, kGraphFile));
+  const bool ends_draft = has_no_draft || has_changed(Component::Draft);
+
+  // The files of a folder stay or go together. But a draft model's may be replaced without the others.
+  const auto group_of = [](const fs::path& file) {
+    return std::pair(file.parent_path(), !file.has_parent_path() && component_of(file) == Component::Draft);
+  };
+  std::set<std::pair<fs::path, bool>> ending;
+  for (const auto& entry : fresh) ending.insert(group_of(entry.first));
   for (const auto& entry : before) {
-    const fs::path build = fs::path(entry.first).parent_path();
-    if (!build.empty() && !ending.contains(build) && !is_whole(entry.first)) ending.insert(build);
+    const auto build = group_of(entry.first);
+    if (!build.first.empty() && !ending.contains(build) && !is_whole(entry.first)) ending.insert(build);
   }
   Files kept = before;
-  std::erase_if(kept, [&](const auto& entry) { return ending.contains(fs::path(entry.first).parent_path()); });
+  std::erase_if(kept, [&](const auto& entry) {
+    return ending.contains(group_of(entry.first)) || (ends_draft && component_of(entry.first) == Component::Draft);
+  });
   return kept;
 }
 
@@ -109,7 +121,8 @@ void PackageWriter::commit(const Provenance& source, Reporter& reporter) {
   const Files before = before_ ? before_->files : Files();
   Manifest manifest{without_paths(source), files_that_stay(before, fresh, destination_)};
   manifest.files.insert(fresh.begin(), fresh.end());
-  for (const std::string& name : {std::string(kGraphFile), component_file(Component::Vision, kGraphFile)}) {
+  for (const Component component : {Component::Text, Component::Vision, Component::Draft}) {
+    const std::string name = component_file(component, kGraphFile);
     const fs::path path = (fresh.contains(name) ? staging_ : destination_) / name;
     if (manifest.files.contains(name)) manifest.needs.merge(needs_of(parse_graph(read_file(path), path.string())));
   }
@@ -120,10 +133,16 @@ void PackageWriter::commit(const Provenance& source, Reporter& reporter) {
   fs::rename(staging_, destination_ / kArrivalFolder);
   finish_arrival(destination_);
   for (const auto& entry : before) {
-    if (const fs::path path = entry.first; path.filename() == kProgramFile && !manifest.files.contains(entry.first)) {
-      reporter.note(fmt::format("removed the build for {}, which was damaged, or of other weights or ranges",
-                                path.parent_path().filename().string()));
-    }
+    if (manifest.files.contains(entry.first)) continue;
+    const fs::path path = entry.first;
+    const std::string soc = path.parent_path().filename().string();
+    if (path.filename() == kProgramFile)
+      reporter.note(fmt::format("removed the build for {}, which was damaged, or of other weights or ranges", soc));
+    if (path == component_file(Component::Draft, kGraphFile))
+      reporter.note("removed the draft model, since no --draft-model was given");
+    if (path.filename() == component_file(Component::Draft, kProgramFile) &&
+        manifest.files.contains(build_file(soc, kProgramFile)))
+      reporter.note(fmt::format("removed the earlier draft model's build for {}", soc));
   }
 }
 

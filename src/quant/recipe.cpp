@@ -120,6 +120,11 @@ void Recipe::check_patterns(const Graph& text, const Graph* tower) const {
   }
 }
 
+void Recipe::set_formats(Graph& outline) const {
+  const std::vector<WeightFormat> chosen = formats(outline);
+  for (size_t id = 0; id < chosen.size(); ++id) outline.weights[id].format = chosen[id];
+}
+
 std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const double> sensitivities) const {
   const WeightFormat usual = graph.takes(kPatches) ? vision_weights : weights;
   std::vector<WeightFormat> chosen(graph.weights.size(), usual);

@@ -39,6 +39,9 @@ struct Recipe {
   /// With a sensitivity for each weight, the budget goes to those that gain most for their bytes.
   std::vector<WeightFormat> formats(const Graph& graph, std::span<const double> sensitivities = {}) const;
 
+  /// Gives those formats to a graph without data, for a plan.
+  void set_formats(Graph& outline) const;
+
   /// Throws if a pattern matches no matrix of the text model or of its tower, which may be null.
   void check_patterns(const Graph& text, const Graph* tower = nullptr) const;
 

@@ -58,8 +58,8 @@ Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& targe
              PackageWriter& writer, Report& report, ThreadPool& pool, Reporter& reporter, Component component)
     : model_(model),
       component_(component),
-      graph_(component == Component::Text ? model.graph : model.tower.value().graph),
-      reference_(component == Component::Text ? model.reference : model.tower.value().reference),
+      graph_(component != Component::Vision ? model.graph : model.tower.value().graph),
+      reference_(component != Component::Vision ? model.reference : model.tower.value().reference),
       lowering_(std::move(lowering)),
       target_(target),
       options_(options),
@@ -88,6 +88,7 @@ void Build::verify(std::function<void(Reporter&)> own_check) {
   } catch (const FaultFound& found) {
     Fault fault = found.fault();
     fault.in_tower = component_ == Component::Vision;
+    fault.in_draft = component_ == Component::Draft;
     fault.in_head = fault.layer == graph_.layers();
     throw FaultFound(fault);
   }

@@ -18,7 +18,7 @@ Lowering lowering_for(const Soc& soc);
 /// killed run goes on.
 class Build {
  public:
-  /// It fills in the report as it goes.
+  /// It fills in the report as it goes. For Component::Draft, `model` is the draft model.
   Build(const Quantized& model, Lowering lowering, const qnn::Target& target, const CompileOptions& options,
         PackageWriter& writer, Report& report, ThreadPool& pool, Reporter& reporter,
         Component component = Component::Text);
@@ -44,7 +44,7 @@ class Build {
   /// In the journal, for the graphs as they are now.
   std::string entry(const std::string& step) const { return step + "-" + lowered_hash_; }
 
-  /// Null for the text model.
+  /// Null but for the tower.
   const ImageSettings* images() const { return component_ == Component::Vision ? &model_.tower->images : nullptr; }
   std::string own_file(const std::string& name) const { return component_file(component_, name); }
 

@@ -13,6 +13,7 @@
 #include "npu/runner.hpp"
 #include "package/manifest.hpp"
 #include "toolchain/build.hpp"
+#include "toolchain/draft_model.hpp"
 #include "toolchain/float_model.hpp"
 #include "toolchain/kept.hpp"
 
@@ -40,7 +41,8 @@ Forecast plan_component(Graph outline, const CompileOptions& options, double int
 }
 
 void plan_domains(Forecast& whole) {
-  whole.domains = place_in_domains(whole.plan, whole.vision ? &whole.vision->plan : nullptr);
+  whole.domains = place_in_domains(whole.plan, whole.draft ? &whole.draft->plan : nullptr,
+                                   whole.vision ? &whole.vision->plan : nullptr);
   if (whole.domains.size() == 1) return;
   whole.plan.notes.push_back(fmt::format(
       "the build needs {} of the DSP's protection domains. If a phone opens only one, it is refused there; fewer "
@@ -48,31 +50,57 @@ void plan_domains(Forecast& whole) {
       whole.domains.size()));
 }
 
-Forecast plan_for(Graph text, std::optional<Graph> tower, const CompileOptions& options, double int8_budget) {
+/// A draft model goes as far into the context as it can, and has no use for the large one's shards.
+CompileOptions options_for_draft(CompileOptions options, const Graph& draft, int context) {
+  options.layout.context = std::min(context, draft.max_context);
+  if (options.layout.shorter_contexts)
+    std::erase_if(*options.layout.shorter_contexts, [&](int length) { return length >= options.layout.context; });
+  options.layout.patches.clear();
+  options.task = {};
+  return options;
+}
+
+/// The one that the options name, or else the package's own.
+std::optional<Graph> outline_draft(const Package* package, const CompileOptions& options, Reporter& reporter) {
+  if (const std::string& name = options.quantize.draft_model; !name.empty())
+    return DraftModel(name, nullptr, reporter).outline();
+  if (package == nullptr || !package->has_draft()) return std::nullopt;
+  return package->draft().graph(WeightsWanted::EmbeddingsOnly);
+}
+
+Forecast plan_for(Graph text, std::optional<Graph> tower, std::optional<Graph> draft, const CompileOptions& options,
+                  double int8_budget) {
   if (!tower && !options.layout.patches.empty())
     throw Error("--patches goes only with a model that has a vision tower").with_kind(ErrorKind::Usage);
   Forecast whole = plan_component(std::move(text), options, int8_budget);
-  if (tower) {
-    whole.vision = within("the vision tower", [&] {
-      return std::make_unique<Forecast>(plan_component(std::move(*tower), options, int8_budget));
-    });
-  }
+  int loader_megabytes = whole.plan.loader_megabytes;
+  std::vector<std::string> names = {"the text model"};
+  const auto plan_beside = [&](const std::string& name, Graph graph, const CompileOptions& own) {
+    auto part = within(name, [&] { return std::make_unique<Forecast>(plan_component(graph, own, int8_budget)); });
+    for (const std::string& note : part->plan.notes) whole.plan.notes.push_back(fmt::format("in {}, {}", name, note));
+    loader_megabytes += part->plan.loader_megabytes;
+    names.push_back(name);
+    return part;
+  };
+  if (tower) whole.vision = plan_beside("the vision tower", std::move(*tower), options);
+  if (draft)
+    whole.draft = plan_beside("the draft model", *draft, options_for_draft(options, *draft, whole.plan.layout.context));
   plan_domains(whole);
-  if (!tower) return whole;
-  for (const std::string& note : whole.vision->plan.notes) whole.plan.notes.push_back("in the vision tower, " + note);
-  if (const int both = whole.plan.loader_megabytes + whole.vision->plan.loader_megabytes; both > kMaxLoaderMegabytes) {
-    throw Error(
-        "for the graphs of the text model and the vision tower, the phone's loader sets aside {} MiB, but it has only "
-        "{}",
-        both, kMaxLoaderMegabytes)
-        .with_hint("ask for fewer graphs with --patches, --shorter-contexts and --draft.");
-  }
-  return whole;
+  if (loader_megabytes <= kMaxLoaderMegabytes) return whole;
+  throw Error("for the graphs of {}, the phone's loader sets aside {} MiB, but it has only {}", format_list(names),
+              loader_megabytes, kMaxLoaderMegabytes)
+      .with_hint("ask for fewer graphs with {}--shorter-contexts and --draft.", tower ? "--patches, " : "");
 }
 
-Forecast plan_for(const Package& package, WeightsWanted wanted, const CompileOptions& options) {
+Forecast plan_for(const Package& package, WeightsWanted wanted, const CompileOptions& options, Reporter& reporter) {
   return plan_for(package.graph(wanted),
-                  package.has_vision() ? std::optional(package.vision().graph(wanted)) : std::nullopt, options, 0);
+                  package.has_vision() ? std::optional(package.vision().graph(wanted)) : std::nullopt,
+                  outline_draft(&package, options, reporter), options, 0);
+}
+
+Forecast plan_for(Source& source, const CompileOptions& options, Reporter& reporter) {
+  return source.package() != nullptr ? plan_for(*source.package(), WeightsWanted::EmbeddingsOnly, options, reporter)
+                                     : forecast(source.final_config(), options, reporter);
 }
 
 /// A package's contents, which are copied into the writer if that is for another folder.
@@ -141,25 +169,22 @@ std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptio
                             std::make_shared<Emulator>(std::move(graphs), graph.weights, pool));
 }
 
-Forecast forecast(const Config& config, const CompileOptions& options) {
+Forecast forecast(const Config& config, const CompileOptions& options, Reporter& reporter) {
   const Recipe recipe = options.quantize.chosen_recipe();
   Graph text = describe_model(config).graph;
   std::optional<Graph> tower;
   if (auto described = describe_tower(config)) tower = std::move(described->blueprint.graph);
   recipe.check_patterns(text, tower ? &*tower : nullptr);
-  const auto set_formats = [&](Graph& graph) {
-    const std::vector<WeightFormat> formats = recipe.formats(graph);
-    for (size_t id = 0; id < formats.size(); ++id) graph.weights[id].format = formats[id];
-  };
-  set_formats(text);
-  if (tower) set_formats(*tower);
-  return plan_for(std::move(text), std::move(tower), options,
+  recipe.set_formats(text);
+  if (tower) recipe.set_formats(*tower);
+  return plan_for(std::move(text), std::move(tower), outline_draft(nullptr, options, reporter), options,
                   options.quantize.method == Method::Nearest ? 0 : recipe.budget);
 }
 
 Forecast forecast(const Package& package, const CompileOptions& options, int threads, Reporter& reporter) {
   refuse_requantizing(package, options.quantize);
-  Forecast whole = plan_for(package, options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly, options);
+  Forecast whole =
+      plan_for(package, options.estimates ? WeightsWanted::All : WeightsWanted::EmbeddingsOnly, options, reporter);
   for (Forecast* part = &whole; options.estimates && part != nullptr; part = part->vision.get()) {
     Tuner tuner(part->outline, find_compiler(options), nullptr, threads, reporter);
     tuner.choose_shapes(part->plan, options.layout);
@@ -199,39 +224,49 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
                 .max_kl = options.max_kl};
   // An adapter's plan needs its weights, but its context and chunks go by its base's config.
   if (package == nullptr && source.adapts()) default_layout(describe_model(source.config()).graph, options.layout);
-  const Plan plan = package != nullptr ? plan_for(*package, WeightsWanted::EmbeddingsOnly, options).plan
-                                       : forecast(source.final_config(), options).plan;
+  std::optional<DraftModel> new_draft;
+  if (!options.quantize.draft_model.empty()) {
+    const TextCodec codec = source.codec();
+    new_draft.emplace(options.quantize.draft_model, &codec, reporter);
+  }
+  const Forecast planned = plan_for(source, options, reporter);
+  const Plan& plan = planned.plan;
   for (const std::string& note : plan.notes) reporter.note(note);
 
   const auto take_kept = [&](const std::string& fingerprint) -> std::optional<Quantized> {
     const std::optional<Package> kept = find_kept_quantization(writer.destination(), fingerprint, reporter);
     return kept ? std::optional(take_package(*kept, writer, reporter)) : std::nullopt;
   };
-  const bool has_tower = package != nullptr ? package->has_vision() : source.image_settings().has_value();
-  const double tower = has_tower ? kTowerOverText : 0;
+  const double tower = planned.vision ? kTowerOverText : 0;
+  const double small = planned.draft ? kDraftOverText : 0;
+  const double quantizing = package != nullptr ? 0 : time_to_quantize(options.quantize);
   const double building = Build::expected_time(plan.layout, options);
-  Steps steps(reporter,
-              {options.task.file.empty() ? 0 : 1.0,
-               package != nullptr ? 0 : (1 + tower) * time_to_quantize(options.quantize), tower * building, building});
+  Steps steps(reporter, {options.task.file.empty() ? 0 : 1.0, small * quantizing, (1 + tower) * quantizing,
+                         small * building, tower * building, building});
   std::optional<Task> task;
   if (!options.task.file.empty())
     task = prepare_task(options.task, source, options.reference, plan.layout.context, pool, steps);
   steps.next();
   std::optional<Quantized> quantized;
   try {
+    std::optional<Package> draft;
+    if (new_draft) draft = new_draft->quantized(options.quantize, writer, pool, steps);
+    if (!new_draft && planned.draft) draft = package->draft();
+    steps.next();
     const Quantized& model =
         quantized.emplace(package != nullptr ? take_package(*package, writer, reporter)
                                              : quantize(source, options.quantize, writer, pool, steps, take_kept));
     fs::remove_all(writer.folder() / build_file(soc.name, ""));
+    if (new_draft || !draft) write_draft(draft ? &*draft : nullptr, writer);
     std::map<Component, Build> builds;
     const auto emulated = [&](Component component) { return builds.at(component).emulator(); };
-    const auto make = [&](Component component, Report& findings) {
-      if (model.tower)
-        reporter.note(component == Component::Vision ? "building the vision tower" : "building the text model");
-      Build& build = builds
-                         .try_emplace(component, model, lowering_for(soc), target, options, writer, findings, pool,
-                                      steps, component)
-                         .first->second;
+    const auto make = [&](Component component, const Quantized& own, const CompileOptions& how, Report& findings) {
+      constexpr std::array kNames = {"text model", "vision tower", "draft model"};
+      if (model.tower || draft)
+        reporter.note(fmt::format("building the {}", kNames.at(static_cast<size_t>(component))));
+      Build& build =
+          builds.try_emplace(component, own, lowering_for(soc), target, how, writer, findings, pool, steps, component)
+              .first->second;
       build.verify([&](Reporter& inner) {
         if (task && component == Component::Text) check_task(*task, emulated, model, report, pool, inner);
       });
@@ -239,13 +274,21 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
       build.write();
     };
     steps.next();
+    if (draft) {
+      const Quantized own = {draft->graph(), model.codec, draft->reference(), {}, QuantizeOptions().chosen_recipe()};
+      report.draft = std::make_shared<Report>(
+          Report{.soc = report.soc, .qnn_version = report.qnn_version, .max_kl = options.max_kl});
+      make(Component::Draft, own, options_for_draft(options, own.graph, plan.layout.context), *report.draft);
+      builds.clear();
+    }
+    steps.next();
     if (model.tower) {
       report.vision = std::make_shared<Report>(
           Report{.soc = report.soc, .qnn_version = report.qnn_version, .min_cosine = options.min_cosine});
-      make(Component::Vision, *report.vision);
+      make(Component::Vision, model, options, *report.vision);
     }
     steps.next();
-    make(Component::Text, report);
+    make(Component::Text, model, options, report);
     write_report(report, writer.folder() / build_file(soc.name, ""));
     writer.commit(model.provenance, reporter);
     const fs::path kept = kept_quantization(writer.destination(), soc.name);
@@ -270,10 +313,7 @@ std::vector<Report> compile_each(Source& source, const CompileOptions& options, 
   // What one SoC cannot take is refused before the others' long work.
   std::vector<double> times;
   for (const CompileOptions& job : jobs) {
-    const Forecast planned = within("for " + job.soc, [&] {
-      return source.package() != nullptr ? plan_for(*source.package(), WeightsWanted::EmbeddingsOnly, job)
-                                         : forecast(source.final_config(), job);
-    });
+    const Forecast planned = within("for " + job.soc, [&] { return plan_for(source, job, reporter); });
     times.push_back(Build::expected_time(planned.plan.layout, job));
   }
   if (source.package() == nullptr) times.front() += time_to_quantize(options.quantize);

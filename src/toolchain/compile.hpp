@@ -29,11 +29,12 @@ struct Forecast {
   Plan plan;
   std::optional<Estimate> estimate;
   std::unique_ptr<Forecast> vision;  // of the tower, if there is one
-  std::vector<Domain> domains;       // with the tower
+  std::unique_ptr<Forecast> draft;   // of the draft model, likewise
+  std::vector<Domain> domains;       // with both
 };
 
 /// From a model's config alone.
-Forecast forecast(const Config& config, const CompileOptions& options);
+Forecast forecast(const Config& config, const CompileOptions& options, Reporter& reporter = Reporter::silent());
 
 /// With `estimates`, Qualcomm's compiler is asked too. Nothing is verified or written.
 Forecast forecast(const Package& package, const CompileOptions& options, int threads, Reporter& reporter);

@@ -11,6 +11,8 @@
 #include "models/import.hpp"
 #include "package/documents.hpp"
 #include "quant/calibration/calibration.hpp"
+#include "toolchain/cpu_settings.hpp"
+#include "toolchain/draft_model.hpp"
 #include "verify/gates/coherence.hpp"
 #include "verify/gates/emulation.hpp"
 #include "verify/gates/passages.hpp"
@@ -264,6 +266,8 @@ Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter
   steps.next();
   quantizer.quantize_text(Pass::Narrow, journals, store);
   write_component(Component::Text, graph, reference, recipe, writer, reporter);
+  if (const CpuSettings cpu = find_cpu_settings(graph, codec, pool, reporter); cpu.kv_bits != CpuSettings().kv_bits)
+    write_file(writer.file(kCpuSettingsFile), format_document(cpu));
   codec.save(writer.folder());
   return std::move(quantizer.model());
 }
@@ -286,7 +290,16 @@ void note_unmeasured_activations(const Graph& graph, Reporter& reporter) {
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
                    Reporter& reporter) {
   PackageWriter writer(folder);
-  const Quantized model = quantize(source, options, writer, pool, reporter);
+  Steps steps(reporter, {options.draft_model.empty() ? 0 : kDraftOverText, 1});
+  std::optional<Package> draft;
+  if (!options.draft_model.empty()) {
+    source.final_config();  // what is wrong with the model is refused before the draft model's long work
+    const TextCodec codec = source.codec();
+    draft = DraftModel(options.draft_model, &codec, steps).quantized(options, writer, pool, steps);
+  }
+  steps.next();
+  const Quantized model = quantize(source, options, writer, pool, steps);
+  if (draft) write_draft(&*draft, writer);
   Json kl;
   if (model.reference) {
     kl = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter).kl;

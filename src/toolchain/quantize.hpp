@@ -8,8 +8,9 @@
 
 namespace hexlm {
 
-/// The time that a vision tower takes, roughly, beside its text model's.
+/// The time that a vision tower and a draft model take, roughly, beside the text model's.
 inline constexpr double kTowerOverText = 0.4;
+inline constexpr double kDraftOverText = 0.2;
 
 struct QuantizeOptions {
   std::optional<std::string> recipe;      // by default w4a16
@@ -18,6 +19,7 @@ struct QuantizeOptions {
   std::optional<int> calibration_tokens;  // of both; by default as many as the method gains from
   fs::path pictures;                      // a folder; by default hexlm paints its own
   bool allow_incoherent = false;
+  std::string draft_model;  // any kind of MODEL, for the package to carry
 
   Recipe chosen_recipe() const { return Recipe::named(recipe.value_or("w4a16")); }
   /// Takes a file as the text, and a folder as the pictures.

@@ -77,3 +77,12 @@ def test_each_token_comes_with_the_likeliest_ones():
     for token in tokens:
         best, second = token.pop("top_logprobs")
         assert best == token and second["logprob"] < best["logprob"]
+
+
+def test_a_picture_is_encoded_once_for_all_chats_of_a_model():
+    model = hexlm.Model(VISION / "qwen2_vl")
+    wide, tall = VISION / "wide.png", VISION / "tall.png"
+    asked = [("a", [wide, wide]), ("b", [tall, wide]), ("a", [wide, wide])]
+    replies = [hexlm.Chat(model).send(text, images=images, **GREEDY) for text, images in asked]
+    assert [reply.images_encoded for reply in replies] == [1, 1, 0]
+    assert (replies[2].reused_tokens, replies[2].logprobs) == (0, replies[0].logprobs)

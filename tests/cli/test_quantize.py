@@ -4,7 +4,7 @@ import subprocess
 import time
 
 import pytest
-from harness import MODELS, PROGRAM, ROOT, hexlm, refusal, result
+from harness import MODELS, PROGRAM, ROOT, TWO_CHUNKS, continuation, hexlm, refusal, result
 
 LLAMA = MODELS / "llama"
 CHATS = [
@@ -135,3 +135,21 @@ def test_eval_does_not_compare_with_a_source_that_has_changed(copy_of, tmp_path)
     done = hexlm("eval", tmp_path / "out", "--text", ROOT / "LICENSE", "--window", 64, "--chunks", 1, "--json")
     assert json.loads(done.stdout)["kl"] is None
     assert "does not answer as" in done.stderr
+
+
+def test_the_cpu_gets_an_8_bit_cache_only_if_the_keys_bear_it(copy_of, tmp_path):
+    def cache_bits(model, package):
+        hexlm("quantize", model, "-o", package, "--allow-incoherent", "--method", "nearest")
+        found = {bits: continuation(package, TWO_CHUNKS, 4, "--kv-bits", bits)["logprobs"] for bits in (8, 16)}
+        bits = result("inspect", package)["cpu_kv_bits"]
+        assert found[8] != found[16]
+        assert continuation(package, TWO_CHUNKS, 4)["logprobs"] == found[bits]
+        return bits
+
+    # As Qwen2.5 has it: a huge bias on one channel of the keys, which RoPE hardly turns.
+    spiky = copy_of("qwen2")
+    for name, (dtype, shape, payload) in spiky.tensors.items():
+        if name.endswith("k_proj.bias"):
+            spiky.tensors[name] = (dtype, shape, payload[:-2] + b"\x00\x44")
+    assert cache_bits(MODELS / "qwen2", tmp_path / "plain") == 8
+    assert cache_bits(spiky.save(), tmp_path / "spiky") == 16

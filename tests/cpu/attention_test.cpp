@@ -72,20 +72,49 @@ TEST(CpuAttention, EqualsThePlainDefinitionOnEveryInstructionSet) {
 }
 
 TEST(CpuAttention, AnInt8CacheGivesThePlainResultOfWhatItHolds) {
-  const AttentionCase test = {{.heads = 4, .kv_heads = 2, .head_dim = 18, .scale = 0.3F}, kSegmentRows + 9};
-  ThreadPool pool(1);
-  cpu::KvCache cache(test.op, test.rows, Storage::I8);
-  cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
-  const KvRows kept(cache.read(0, test.rows));
-  EXPECT_TRUE(close_to(kept.keys.values, test.keys.values, 1.0F / 254));
-  EXPECT_TRUE(close_to(kept.values.values, test.values.values, 1.0F / 254));
-
   constexpr int kFirst = kSegmentRows - 3;
-  const std::vector<float> found =
-      same_on_every_isa([&](const cpu::Kernels& kernels) { return test.run(kernels, Storage::I8, kFirst, 12, 1); });
-  const Matrix expected = evaluate_plainly({}, {.op = test.op}, {&test.queries, &kept.keys, &kept.values}, {});
-  EXPECT_TRUE(close_to(found, std::span(expected.values).last(found.size()), 1e-5F));
-  EXPECT_TRUE(same_bits(test.run(cpu::default_kernels(), Storage::I8, kFirst, 1, 3), found));
+  const AttentionCase cases[] = {
+      {{.heads = 4, .kv_heads = 2, .head_dim = 18, .scale = 0.3F}, kSegmentRows + 9},
+      {{.heads = 7, .kv_heads = 1, .head_dim = 80, .scale = 0.1F, .window = 71}, kSegmentRows + 4},
+  };
+  for (const AttentionCase& test : cases) {
+    ThreadPool pool(1);
+    cpu::KvCache cache(test.op, test.rows, Storage::I8);
+    cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
+    const KvRows kept(cache.read(0, test.rows));
+    EXPECT_TRUE(close_to(kept.keys.values, test.keys.values, 1.0F / 254));
+    EXPECT_TRUE(close_to(kept.values.values, test.values.values, 1.0F / 254));
+
+    const std::vector<float> found =
+        same_on_every_isa([&](const cpu::Kernels& kernels) { return test.run(kernels, Storage::I8, kFirst, 12, 1); });
+    const Matrix expected = evaluate_plainly({}, {.op = test.op}, {&test.queries, &kept.keys, &kept.values}, {});
+    // A few steps of the queries and the shares, which are rounded too.
+    EXPECT_TRUE(close_to(found, std::span(expected.values).last(found.size()), 8.0F / cpu::kWidestInput));
+    EXPECT_TRUE(same_bits(test.run(cpu::default_kernels(), Storage::I8, kFirst, 1, 3), found));
+  }
+}
+
+TEST(CpuAttention, IntegerSumsHoldTheLargestTermsOfTheWidestHead) {
+  for (const float sign : {1.0F, -1.0F}) {
+    AttentionCase test = {{.heads = 1, .kv_heads = 1, .head_dim = cpu::kMostByteTerms, .scale = 0.01F}, 3};
+    std::ranges::fill(test.queries.values, sign);
+    std::ranges::fill(test.keys.values, 1.0F);
+    std::ranges::fill(test.keys.row(1), 0.875F);
+    const std::vector<float> found =
+        same_on_every_isa([&](const cpu::Kernels& kernels) { return test.run(kernels, Storage::I8, 0, 3, 1); });
+    EXPECT_TRUE(close_to(found, test.plain(), 1.0F / 254));
+  }
+}
+
+TEST(CpuAttention, IntegersPassOnANanThatIsSeenAndNoOther) {
+  for (Matrix AttentionCase::*poisoned : {&AttentionCase::queries, &AttentionCase::keys, &AttentionCase::values}) {
+    AttentionCase test = {{.heads = 1, .kv_heads = 1, .head_dim = 4, .scale = 1}, 3};
+    (test.*poisoned).row(2)[1] = NAN;
+    for_each_isa([&](const cpu::Kernels& kernels) {
+      const std::vector<float> found = test.run(kernels, Storage::I8, 0, 3, 1);
+      for (size_t i = 0; i < found.size(); ++i) EXPECT_EQ(std::isnan(found[i]), i >= 8) << i;
+    });
+  }
 }
 
 TEST(CpuAttention, SegmentsJoinAlikeWhateverTheChunksThreadsAndInstructionSet) {
@@ -115,12 +144,13 @@ void expect_to_stay_inside(const void* segment, Storage storage) {
     const Guarded<float> scores(visible.size() * kSegmentRows);
     const Guarded<float> sums(visible.size() * kWidth);
     const Guarded<cpu::Softmax> softmax(visible.size());
-    kernels.floats.attend({queries.data(), visible.data(), 3, kWidth, static_cast<const std::byte*>(segment), storage,
-                           scores.data(), softmax.data(), sums.data()});
+    (storage == Storage::I8 ? kernels.integers.attend : kernels.floats.attend)(
+        {queries.data(), visible.data(), 3, kWidth, static_cast<const std::byte*>(segment), storage, scores.data(),
+         softmax.data(), sums.data()});
     for (size_t query = 0; query < visible.size(); ++query) {
       const int seen = visible[query].end - visible[query].first;
       EXPECT_EQ(softmax.data()[query].total, seen);
-      EXPECT_EQ(sums.data()[(query + 1) * kWidth - 1], 0.5F * seen);
+      EXPECT_FLOAT_EQ(sums.data()[(query + 1) * kWidth - 1], 0.5F * seen);
     }
   });
 }
@@ -143,6 +173,16 @@ TEST(KvCache, GivesBackWhatWasWritten) {
     EXPECT_TRUE(same_bits(found.keys.values, test.keys.values));
     EXPECT_TRUE(same_bits(found.values.values, test.values.values));
   }
+}
+
+TEST(KvCache, Int8RowsThatAreReadAndWrittenAgainStayAsTheyWere) {
+  const AttentionCase test = {{.heads = 2, .kv_heads = 2, .head_dim = 6}, 200};
+  ThreadPool pool(1);
+  cpu::KvCache cache(test.op, test.rows, Storage::I8);
+  cache.write({cpu::default_kernels(), pool}, 0, rows_of(test.keys), rows_of(test.values));
+  const Matrix once = cache.read(0, test.rows);
+  cache.write({cpu::default_kernels(), pool}, 0, once);
+  EXPECT_TRUE(same_bits(cache.read(0, test.rows).values, once.values));
 }
 
 }  // namespace

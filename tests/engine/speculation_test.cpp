@@ -1,5 +1,10 @@
+#include <map>
+
+#include "backend/logits.hpp"
 #include "engine/generate.hpp"
+#include "engine/speculation/lookup.hpp"
 #include "support/models.hpp"
+#include "support/stateful.hpp"
 #include "toolchain/compile.hpp"
 
 namespace hexlm::test {
@@ -50,6 +55,110 @@ TEST(Speculation, ChangesNoTokenAndNoLogprobOnTheCpu) {
 TEST(Speculation, NorOnTheEmulator) {
   const Graph graph = tiny_quantized("llama");
   expect_the_same_with_speculation(*make_emulator_model(graph, {96, 16}, shared_pool()), "llama", 96);
+}
+
+// The draft models have a smaller context. One has a LongRoPE of its own, and lacks some tokens.
+TEST(DraftModel, ChangesNoTokenAndNoLogprobOverSeveralAnswers) {
+  const TextCodec codec = TextCodec::load(data_path("models") / "llama3");
+  const auto model = make_cpu_model(tiny_quantized("llama3"), shared_pool());
+  for (const Graph& small : {tiny_quantized("llama3", Recipe::named("w8a16")), tiny_quantized("phi3")}) {
+    const auto draft = make_emulator_model(small, {48, 16}, shared_pool());
+    Drafter drafter(*draft, 100);
+    const auto sequence = model->start(100);
+    Tokens text = random_tokens(5, 1);
+    for (uint32_t seed = 1; seed <= 4; ++seed) {
+      GenerateOptions options{.max_tokens = 20, .ignore_eos = true, .speculate = false, .drafter = &drafter};
+      options.sampling = {.temperature = seed % 2 == 0 ? 0.5F : 0, .seed = seed};
+      const Generation plain = generate(*model->start(100), codec, text, options);
+      options.speculate = true;
+      const Generation fast = generate(*sequence, codec, text, options);
+      EXPECT_EQ(plain.draft_steps, 0);
+      EXPECT_EQ(fast.tokens, plain.tokens);
+      EXPECT_EQ(fast.logprobs, plain.logprobs);
+      EXPECT_TRUE(seed > 1 || fast.draft_steps > 0);  // how it goes on depends on the clock
+      text.insert(text.end(), fast.tokens.begin(), fast.tokens.end());
+    }
+  }
+}
+
+// The model has rings and a convolution, which have to forget wrong guesses. Slow passes make every guess worth it.
+TEST(DraftModel, GuessesWhatItWouldWriteAfreshWhateverItGuessedBefore) {
+  const TextCodec codec = TextCodec::load(data_path("models") / "llama");
+  const auto model = make_cpu_model(stateful_quantized(), shared_pool());
+  Drafter drafter(*model, 400);
+  Tokens text = random_tokens(250, 1);
+  drafter.start(text);
+  for (int round = 0; round < 24; ++round) {
+    for (int pass = 0; pass < 400; ++pass) drafter.record_pass(pass % 8, 1e6);
+    const std::span own = drafter.guess(kMostGuesses, Reporter::silent());
+    const Tokens guesses(own.begin(), own.end());
+    ASSERT_FALSE(guesses.empty());
+    const GenerateOptions greedy = {
+        .max_tokens = guesses.size(), .ignore_eos = true, .sampling = {.temperature = 0}, .speculate = false};
+    EXPECT_EQ(guesses, generate(*model->start(400), codec, text, greedy).tokens) << round;
+
+    Tokens next(guesses.begin(), guesses.begin() + round % (guesses.size() + 1));
+    next.push_back(round);
+    for (const Token token : next) drafter.append(text.emplace_back(token));
+    if (round % 5 == 4) {
+      text.resize(text.size() - 9);
+      drafter.start(text);
+    }
+  }
+}
+
+// Pearson's test of the second and third tokens together, against probabilities that are worked out here. A draft
+// model's first guess is always checked, so each answer has a new one.
+TEST(DraftModel, LeavesTheDistributionOfSamplesAsItIs) {
+  constexpr int kChoices = 3;
+  constexpr int kAnswers = 1500;
+  constexpr double kRarelyExceeded = 26.1;  // once in a thousand times, with 8 degrees of freedom
+  const TextCodec codec = TextCodec::load(data_path("models") / "llama");
+  const auto model = make_cpu_model(tiny_quantized("llama"), shared_pool());
+  const auto draft = make_cpu_model(tiny_quantized("llama", Recipe::named("w8a16")), shared_pool());
+  const auto sequence = model->start(8);
+
+  using Ranks = std::array<int, 2>;
+  std::map<Tokens, Ranks> ranks_of;
+  std::map<Ranks, double> expected;
+  const std::function<void(const Tokens&, Ranks, double)> enumerate = [&](const Tokens& text, Ranks ranks, double p) {
+    if (text.size() == 4) {
+      ranks_of[{text.begin() + 1, text.end()}] = ranks;
+      expected[ranks] += kAnswers * p;
+      return;
+    }
+    sequence->truncate(0);
+    const std::span own = sequence->forward({text});
+    const std::vector<float> logits(own.begin(), own.end());
+    Tokens best;
+    best_tokens(logits, kChoices, best);
+    double total = 0;
+    for (const Token token : best) total += std::exp(logits[token]);
+    for (int rank = 0; rank < kChoices; ++rank) {
+      Tokens longer = text;
+      longer.push_back(best[rank]);
+      enumerate(longer, {ranks[1], rank}, p * std::exp(logits[best[rank]]) / total);
+    }
+  };
+  enumerate({7}, {}, 1);
+
+  std::map<Ranks, int> found;
+  int guessed = 0;
+  int guessed_right = 0;
+  for (uint32_t seed = 0; seed < kAnswers; ++seed) {
+    Drafter drafter(*draft, 8);
+    const SamplingOptions sampling = {.temperature = 1, .top_k = kChoices, .top_p = 1, .seed = seed};
+    const Generation answer = generate(
+        *sequence, codec, Tokens{7}, {.max_tokens = 3, .ignore_eos = true, .sampling = sampling, .drafter = &drafter});
+    ++found[ranks_of.at(answer.tokens)];
+    guessed += answer.guessed;
+    guessed_right += answer.guessed_right;
+  }
+  double chi_squared = 0;
+  for (const auto& [ranks, count] : expected) chi_squared += std::pow(found[ranks] - count, 2) / count;
+  EXPECT_LT(chi_squared, kRarelyExceeded);
+  EXPECT_GT(guessed_right, kAnswers / 10);
+  EXPECT_GT(guessed - guessed_right, kAnswers / 10);
 }
 
 }  // namespace

@@ -61,6 +61,7 @@ std::string describe_build(const Report& report, const fs::path& folder) {
   if (report.vision)
     text += fmt::format("So is its vision tower, for up to {} patches\n{}", report.vision->context,
                         describe_component(*report.vision));
+  if (report.draft) text += "So is its draft model\n" + describe_component(*report.draft);
   return text + fmt::format("The report is {}\n", (folder / build_file(report.soc, "report.html")).string());
 }
 

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "base/functional.hpp"
 #include "base/strings.hpp"
 #include "cli/facts.hpp"
 #include "cli/tools/commands.hpp"
@@ -56,6 +57,16 @@ void describe_vision(const Graph& tower, Description& out) {
   out.tower = tower;
 }
 
+void describe_draft(const Package& draft, Description& out) {
+  Description own;
+  describe_graph(draft.graph(), own);
+  const std::vector socs = map_to_vector(draft.socs(), [](const Soc* soc) { return std::string(soc->name); });
+  own.json["builds"] = socs;
+  out.add("draft_model", own.json,
+          fmt::format("{} parameters, built for {}", own.json["parameters"].dump(),
+                      socs.empty() ? "no NPU" : format_list(socs)));
+}
+
 Graph describe_package(const Package& package, Description& out) {
   const Provenance& origin = package.manifest().source;
   out.add("kind", "package");
@@ -68,6 +79,8 @@ Graph describe_package(const Package& package, Description& out) {
   Graph graph = package.graph();
   describe_graph(graph, out);
   if (package.has_vision()) describe_vision(package.vision().graph(), out);
+  if (package.has_draft()) describe_draft(package.draft(), out);
+  out.add("cpu_kv_bits", package.cpu_settings().kv_bits);
   std::vector<ValueId> in_int8;
   for (ValueId id = 0; id < graph.size(); ++id) {
     const auto is_int8 = [&](WeightId weight) { return graph.weights[weight].format == WeightFormat::Int8; };

@@ -19,7 +19,7 @@ Forecast make_forecast(const ToolArguments& arguments, std::optional<Source>& so
         .with_hint("`hexlm quantize` with --method nearest writes one quickly.")
         .with_kind(ErrorKind::Usage);
   }
-  return forecast(source ? source->config() : Config::load(arguments.model), options);
+  return forecast(source ? source->config() : Config::load(arguments.model), options, console);
 }
 
 std::string describe_layers(const Shard& shard, int layers) {
@@ -77,13 +77,15 @@ std::string describe_runs(const std::vector<int>& numbers) {
 
 std::string describe_domains(const std::vector<Domain>& domains, Json& json) {
   Table table = {{"DSP domain", "binaries", "their size", "for graphs", "buffers", "of " + format_bytes(kDomainBytes)}};
-  for (const auto& [binaries, tower_binaries, sum] : domains) {
+  for (const auto& [binaries, draft_binaries, tower_binaries, sum] : domains) {
     std::string held = describe_runs(binaries);
-    if (!tower_binaries.empty())
-      held += fmt::format("{}the tower's {}", held.empty() ? "" : "; ", describe_runs(tower_binaries));
+    for (const auto& [owner, own] : {std::pair("draft model", draft_binaries), std::pair("tower", tower_binaries)}) {
+      if (!own.empty()) held += fmt::format("{}the {}'s {}", held.empty() ? "" : "; ", owner, describe_runs(own));
+    }
     table.push_back({std::to_string(json.size()), held, format_bytes(sum.bytes), format_bytes(sum.loader_bytes),
                      format_bytes(sum.buffer_bytes), format_bytes(sum.footprint())});
     json.push_back({{"binaries", binaries},
+                    {"draft_binaries", draft_binaries},
                     {"vision_binaries", tower_binaries},
                     {"binary_bytes", sum.bytes},
                     {"loader_bytes", sum.loader_bytes},
@@ -104,6 +106,11 @@ std::string describe_forecast(const Forecast& forecast, const std::string& soc, 
   if (forecast.estimate) {
     json["estimate"] = estimate_json(*forecast.estimate);
     text += "\n" + format_table(estimate_table(*forecast.estimate)) + "\n" + describe_cycles(*forecast.estimate);
+  }
+  if (const auto& draft = forecast.draft) {
+    Json& own = json["draft_model"] = {{"loader_megabytes", draft->plan.loader_megabytes}};
+    text += "\nThe draft model, which comes on top:\n\n" + describe_shards(*draft, own["contexts"]);
+    text += "\n" + describe_lengths(*draft, own["lengths"]);
   }
   if (const auto& tower = forecast.vision) {
     const int64_t memory = tower_memory(tower->outline, tower->plan);

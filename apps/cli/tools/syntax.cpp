@@ -35,7 +35,7 @@ class PcSyntax {
     QuantizeOptions& options = a_.compile.quantize;
     app.add_option_function<std::string>(
         "--recipe", [&options](const std::string& name) { options.recipe = name; },
-        "w4a16 (default), w8a16, w8a8, or JSON: a file, or the text itself");
+        "w4a16 (default), w8a16, or JSON: a file, or the text itself. w8a8 is no faster than w8a16, and less accurate");
     add_choice(app, "--method", options.method, kMethods,
                "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate");
   }
@@ -53,11 +53,19 @@ class PcSyntax {
         ->type_name("N");
   }
 
+  void draft_model(CLI::App& app) {
+    app.add_option("--draft-model", a_.compile.quantize.draft_model,
+                   "A small model with the same vocabulary, for the package to carry. Its guesses speed up decoding")
+        ->check(has_name)
+        ->type_name("MODEL");
+  }
+
   void quantize(CLI::App& app, bool needs_output) {
     QuantizeOptions& options = a_.compile.quantize;
     app.add_option("-o,--output", a_.compile.output, "The package's folder")->required(needs_output)->type_name("PKG");
     calibration(app);
     recipe(app);
+    draft_model(app);
     app.add_flag("--allow-incoherent", options.allow_incoherent,
                  "Admit a model that talks nonsense in float, such as a random one");
   }
@@ -129,6 +137,7 @@ class PcSyntax {
   void plan(CLI::App& app) {
     layout(app);
     recipe(app);
+    draft_model(app);
     app.add_flag("--estimate", a_.plan_estimates,
                  "For a package: also have Qualcomm's compiler estimate cycles and traffic");
   }

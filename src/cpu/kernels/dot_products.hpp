@@ -29,21 +29,27 @@ struct DotProducts : V {
   static void arrange(InputGroup& /*group*/) {}
 
   /// A block of 16 sums to at most 16 * 8 * 128 in magnitude, which fits int16. One of 32 would miss by one.
-  template <class Isa, int kBlock>
-  HEXLM_INLINE static Ints dot(const GroupLines<Isa, kBlock>& lines, int part, const InputGroup& x) {
-    Ints total = kBlock == 0 ? expanded_offset(x) : Ints{};
+  template <class Isa, int kBlock, int kRows>
+  HEXLM_INLINE static void dot(const GroupLines<Isa, kBlock>& lines, int part, const InputGroup* x, size_t stride,
+                               Ints (&totals)[kRows]) {
     HEXLM_UNROLL
     for (int block = 0; block < kBlocks; ++block) {
-      const auto inputs = V::load_inputs(x.values + block * kSmallBlock);
-      Ints sums = kBlock == 0 ? Ints{} : V::block_offset(x, block);
+      Words quads[kQuads];
       HEXLM_UNROLL
       for (int quad = 0; quad < kQuads; ++quad) {
         const int index = block * kQuads + quad;
-        sums = V::add_products(sums, kBlock == 0 ? expand(lines, index, part) : lines.quad(index, part), inputs, quad);
+        quads[quad] = kBlock == 0 ? expand(lines, index, part) : lines.quad(index, part);
       }
-      total = kBlock == 0 ? total + sums : V::add_scaled(total, sums, lines.scale(block, part));
+      HEXLM_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const InputGroup& own = x[row * stride];
+        const auto inputs = V::load_inputs(own.values + block * kSmallBlock);
+        Ints sums = kBlock != 0 ? V::block_offset(own, block) : block == 0 ? expanded_offset(own) : Ints{};
+        HEXLM_UNROLL
+        for (int quad = 0; quad < kQuads; ++quad) sums = V::add_products(sums, quads[quad], inputs, quad);
+        totals[row] = kBlock == 0 ? totals[row] + sums : V::add_scaled(totals[row], sums, lines.scale(block, part));
+      }
     }
-    return total;
   }
 
   template <class Isa, int kBlock>

@@ -11,7 +11,7 @@ namespace {
 template <class V>
 constexpr FloatKernels float_kernels() {
   return {.multiply = FloatMultiplier<V>::multiply,
-          .attend = SegmentAttender<V>::attend,
+          .attend = attend_in_floats<V>,
           .add = Elementwise<V>::add,
           .mix = Elementwise<V>::mix,
           .gate = Elementwise<V>::gate,

@@ -13,7 +13,7 @@ template <class V>
 class FloatMultiplier {
   using Floats = typename V::Floats;
   using Ints = typename V::Ints;
-  using Products = OuterProducts<V, float>;
+  using Products = OuterProducts<FloatArithmetic<V, float>>;
 
   static constexpr int kDepth = 2 * kGroup;  // the same everywhere, as it decides how sums round
   static constexpr int kWidth = greater(32, Products::vectors_for(Products::kTileRows) * V::kLanes);

@@ -5,10 +5,11 @@
 #include "cpu/kernels/group_lines.hpp"
 #include "cpu/kernels/peaks.hpp"
 #include "cpu/kernels/quantizer.hpp"
+#include "cpu/kernels/segment_attention.hpp"
 
 // The loops around a quantized product. `Isa` adds to the vector traits the exact sums over one group of inputs:
 //
-//     dot(lines, part, x)              for one row, straight from the tile
+//     dot(lines, part, x, stride, sums)    adds to the sums of a few rows, straight from the tile
 //     Unpacked<kBlock>                 a group of one tile, in the form that suits many rows
 //     unpack(lines, unpacked)
 //     multiply(unpacked, x, stride, sums)    for up to kTileRows rows and kPanelTiles tiles
@@ -26,12 +27,13 @@ class TileMultiplier {
   static constexpr int kVectors = Isa::kPanelTiles * kParts;
   static constexpr int kPanelBytes = 20 << 10;  // leaves a third of the smallest L1 cache to the inputs
   static constexpr int kBandRows = 256;         // unpacking costs about as much as two rows, so under 1% of these
+  static constexpr int kStreamedRows = 4;       // for more, a panel pays
   static constexpr int kBytesInFlight = 4096;   // what a core can use up during about two trips to memory
 
  public:
   static void multiply(const TileProduct<Out>& p) {
     with_block(p.block, [&](auto block) {
-      if (p.rows == 1) return stream<block()>(p);
+      if (p.rows <= kStreamedRows) return stream_rows<block(), kStreamedRows>(p);
       for (int row = 0; row < p.rows; row += kBandRows) {
         for (int channel = 0; channel < p.channels; channel += Isa::kPanelTiles * kChannels) {
           multiply_band<block()>(p, row, lesser(kBandRows, p.rows - row), channel);
@@ -59,33 +61,47 @@ class TileMultiplier {
     store_first(p.out + row * p.out_stride + channel, total, p.channels - channel);
   }
 
-  /// One row is bound by memory. A core reads faster from a few distant places than from one, as each gets a hardware
-  /// prefetcher to itself, so the tiles are dealt out to streams that take turns.
-  template <int kBlock>
-  static void stream(const TileProduct<Out>& p) {
-    constexpr int kStreams = kBlock == 0 ? 2 : 4;  // a turn of int8 is twice as long
+  template <int kBlock, int kRows>
+  static void stream_rows(const TileProduct<Out>& p) {
+    if constexpr (kRows > 1) {
+      if (p.rows < kRows) return stream_rows<kBlock, kRows - 1>(p);
+    }
+    if (p.rows == kRows) stream<kBlock, kRows>(p);
+  }
+
+  /// A token and a few guesses wait for memory. A core reads faster from a few distant places than from one, as each
+  /// gets a hardware prefetcher to itself, so the tiles are dealt out to streams that take turns.
+  template <int kBlock, int kRows>
+  [[gnu::noinline]] static void stream(const TileProduct<Out>& p) {
+    constexpr int kStreams = 4;
+    const size_t stride = p.groups;
     const int stream_channels = (p.channels + kStreams * kChannels - 1) / (kStreams * kChannels) * kChannels;
     for (int first = 0; first < stream_channels; first += kChannels) {
       const int streams = (p.channels - first + stream_channels - 1) / stream_channels;
       const std::byte* tiles[kStreams];
       for (int i = 0; i < streams; ++i) tiles[i] = tile_of(p, first + i * stream_channels);
-      Total totals[kStreams][kParts] = {};
+      Total totals[kStreams][kParts][kRows] = {};
       for (int group = 0; group < p.groups; ++group) {
-        const InputGroup& x = p.x[group];
+        const InputGroup* x = p.x + group;
         HEXLM_KEEP_ROLLED
         for (int i = 0; i < streams; ++i) {
           const GroupLines<Isa, kBlock> lines(tiles[i], group);
           lines.prefetch(kBytesInFlight / kStreams);
           HEXLM_UNROLL
           for (int part = 0; part < kParts; ++part) {
-            totals[i][part] = add_group(totals[i][part], Isa::dot(lines, part, x), x);
+            Ints sums[kRows] = {};
+            Isa::dot(lines, part, x, stride, sums);
+            HEXLM_UNROLL
+            for (int row = 0; row < kRows; ++row)
+              totals[i][part][row] = add_group(totals[i][part][row], sums[row], x[row * stride]);
             forget_loads();
           }
         }
       }
       for (int i = 0; i < streams; ++i) {
         for (int part = 0; part < kParts; ++part) {
-          write(p, 0, first + i * stream_channels + part * Isa::kLanes, totals[i][part]);
+          for (int row = 0; row < kRows; ++row)
+            write(p, row, first + i * stream_channels + part * Isa::kLanes, totals[i][part][row]);
         }
       }
     }
@@ -150,12 +166,14 @@ class TileMultiplier {
   }
 };
 
-template <class Isa>
+/// `Wide` is the arithmetic of attention.
+template <class Isa, class Wide>
 constexpr IntegerKernels integer_kernels() {
   return {.quantize = Quantizer<Isa>::quantize,
           .group_integers = Quantizer<Isa>::group_integers,
           .multiply = TileMultiplier<Isa, float>::multiply,
           .multiply_exactly = TileMultiplier<Isa, int32_t>::multiply,
+          .attend = SegmentAttender<Wide>::attend,
           .spin = spin_integers<Isa>};
 }
 

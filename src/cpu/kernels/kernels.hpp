@@ -39,20 +39,6 @@ struct TileProduct {
   size_t out_stride;
 };
 
-struct IntegerKernels {
-  /// Both write ceil(count / kGroup) groups. Integers keep their values.
-  void (*quantize)(const float* x, int count, InputGroup* out);
-  void (*group_integers)(const int8_t* x, int count, InputGroup* out);
-
-  void (*multiply)(const TileProduct<float>& product);
-
-  /// Leaves out the scales of the inputs and of the channels.
-  void (*multiply_exactly)(const TileProduct<int32_t>& product);
-
-  /// Multiplies and adds at the core's peak rate, and returns how often.
-  int64_t (*spin)(int rounds);
-};
-
 enum class Storage { F32, F16, BF16, I8, Tiles };
 
 /// out = x * transpose(weights), in floats.
@@ -73,12 +59,27 @@ struct FloatProduct {
 
 /// A KV head's cache is a run of segments, each with a softmax of its own:
 ///
-///     keys      [kSegmentRows / kKeyTile][width][kKeyTile]: transposed, so that a vector lane belongs to one row
-///     values    [kSegmentRows][width]
+///     keys      [kSegmentRows / kKeyTile][width / run][kKeyTile][run]: transposed, so that a lane belongs to one row
+///     values    [kSegmentRows / run][width][run]
 ///     scales    only of int8: [2][kSegmentRows] floats, for the keys and then for the values
+///
+/// A run is what one instruction sums over: kByteRun elements of int8, and one of floats.
 inline constexpr int kKeyTile = 64;       // 16 KB of f16 at a width of 128, which stays in the L1 cache
 inline constexpr int kSegmentRows = 256;  // long enough that joining the segments costs about 1%
 inline constexpr int kWidthStep = 16;     // heads are padded to whole vectors
+
+#ifdef __aarch64__
+inline constexpr int kByteRun = 8;
+#else
+inline constexpr int kByteRun = 2;
+#endif
+
+/// The queries that pass a segment together: whole register tiles, whose scores and sums fit the L2 cache beside it.
+inline constexpr int kBundleQueries = 48;
+
+/// The largest magnitude of a query or a share that meets an int8 cache, and the most terms whose sum then fits int32.
+inline constexpr int kWidestInput = (1 << 14) - 1;
+inline constexpr int kMostByteTerms = 1024;
 
 /// The rows of a segment that a query sees. May be empty.
 struct Visible {
@@ -96,19 +97,36 @@ struct Softmax {
 struct SegmentAttention {
   const float* queries;  // [count][width], scaled
   const Visible* visible;
-  int count;
+  int count;  // up to kBundleQueries
   int width;
   const std::byte* segment;
-  Storage storage;   // F32, F16 or I8
+  Storage storage;
   float* scores;     // scratch: [count][kSegmentRows]
   Softmax* softmax;  // out: [count]
   float* sums;       // out: [count][width], of exp(score - top) * value
 };
 
+struct IntegerKernels {
+  /// Both write ceil(count / kGroup) groups. Integers keep their values.
+  void (*quantize)(const float* x, int count, InputGroup* out);
+  void (*group_integers)(const int8_t* x, int count, InputGroup* out);
+
+  void (*multiply)(const TileProduct<float>& product);
+
+  /// Leaves out the scales of the inputs and of the channels.
+  void (*multiply_exactly)(const TileProduct<int32_t>& product);
+
+  /// To an int8 cache. Queries and shares become 15-bit integers.
+  void (*attend)(const SegmentAttention& attention);
+
+  /// Multiplies and adds at the core's peak rate, and returns how often.
+  int64_t (*spin)(int rounds);
+};
+
 /// In the elementwise kernels `out` may be an input, and `ups` or a norm's gain or bias may be null.
 struct FloatKernels {
   void (*multiply)(const FloatProduct& product);
-  void (*attend)(const SegmentAttention& attention);
+  void (*attend)(const SegmentAttention& attention);  // to a cache of F32 or F16
   void (*add)(const float* a, const float* b, int count, float* out);
   void (*mix)(const float* a, float a_share, const float* b, float b_share, int count, float* out);
   void (*gate)(Nonlinearity nonlinearity, const float* gates, const float* ups, int count, float* out);

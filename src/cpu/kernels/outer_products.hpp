@@ -5,21 +5,44 @@
 namespace hexlm::cpu {
 namespace {
 
-/// c = a * b, or c += a * b, for a `b` that fits the L1 cache: the inner loop of float products and of attention.
-/// Each element is summed from zero in the order of depth, so the shape of the register tile never shows.
+/// Floats times floats or halves.
 template <class V, class T>
-struct OuterProducts {
-  using Floats = typename V::Floats;
+struct FloatArithmetic : V {
+  using Left = float;
+  using Right = T;
+  using Out = float;
+  using Sums = typename V::Floats;
+  static constexpr int kRun = 1;
 
   // 6 rows of 2 vectors (of 4, with 32 registers) leave room for the operands, and hide an FMA's latency on two pipes.
-  static constexpr int kTileRows = 6;
-  static constexpr int kAccumulators = V::kRegisters * 3 / 4;
+  static constexpr int kSumRows = 6;
+  static constexpr int kMostSums = V::kRegisters * 3 / 4;
 
-  const float* a;  // [rows][depth]
+  HEXLM_INLINE static Sums add_run(Sums sums, const float* a, const T* b) {
+    return V::fma(splat<Sums>(*a), load_floats<V>(b), sums);
+  }
+  HEXLM_INLINE static Sums total(Sums sums) { return sums; }
+};
+
+/// c = a * b, or c += a * b, for a `b` that fits the L1 cache: the inner loop of float products and of attention.
+/// Each element is summed from zero in the order of depth, so the shape of the register tile never shows.
+///
+/// The arithmetic `A` adds to the vector traits:
+///
+///     Left, Right, Out       the elements of a, b and c
+///     Sums, total(sums)      what a vector of c is gathered in, and that vector
+///     add_run(sums, a, b)    takes kRun steps of depth, for kLanes columns
+///     kSumRows, kMostSums    the register tile's most rows, and its most Sums
+template <class A>
+struct OuterProducts {
+  using T = typename A::Right;
+  static constexpr int kTileRows = A::kSumRows;
+
+  const typename A::Left* a;  // [rows][depth][kRun]
   size_t a_stride;
-  const T* b;  // [depth][columns], readable in whole vectors
+  const T* b;  // [depth][columns][kRun], readable in whole vectors
   size_t b_stride;
-  float* c;  // [rows][columns]
+  typename A::Out* c;  // [rows][columns]
   size_t c_stride;
   int depth;
   int columns;
@@ -39,8 +62,8 @@ struct OuterProducts {
 
   /// Fewer rows get wider tiles, to keep the pipes full.
   static constexpr int vectors_for(int rows) {
-    int vectors = lesser(8, kKeyTile / V::kLanes);
-    while (rows * vectors > kAccumulators) vectors /= 2;
+    int vectors = lesser(8, kKeyTile / A::kLanes);
+    while (rows * vectors > A::kMostSums) vectors /= 2;
     return vectors;
   }
 
@@ -54,7 +77,7 @@ struct OuterProducts {
 
   template <int kRows, int kVectors>
   void run_columns(int column) const {
-    constexpr int kColumns = kVectors * V::kLanes;
+    constexpr int kColumns = kVectors * A::kLanes;
     constexpr int kFewest = kVectors == 1 ? 1 : kColumns;  // only a single vector may be ragged
     for (; column + kFewest <= columns; column += kColumns) {
       // f32 is not worth prefetching: it is a panel that was just written, or a cache that serves as a reference.
@@ -73,9 +96,10 @@ struct OuterProducts {
 
   template <int kRows, int kVectors, bool kPrefetches>
   [[gnu::noinline]] void run_tile(int column) const {
-    constexpr int kColumns = kVectors * V::kLanes;
-    Floats sums[kRows][kVectors] = {};
-    const T* line = b + column;
+    constexpr int kColumns = kVectors * A::kLanes;
+    constexpr int kLine = kColumns * A::kRun;
+    typename A::Sums sums[kRows][kVectors] = {};
+    const T* line = b + column * A::kRun;
     // Each row of c may lie on a page of its own, and has the whole loop's time to arrive.
     HEXLM_UNROLL
     for (int row = 0; row < kRows; ++row) {
@@ -86,12 +110,12 @@ struct OuterProducts {
     constexpr size_t kPage = 4096 / sizeof(T);
     const int page_bits = depth * b_stride >= 4 * kPage ? 2 : depth * b_stride >= 2 * kPage ? 1 : 0;
     const size_t spacing = depth * b_stride >> page_bits;
-    const T* ahead = kPrefetches ? upcoming + (column * depth >> page_bits) : nullptr;
+    const T* ahead = kPrefetches ? upcoming + (column * A::kRun * depth >> page_bits) : nullptr;
     for (int k = 0; k < depth; ++k, line += b_stride) {
       if constexpr (kPrefetches) {
-        const T* next = ahead + (k & ((1 << page_bits) - 1)) * spacing + (k >> page_bits) * kColumns;
+        const T* next = ahead + (k & ((1 << page_bits) - 1)) * spacing + (k >> page_bits) * kLine;
         HEXLM_UNROLL
-        for (size_t i = 0; i < kColumns; i += kAlignment / sizeof(T)) __builtin_prefetch(next + i, 0, 2);
+        for (size_t i = 0; i < kLine; i += kAlignment / sizeof(T)) __builtin_prefetch(next + i, 0, 2);
       }
       HEXLM_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) {
@@ -99,19 +123,20 @@ struct OuterProducts {
         const int row = kRows < kVectors ? i % kRows : i / kVectors;
         const int vector = kRows < kVectors ? i / kRows : i % kVectors;
         sums[row][vector] =
-            V::fma(splat<Floats>(a[row * a_stride + k]), load_floats<V>(line + vector * V::kLanes), sums[row][vector]);
+            A::add_run(sums[row][vector], a + row * a_stride + k * A::kRun, line + vector * A::kLanes * A::kRun);
       }
     }
-    const int count = kVectors == 1 ? columns - column : V::kLanes;
+    const int count = kVectors == 1 ? columns - column : A::kLanes;
     const bool add = accumulate;
     const size_t stride = c_stride;
-    float* corner = c + column;
+    auto* corner = c + column;
     HEXLM_UNROLL
     for (int row = 0; row < kRows; ++row) {
       HEXLM_UNROLL
       for (int vector = 0; vector < kVectors; ++vector) {
-        float* target = corner + row * stride + vector * V::kLanes;
-        store_first(target, add ? sums[row][vector] + load_first<Floats>(target, count) : sums[row][vector], count);
+        auto* target = corner + row * stride + vector * A::kLanes;
+        auto total = A::total(sums[row][vector]);
+        store_first(target, add ? total + load_first<decltype(total)>(target, count) : total, count);
       }
     }
   }

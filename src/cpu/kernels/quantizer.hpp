@@ -12,7 +12,6 @@ template <class Isa>
 class Quantizer {
   using Floats = typename Isa::Floats;
   using Ints = typename Isa::Ints;
-  static constexpr int kVectors = kGroup / Isa::kLanes;
 
  public:
   static void quantize(const float* x, int count, InputGroup* out) { by_groups<float, quantize_group>(x, count, out); }
@@ -32,22 +31,14 @@ class Quantizer {
   }
 
   static void quantize_group(const float* x, InputGroup& group) {
-    // Magnitudes compare as integers, and that way a NaN wins and reaches the output through the scale.
-    Ints magnitudes = {};
-    HEXLM_UNROLL
-    for (int i = 0; i < kVectors; ++i) magnitudes = higher(magnitudes, load<Ints>(x + i * Isa::kLanes) & INT32_MAX);
-    const auto peak = bits_as<float>(highest_lane(magnitudes));
-    constexpr float kSmallestPeak = 0x1p-120F;  // 127 over it is still finite
+    const float peak = peak_of<Isa>(x, kGroup);  // a NaN reaches the output through the scale
+    constexpr float kSmallestPeak = 0x1p-120F;   // 127 over it is still finite
     const auto factor = splat<Floats>(peak >= kSmallestPeak ? 127 / peak : 0);
-    const auto rounder = splat<Floats>(kRounder);
     HEXLM_UNROLL
     for (int first = 0; first < kGroup; first += 4 * Isa::kLanes) {
       Ints rounded[4];
       HEXLM_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const Floats shifted = Isa::fma(load<Floats>(x + first + i * Isa::kLanes), factor, rounder);
-        rounded[i] = bits_as<Ints>(bits_as<typename Isa::Words>(shifted) - bits_as<uint32_t>(kRounder));
-      }
+      for (int i = 0; i < 4; ++i) rounded[i] = round_product<Isa>(load<Floats>(x + first + i * Isa::kLanes), factor);
       store(group.values + first, Isa::narrow(rounded));
     }
     finish(group, peak / 127);

@@ -17,7 +17,7 @@
 //     Floats, Ints, Words, Shorts, Bytes    a register of float, int32_t, uint32_t, uint16_t and uint8_t
 //     kLanes, kRegisters                    the floats in a register, and how many registers there are
 //     fma(a, b, c)                          a * b + c, rounded once
-//     widen(const Half*), widen(const BFloat*), widen(const int8_t*), narrow(Floats, Half*)
+//     widen(const Half*), widen(const BFloat*), narrow(Floats, Half*)
 //     sum_block(const int8_t*)              the sum of kSmallBlock values
 //     narrow(const Ints (&)[4])             to Bytes, in order; the values fit int8
 namespace hexlm::cpu {
@@ -139,6 +139,22 @@ HEXLM_INLINE float sum_over(int count, Term term) {
   return fold(sums[0], [](Floats a, Floats b) { return a + b; });
 }
 
+/// Calls `body(i)` for the elements from i on. `count` is a multiple of kWidthStep.
+template <class V, class Body>
+HEXLM_INLINE void for_each_vector(int count, Body body) {
+  for (int start = 0; start < count; start += kWidthStep) {
+    HEXLM_UNROLL
+    for (int lane = 0; lane < kWidthStep; lane += V::kLanes) body(start + lane);
+  }
+}
+
+/// The highest lane of `lowest` and of those vectors `term(i)`.
+template <class V, class Vector, class Term>
+HEXLM_INLINE auto highest_over(int count, Vector lowest, Term term) {
+  for_each_vector<V>(count, [&](int i) { lowest = higher(lowest, term(i)); });
+  return highest_lane(lowest);
+}
+
 template <class V, class T>
 HEXLM_INLINE typename V::Floats load_floats(const T* source) {
   if constexpr (std::is_same_v<T, float>) {
@@ -155,6 +171,20 @@ HEXLM_INLINE typename V::Floats to_floats(typename V::Ints ints) {
 
 /// Adding this rounds a small float to the nearest integer, and leaves that in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;
+
+/// x * factor, to the nearest integer.
+template <class V>
+HEXLM_INLINE typename V::Ints round_product(typename V::Floats x, typename V::Floats factor) {
+  const auto shifted = bits_as<typename V::Words>(V::fma(x, factor, splat<typename V::Floats>(kRounder)));
+  return bits_as<typename V::Ints>(shifted - bits_as<uint32_t>(kRounder));
+}
+
+/// The largest magnitude. They compare as integers, and that way a NaN wins.
+template <class V>
+HEXLM_INLINE float peak_of(const float* x, int count) {
+  using Ints = typename V::Ints;
+  return bits_as<float>(highest_over<V>(count, Ints{}, [=](int i) { return load<Ints>(x + i) & INT32_MAX; }));
+}
 
 /// e^x, to about 2 ulp. Below -64 it is 0, so that products with it do not become subnormal, which is slow.
 template <class V>
@@ -173,6 +203,19 @@ HEXLM_INLINE typename V::Floats exponential(typename V::Floats x) {
   HEXLM_UNROLL
   for (const float coefficient : kTaylor) series = V::fma(series, rest, splat<Floats>(coefficient));
   return x < -64.F ? Floats{} : series * bits_as<Floats>(bits_as<Words>(rounded) << 23);
+}
+
+/// 2^x to 3 parts in a million, for x from -126 to 0.
+template <class V>
+HEXLM_INLINE typename V::Floats rough_power_of_two(typename V::Floats x) {
+  using Floats = typename V::Floats;
+  constexpr float kMinimax[] = {0.0559064F, 0.2402410F, 0.6931242F, 1};
+  const Floats rounded = x + (kRounder + 127);
+  const Floats rest = x - (rounded - (kRounder + 127));
+  auto series = splat<Floats>(0.0095829F);
+  HEXLM_UNROLL
+  for (const float coefficient : kMinimax) series = V::fma(series, rest, splat<Floats>(coefficient));
+  return series * bits_as<Floats>(bits_as<typename V::Words>(rounded) << 23);
 }
 
 }  // namespace

@@ -7,6 +7,11 @@
 namespace hexlm {
 namespace {
 
+std::unique_ptr<Model> load_cpu(const Package& package, CpuOptions options, ThreadPool& pool) {
+  if (options.kv_bits == 0) options.kv_bits = package.cpu_settings().kv_bits;
+  return make_cpu_model(package.graph(), pool, options);
+}
+
 std::unique_ptr<Model> load_emulator(const Package& package, const LoadOptions& options, ThreadPool& pool) {
   const Soc& soc = choose_soc(package, options);
   Graph graph = package.graph();
@@ -25,6 +30,10 @@ std::unique_ptr<Model> load_simulator(const Package& package, const LoadOptions&
   while (std::ssize(binaries) < build.program.binaries) binaries.push_back(load(static_cast<int>(binaries.size())));
   return make_program_model("npu", std::move(graph), build.program, join_devices(build.program, binaries),
                             options.npu_profile);
+}
+
+bool lacks_draft_build(const Package& package, const Soc& soc) {
+  return package.has_draft() && std::ranges::count(package.draft().socs(), &soc) == 0;
 }
 
 /// Says whether `auto` has needed the CPU's weights here, and lacked them.
@@ -85,8 +94,9 @@ BinaryLoader simulator_for(const Package& package, const NpuBuild& build, const 
 
 std::vector<std::string> parts_needed(const Package& package, const LoadOptions& options) {
   if (options.needs_qnn()) {
-    std::vector<std::string> names = {kCommonPart, std::string(choose_soc(package, options).name)};
-    if (options.backend == BackendChoice::Hybrid) names.emplace_back(kCpuPart);
+    const Soc& soc = choose_soc(package, options);
+    std::vector<std::string> names = {kCommonPart, std::string(soc.name)};
+    if (options.backend == BackendChoice::Hybrid || lacks_draft_build(package, soc)) names.emplace_back(kCpuPart);
     return names;
   }
   try {
@@ -94,8 +104,12 @@ std::vector<std::string> parts_needed(const Package& package, const LoadOptions&
     const Soc& soc = choose_soc(package, options);
     const LoadRecord text = load_record_of(package, options);
     if (text.failure()) return {kCommonPart, kCpuPart};
-    const LoadRecord tower = load_record_of(package.vision(), options);
-    if (text.pause() || tower.failure() || tower.pause() || fallback_record(package, options).failure())
+    const auto needs_cpu = [&](const Package& component) {
+      const LoadRecord record = load_record_of(component, options);
+      return record.failure() || record.pause();
+    };
+    if (text.pause() || needs_cpu(package.vision()) || needs_cpu(package.draft()) || lacks_draft_build(package, soc) ||
+        fallback_record(package, options).failure())
       return {kCommonPart, std::string(soc.name), kCpuPart};
     return {kCommonPart, std::string(soc.name)};
   } catch (const Error&) {
@@ -110,13 +124,12 @@ std::unique_ptr<Model> load_package(const Package& given, const LoadOptions& opt
   if (options.backend == BackendChoice::Npu || (options.needs_qnn() && package.component() == Component::Vision))
     return load_npu(package, options, pool, reporter);
   if (options.backend == BackendChoice::Hybrid) {
-    return make_hybrid_model(load_npu(package, options, pool, reporter),
-                             make_cpu_model(package.graph(), pool, options.cpu));
+    return make_hybrid_model(load_npu(package, options, pool, reporter), load_cpu(package, options.cpu, pool));
   }
   if (options.backend == BackendChoice::Auto) {
     if (auto model = try_local_npu(package, options, pool, reporter)) return model;
   }
-  return make_cpu_model(package.graph(), pool, options.cpu);
+  return load_cpu(package, options.cpu, pool);
 }
 
 }  // namespace hexlm

@@ -63,7 +63,8 @@ Json report_json(const Report& report) {
                {"max_layer_error", kMostLayerError},
                {"answers", Json::array()},
                {"check", report.task ? task_json(*report.task) : Json()},
-               {"vision", nullptr}});
+               {"vision", nullptr},
+               {"draft_model", report.draft ? report_json(*report.draft) : Json()}});
   if (report.fault) json.update(failure_json(*report.fault));
   for (const auto& [prompt, in_float, emulated] : report.answers)
     json["answers"].push_back({{"prompt", prompt}, {"float", in_float}, {"emulator", emulated}});

@@ -66,6 +66,7 @@ struct Report {
   std::vector<std::string> left_out;  // checks that were not made
   std::optional<Fault> fault;
   std::shared_ptr<Report> vision;  // of the tower, if there is one. Its faults are the whole build's.
+  std::shared_ptr<Report> draft;   // of the draft model, likewise
 
   bool verified() const { return !fault && !layers.empty(); }
   double worst_layer_error() const;

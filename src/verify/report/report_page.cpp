@@ -186,6 +186,7 @@ std::string report_html(const Report& report) {
   const std::string title = fmt::format("{} for {}", report.model, report.soc);
   Html body = Html::element("title", title) + Html::element("h1", title) + verdict(report) + findings(report);
   if (report.vision) body += Html::element("h1", "The vision tower") + findings(*report.vision);
+  if (report.draft) body += Html::element("h1", "The draft model") + findings(*report.draft);
   return kPageStart + body.markup() + "\n</html>\n";
 }
 

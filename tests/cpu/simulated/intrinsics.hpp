@@ -45,8 +45,7 @@ static Result by_halves(Whole whole, Convert convert) {
   simulated::by_halves<simde__m512, __m128i>((void(all), x), [](__m128i half) { return _mm256_cvtph_ps(half); })
 #define _mm512_maskz_cvtepu16_epi32(all, x) \
   simulated::by_halves<simde__m512i, __m128i>((void(all), x), [](__m128i half) { return _mm256_cvtepu16_epi32(half); })
-#define _mm512_maskz_cvtepi8_epi32(all, x)     \
-  simulated::by_halves<simde__m512i, int64_t>( \
-      (void(all), x), [](int64_t half) { return _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(half)); })
+#define _mm512_maskz_cvtepi8_epi16(all, x) \
+  simulated::by_halves<simde__m512i, __m128i>((void(all), x), [](__m128i half) { return _mm256_cvtepi8_epi16(half); })
 #define _mm512_maskz_cvtps_ph(all, x, rounding) \
   simulated::by_halves<__m256i, __m256>((void(all), x), [](__m256 half) { return _mm256_cvtps_ph(half, rounding); })

@@ -45,19 +45,28 @@ struct NibbleProducts : V {
     }
   }
 
-  template <int kBlock>
-  HEXLM_INLINE static Ints dot(const GroupLines<NibbleProducts, kBlock>& lines, int part, const InputGroup& x) {
-    Ints total = {};
+  template <int kBlock, int kRows>
+  HEXLM_INLINE static void dot(const GroupLines<NibbleProducts, kBlock>& lines, int part, const InputGroup* x,
+                               size_t stride, Ints (&totals)[kRows]) {
+    constexpr int kPlanes = kBlock == 0 ? 2 : 1;
     HEXLM_UNROLL
     for (int run = 0; run < kRuns; ++run) {
-      Shorts sums[2] = {};
-      sums[kBlock == 0 ? 1 : 0] = offsets(x, run);
-      read_run(lines, run, part,
-               [&](int plane, int step, Words nibbles) { add_products(sums[plane], nibbles, inputs(x, run, step)); });
-      total += V::pmaddwd(sums[0], scales(lines, run, 0, part));
-      if constexpr (kBlock == 0) total += V::pmaddwd(sums[1], scales(lines, run, 1, part));
+      Shorts sums[kPlanes][kRows] = {};
+      HEXLM_UNROLL
+      for (int row = 0; row < kRows; ++row) sums[kPlanes - 1][row] = offsets(x[row * stride], run);
+      read_run(
+          lines, run, part, [&](int plane, int step, Words nibbles) __attribute__((always_inline)) {
+            HEXLM_UNROLL
+            for (int row = 0; row < kRows; ++row)
+              add_products(sums[plane][row], nibbles, inputs(x[row * stride], run, step));
+          });
+      HEXLM_UNROLL
+      for (int plane = 0; plane < kPlanes; ++plane) {
+        const Words run_scales = scales(lines, run, plane, part);
+        HEXLM_UNROLL
+        for (int row = 0; row < kRows; ++row) totals[row] += V::pmaddwd(sums[plane][row], run_scales);
+      }
     }
-    return total;
   }
 
   template <int kBlock>

@@ -29,8 +29,8 @@ struct Avx2Vectors {
     return bits_as<Floats>(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load<__m128i>(source)), 16));
   }
 
-  HEXLM_INLINE static Floats widen(const int8_t* source) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(source))));
+  HEXLM_INLINE static Words widen_pairs(const int8_t* source) {
+    return bits_as<Words>(_mm256_cvtepi8_epi16(load<__m128i>(source)));
   }
 
   HEXLM_INLINE static void narrow(Floats values, Half* target) {
@@ -41,6 +41,10 @@ struct Avx2Vectors {
     const __m256i by_halves = _mm256_packs_epi16(_mm256_packs_epi32(raw(values[0]), raw(values[1])),
                                                  _mm256_packs_epi32(raw(values[2]), raw(values[3])));
     return bits_as<Bytes>(_mm256_permutevar8x32_epi32(by_halves, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+  }
+
+  HEXLM_INLINE static void store_wide(int16_t* target, const Ints (&values)[2]) {
+    store(target, _mm256_permute4x64_epi64(_mm256_packs_epi32(raw(values[0]), raw(values[1])), 0b11'01'10'00));
   }
 
   /// psadbw adds up unsigned bytes, so each is first raised by 128.

@@ -1,6 +1,7 @@
 #ifdef __x86_64__
 
 #include "cpu/kernels/avx2/nibble_products.hpp"
+#include "cpu/kernels/avx2/pair_arithmetic.hpp"
 #include "cpu/kernels/avx512/vectors.hpp"
 #include "cpu/kernels/float_kernels.hpp"
 #include "cpu/kernels/integer_kernels.hpp"
@@ -18,13 +19,15 @@ struct Avx512 : Avx512Vectors {
 
   HEXLM_INLINE static Ints pmaddwd(Shorts a, Words b) { return bits_as<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
 
+  HEXLM_INLINE static Ints dpwssd(Ints sums, Ints a, Words b) { return sums + pmaddwd(bits_as<Shorts>(a), b); }
+
   HEXLM_INLINE static Words join_halves(Words low, Words high) { return (low & 0xFFFF) | (high & 0xFFFF0000); }
 };
 
 }  // namespace
 
 constinit const FloatKernels kAvx512Floats = float_kernels<Avx512Vectors>();
-constinit const IntegerKernels kAvx512Integers = integer_kernels<NibbleProducts<Avx512>>();
+constinit const IntegerKernels kAvx512Integers = integer_kernels<NibbleProducts<Avx512>, PairArithmetic<Avx512>>();
 
 }  // namespace hexlm::cpu
 

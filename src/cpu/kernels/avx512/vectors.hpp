@@ -30,8 +30,8 @@ struct Avx512Vectors {
     return bits_as<Floats>(bits_as<Words>(_mm512_maskz_cvtepu16_epi32(kAll, load<__m256i>(source))) << 16);
   }
 
-  HEXLM_INLINE static Floats widen(const int8_t* source) {
-    return __builtin_convertvector(bits_as<Ints>(_mm512_maskz_cvtepi8_epi32(kAll, load<__m128i>(source))), Floats);
+  HEXLM_INLINE static Words widen_pairs(const int8_t* source) {
+    return bits_as<Words>(_mm512_maskz_cvtepi8_epi16(UINT32_MAX, load<__m256i>(source)));
   }
 
   HEXLM_INLINE static void narrow(Floats values, Half* target) {
@@ -43,6 +43,10 @@ struct Avx512Vectors {
                                                                _mm512_packs_epi32(raw(values[2]), raw(values[3]))));
     return bits_as<Bytes>(
         __builtin_shufflevector(by_quarters, by_quarters, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+  }
+
+  HEXLM_INLINE static void store_wide(int16_t* target, const Ints (&values)[1]) {
+    store(target, __builtin_convertvector(values[0], Avx2Vectors::Shorts));
   }
 
   HEXLM_INLINE static int sum_block(const int8_t* values) { return Avx2Vectors::sum_block(values); }

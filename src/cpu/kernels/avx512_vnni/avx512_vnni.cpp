@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 
+#include "cpu/kernels/avx2/pair_arithmetic.hpp"
 #include "cpu/kernels/avx512/vectors.hpp"
 #include "cpu/kernels/avx_vnni/vnni.hpp"
 #include "cpu/kernels/dot_products.hpp"
@@ -25,7 +26,8 @@ struct Avx512VnniVectors : Avx512Vectors {
 
 }  // namespace
 
-constinit const IntegerKernels kAvx512VnniIntegers = integer_kernels<DotProducts<Vnni<Avx512VnniVectors>>>();
+constinit const IntegerKernels kAvx512VnniIntegers =
+    integer_kernels<DotProducts<Vnni<Avx512VnniVectors>>, PairArithmetic<Avx512VnniVectors>>();
 
 }  // namespace hexlm::cpu
 

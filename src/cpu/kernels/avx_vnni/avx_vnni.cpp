@@ -1,5 +1,6 @@
 #ifdef __x86_64__
 
+#include "cpu/kernels/avx2/pair_arithmetic.hpp"
 #include "cpu/kernels/avx2/vectors.hpp"
 #include "cpu/kernels/avx_vnni/vnni.hpp"
 #include "cpu/kernels/dot_products.hpp"
@@ -25,7 +26,8 @@ struct AvxVnniVectors : Avx2Vectors {
 
 }  // namespace
 
-constinit const IntegerKernels kAvxVnniIntegers = integer_kernels<DotProducts<Vnni<AvxVnniVectors>>>();
+constinit const IntegerKernels kAvxVnniIntegers =
+    integer_kernels<DotProducts<Vnni<AvxVnniVectors>>, PairArithmetic<AvxVnniVectors>>();
 
 }  // namespace hexlm::cpu
 

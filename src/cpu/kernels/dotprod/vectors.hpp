@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/kernels/neon/vectors.hpp"
+#include "cpu/kernels/segment_attention.hpp"
 
 namespace hexlm::cpu {
 namespace {
@@ -16,6 +17,18 @@ struct DotprodVectors : NeonVectors {
       case 1: return vdotq_laneq_s32(sums, bytes, inputs, 1);
       case 2: return vdotq_laneq_s32(sums, bytes, inputs, 2);
       default: return vdotq_laneq_s32(sums, bytes, inputs, 3);
+    }
+  }
+};
+
+/// Arm multiplies bytes four times as fast as shorts, so a run of wide inputs is kept as its low bytes and then its
+/// high bytes, both signed.
+struct SplitArithmetic : WideArithmetic<NeonVectors> {
+  HEXLM_INLINE static void store_wide(int16_t* target, const Ints (&values)[kWidthStep / kLanes]) {
+    HEXLM_UNROLL
+    for (int run = 0; run < kWidthStep / kRun; ++run) {
+      const int16x8_t whole = vuzp1q_s16(bits_as<int16x8_t>(values[2 * run]), bits_as<int16x8_t>(values[2 * run + 1]));
+      store(target + run * kRun, vrshrn_high_n_s16(vmovn_s16(whole), whole, 8));
     }
   }
 };

@@ -8,6 +8,14 @@
 namespace hexlm::cpu {
 namespace {
 
+/// The first or the second half of each, side by side.
+template <class Vector>
+HEXLM_INLINE Vector halves(Vector a, Vector b, int which) {
+  const auto left = bits_as<uint64x2_t>(a);
+  const auto right = bits_as<uint64x2_t>(b);
+  return bits_as<Vector>(which == 0 ? vzip1q_u64(left, right) : vzip2q_u64(left, right));
+}
+
 /// smmla multiplies 2 rows by 2 channels over 8 inputs: twice the work of sdot, which still serves a single row.
 struct I8mm : DotProducts<DotprodVectors> {
   static constexpr int kSteps = kGroup / 8;
@@ -64,20 +72,30 @@ struct I8mm : DotProducts<DotprodVectors> {
   HEXLM_INLINE static Ints peak_step(Ints sums) {
     return vmmlaq_s32(sums, bits_as<int8x16_t>(sums), bits_as<int8x16_t>(sums));
   }
+};
 
- private:
-  /// The first or the second half of each, side by side.
-  template <class Vector>
-  HEXLM_INLINE static Vector halves(Vector a, Vector b, int which) {
-    const auto left = bits_as<uint64x2_t>(a);
-    const auto right = bits_as<uint64x2_t>(b);
-    return bits_as<Vector>(which == 0 ? vzip1q_u64(left, right) : vzip2q_u64(left, right));
+/// The low and the high bytes are smmla's two rows.
+struct I8mmArithmetic : SplitArithmetic {
+  struct Sums {
+    Ints first;  // of two columns each
+    Ints second;
+  };
+  static constexpr int kSumRows = 6;
+  static constexpr int kMostSums = 12;
+
+  HEXLM_INLINE static Sums add_run(Sums sums, const int16_t* a, const int8_t* b) {
+    const auto inputs = load<int8x16_t>(a);
+    return {vmmlaq_s32(sums.first, inputs, load_inputs(b)), vmmlaq_s32(sums.second, inputs, load_inputs(b + 2 * kRun))};
+  }
+
+  HEXLM_INLINE static Ints total(Sums sums) {
+    return halves(sums.first, sums.second, 0) + halves(sums.first, sums.second, 1) * 256;
   }
 };
 
 }  // namespace
 
-constinit const IntegerKernels kI8mmIntegers = integer_kernels<I8mm>();
+constinit const IntegerKernels kI8mmIntegers = integer_kernels<I8mm, I8mmArithmetic>();
 
 }  // namespace hexlm::cpu
 

@@ -24,10 +24,40 @@ struct Neon : NeonVectors {
   }
 };
 
+struct NeonArithmetic : WideArithmetic<NeonVectors> {
+  struct Sums {
+    Ints of_column[kLanes];
+  };
+  static constexpr int kSumRows = 6;
+  static constexpr int kMostSums = 6;
+
+  HEXLM_INLINE static void store_wide(int16_t* target, const Ints (&values)[kWidthStep / kLanes]) {
+    HEXLM_UNROLL
+    for (int run = 0; run < kWidthStep / kRun; ++run)
+      store(target + run * kRun, vmovn_high_s32(vmovn_s32(values[2 * run]), values[2 * run + 1]));
+  }
+
+  HEXLM_INLINE static Sums add_run(Sums sums, const int16_t* a, const int8_t* b) {
+    const auto inputs = load<int16x8_t>(a);
+    HEXLM_UNROLL
+    for (int column = 0; column < kLanes; ++column) {
+      const int16x8_t run = vmovl_s8(load<int8x8_t>(b + column * kRun));
+      Ints& own = sums.of_column[column];
+      own = vmlal_high_s16(vmlal_s16(own, vget_low_s16(inputs), vget_low_s16(run)), inputs, run);
+    }
+    return sums;
+  }
+
+  HEXLM_INLINE static Ints total(Sums sums) {
+    const auto& [a, b, c, d] = sums.of_column;
+    return vpaddq_s32(vpaddq_s32(a, b), vpaddq_s32(c, d));
+  }
+};
+
 }  // namespace
 
 constinit const FloatKernels kNeonFloats = float_kernels<NeonVectors>();
-constinit const IntegerKernels kNeonIntegers = integer_kernels<DotProducts<Neon>>();
+constinit const IntegerKernels kNeonIntegers = integer_kernels<DotProducts<Neon>, NeonArithmetic>();
 
 }  // namespace hexlm::cpu
 

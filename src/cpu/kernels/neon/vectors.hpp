@@ -27,11 +27,6 @@ struct NeonVectors {
     return bits_as<Floats>(vshll_n_u16(load<uint16x4_t>(source), 16));
   }
 
-  HEXLM_INLINE static Floats widen(const int8_t* source) {
-    const int16x8_t shorts = vmovl_s8(bits_as<int8x8_t>(vdup_n_u32(load<uint32_t>(source))));
-    return vcvtq_f32_s32(vmovl_s16(vget_low_s16(shorts)));
-  }
-
   HEXLM_INLINE static void narrow(Floats values, Half* target) { store(target, vcvt_f16_f32(values)); }
 
   HEXLM_INLINE static Bytes narrow(const Ints (&values)[4]) {

@@ -26,10 +26,6 @@ struct ScalarVectors {
     return Floats{to_float(source[0]), to_float(source[1]), to_float(source[2]), to_float(source[3])};
   }
 
-  static Floats widen(const int8_t* source) {
-    return __builtin_convertvector((Ints{source[0], source[1], source[2], source[3]}), Floats);
-  }
-
   static void narrow(Floats values, Half* target) {
     for (int lane = 0; lane < kLanes; ++lane) target[lane] = to_half(values[lane]);
   }
@@ -59,11 +55,13 @@ struct Scalar : ScalarVectors {
 
   static void arrange(InputGroup& /*group*/) {}
 
-  template <int kBlock>
-  static Ints dot(const GroupLines<Scalar, kBlock>& lines, int part, const InputGroup& x) {
-    Ints sums = {};
-    for (int input = 0; input < kGroup; ++input) sums += weights(lines, part, input) * int32_t{x.values[input]};
-    return sums;
+  template <int kBlock, int kRows>
+  static void dot(const GroupLines<Scalar, kBlock>& lines, int part, const InputGroup* x, size_t stride,
+                  Ints (&sums)[kRows]) {
+    for (int input = 0; input < kGroup; ++input) {
+      const Ints own = weights(lines, part, input);
+      for (int row = 0; row < kRows; ++row) sums[row] += own * int32_t{x[row * stride].values[input]};
+    }
   }
 
   template <int kBlock>
@@ -96,9 +94,25 @@ struct Scalar : ScalarVectors {
   }
 };
 
+struct ScalarArithmetic : WideArithmetic<ScalarVectors> {
+  using Sums = Ints;
+  static constexpr int kSumRows = 1;
+  static constexpr int kMostSums = 1;
+
+  static void store_wide(int16_t* target, const Ints (&values)[kWidthStep / kLanes]) {
+    for (int i = 0; i < kWidthStep; ++i) store(target + i, static_cast<int16_t>(values[i / kLanes][i % kLanes]));
+  }
+
+  static Sums add_run(Sums sums, const int16_t* a, const int8_t* b) {
+    for (int i = 0; i < kLanes * kRun; ++i) sums[i / kRun] += load<int16_t>(a + i % kRun) * b[i];
+    return sums;
+  }
+  static Ints total(Sums sums) { return sums; }
+};
+
 }  // namespace
 
 constinit const FloatKernels kScalarFloats = float_kernels<ScalarVectors>();
-constinit const IntegerKernels kScalarIntegers = integer_kernels<Scalar>();
+constinit const IntegerKernels kScalarIntegers = integer_kernels<Scalar, ScalarArithmetic>();
 
 }  // namespace hexlm::cpu

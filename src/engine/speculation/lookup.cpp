@@ -1,4 +1,4 @@
-#include "engine/generate.hpp"
+#include "engine/speculation/lookup.hpp"
 
 #include <algorithm>
 
