@@ -15,15 +15,22 @@ std::optional<uint64_t> memory_limit() {
   return least == RLIM_INFINITY ? std::nullopt : std::optional<uint64_t>(least);
 }
 
-uint64_t available_memory(const fs::path& root) {
+namespace {
+
+uint64_t memory_named(std::string_view label, const fs::path& root) {
   uint64_t kibibytes = 0;
   std::ifstream figures(root / "proc/meminfo");
   for (std::string word; figures >> word;) {
-    if (word == "MemAvailable:") figures >> kibibytes;
+    if (word == label) figures >> kibibytes;
   }
   uint64_t limit = 0;
   const bool is_limited = static_cast<bool>(std::ifstream(root / "sys/fs/cgroup/memory.max") >> limit);
   return is_limited ? std::min(limit, 1024 * kibibytes) : 1024 * kibibytes;
 }
+
+}  // namespace
+
+uint64_t available_memory(const fs::path& root) { return memory_named("MemAvailable:", root); }
+uint64_t installed_memory(const fs::path& root) { return memory_named("MemTotal:", root); }
 
 }  // namespace hexlm

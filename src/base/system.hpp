@@ -26,4 +26,7 @@ std::optional<uint64_t> memory_limit();
 /// The bytes that new processes can take without swapping, within a container's limit. 0 if the kernel does not say.
 uint64_t available_memory(const fs::path& root = "/");
 
+/// Likewise all that there is, which does not change from one run to the next.
+uint64_t installed_memory(const fs::path& root = "/");
+
 }  // namespace hexlm

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <cmath>
+
 #include "compiler/limits.hpp"
 #include "compiler/writer.hpp"
 
@@ -21,6 +23,11 @@ Encoding score_encoding(const Attention& op, int first_head, int count) {
   const Range top = hull(std::span(op.top_scores).subspan(first_head, count));
   const float margin = (kHeadroom - 1) * std::max(top.peak(), top.high - top.low);
   return Encoding::covering({(top.low - margin - kSilence) / op.scale, (top.high + margin) / op.scale});
+}
+
+float excess(const ProgramBuffer& buffer, int plane) {
+  return kExcessEncoding.snap(buffer.encoding.scale / buffer.encoding_of(plane).scale / kExcessEncoding.scale) *
+         kExcessEncoding.scale;
 }
 
 GraphInterface::GraphInterface(const Graph& graph, ChunkShape shape) : graph_(graph), shape_(shape) {
@@ -77,7 +84,7 @@ ProgramBuffer GraphInterface::rope_table(std::string_view function, const Rope& 
 
 ProgramBuffer GraphInterface::mask(const Node& attention) const {
   const Attention& op = *attention.as<Attention>();
-  const int keys = graph_.states[attention.state].ring_rows(shape_.past, State::kSpareRows) + shape_.rows;
+  const int keys = graph_.states[attention.state].ring_rows(shape_.cached_rows(), State::kSpareRows) + shape_.rows;
   return {fmt::format("mask_{}x{}_{}", shape_.rows, keys, op.window), shape_.rows, keys,
           Encoding::covering({-mask_depth_, 0})};
 }
@@ -109,29 +116,31 @@ std::vector<StatePiece> GraphInterface::state_pieces(ValueId id) const {
   const StateId state_id = graph_.nodes[id].state;
   const State state = state_id == kNoState ? State{.writer = id} : graph_.states[state_id];
   const Node& writer = graph_.nodes[state.writer];
-  std::vector<StatePiece> pieces;
-  const auto add = [&](int operand, int index, const ProgramBuffer& ring) -> ProgramBuffer& {
-    const ProgramBuffer fresh = {"new_" + ring.name, shape_.rows, ring.columns, ring.encoding};
-    return pieces.emplace_back(StatePiece{operand, index, ring, ring, fresh}).past;
+  const auto piece_for = [&](int operand, const ProgramBuffer& ring, int read_rows) {
+    const ProgramBuffer fresh = {"new_" + ring.name, shape_.rows, ring.columns, ring.encoding, ring.plane_scales};
+    return StatePiece{operand, ring, ring, fresh, read_rows};
   };
   if (state.kind == State::Kind::LastRows) {
     const Encoding encoding = value(writer.inputs[0]).encoding;
-    add(0, 0, {fmt::format("rows_{}", state_id), state.reach, state.width, encoding}).name.insert(0, "last_");
-    return pieces;
+    StatePiece piece =
+        piece_for(0, {fmt::format("rows_{}", state_id), state.reach, state.width, encoding}, state.reach);
+    piece.past.name.insert(0, "last_");
+    return {piece};
   }
-  const int rows = state.ring_rows(shape_.length(), State::kSpareRows);
   const Attention& op = *writer.as<Attention>();
-  for (const int operand : {1, 2}) {
-    const std::vector<Range>& heads = operand == 1 ? op.keys : op.values;
-    for (int head = 0; head < op.kv_heads; ++head) {
-      const Range range = shape_.attention == AttentionForm::Whole ? hull(heads) : heads[head];
-      const std::string name = fmt::format("{}_{}_{}", operand == 1 ? "keys" : "values", state_id, head);
-      // The HTP multiplies only by symmetric 8-bit operands.
-      add(operand, head, {name, rows, op.head_dim, Encoding::symmetric(range.peak(), 8)}).rows =
-          std::min(rows, shape_.past);
+  const auto cache_of = [&](int operand, std::string_view name, const std::vector<Range>& heads) {
+    // The HTP multiplies only by symmetric 8-bit operands.
+    ProgramBuffer ring = {fmt::format("{}_{}", name, state_id), state.ring_rows(shape_.length(), State::kSpareRows),
+                          op.head_dim, Encoding::symmetric(hull(heads).peak(), 8)};
+    const float most = shape_.attention == AttentionForm::Whole ? 1 : kExcessEncoding.range().high;
+    for (const Range& head : heads) {
+      const float room = std::min(ring.encoding.scale / Encoding::symmetric(head.peak(), 8).scale, most);
+      ring.plane_scales.push_back(ring.encoding.scale /
+                                  (std::floor(room / kExcessEncoding.scale) * kExcessEncoding.scale));
     }
-  }
-  return pieces;
+    return piece_for(operand, ring, std::min(ring.rows, shape_.cached_rows()));
+  };
+  return {cache_of(1, "keys", op.keys), cache_of(2, "values", op.values)};
 }
 
 }  // namespace hexlm

@@ -9,14 +9,19 @@
 // The tensors that pass between the host and the static graphs. Both sides take name, shape and encoding from here.
 namespace hexlm {
 
-/// Columns of a state that have an encoding of their own: one KV head's keys or values, or all the last rows.
+/// What a state keeps of one operand: the keys or the values, with a plane for each KV head; or the last rows.
 struct StatePiece {
-  int operand = 0;      // of the node that keeps them,
-  int index = 0;        // among the pieces of that
+  int operand = 0;      // of the node that keeps them
   ProgramBuffer ring;   // where the host keeps them
-  ProgramBuffer past;   // what a graph reads: the ring itself, unless the order of its rows matters
+  ProgramBuffer past;   // what a graph takes: the ring itself, unless the order of its rows matters
   ProgramBuffer fresh;  // the chunk's own
+  int read_rows = 0;    // of `past`
 };
+
+/// How many times too large a graph finds the values of a plane, which it takes in the scale of the whole buffer. It is
+/// a whole number of steps of kExcessEncoding, so that a graph can multiply by it exactly.
+float excess(const ProgramBuffer& buffer, int plane);
+inline constexpr Encoding kExcessEncoding = {16, 1.0F / 32, 1 << 15};
 
 /// Some queries of attention without a state, which go through one product, and the keys that they might see.
 struct QueryTile {

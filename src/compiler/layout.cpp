@@ -63,9 +63,16 @@ Layout stateless_layout(const Graph& tower, const LayoutOptions& options) {
 
 std::string_view name_of(AttentionForm form) { return kAttentionForms.name_of(form); }
 
+// The HTP reads a cache a second time if the chunk's rows do not begin a tile of their own.
+int ChunkShape::cached_rows() const {
+  constexpr int kTileRows = 32;
+  const int whole_tiles = round_up(past, kTileRows);
+  return whole_tiles <= length() && int64_t{rows} * (whole_tiles + rows) <= kMaskElements ? whole_tiles : past;
+}
+
 int ChunkShape::heads_at_once(const Attention& op) const {
   const int group = op.heads / op.kv_heads;
-  const int groups = kMaskElements / length() / rows / group;
+  const int groups = kMaskElements / (cached_rows() + rows) / rows / group;
   if (attention == AttentionForm::Heads || groups == 0) return 1;
   return attention == AttentionForm::Groups ? group : group * std::min(groups, op.kv_heads);
 }

@@ -24,6 +24,8 @@ struct ChunkShape {
 
   bool operator==(const ChunkShape&) const = default;
   int length() const { return past + rows; }
+  /// The places of the cache that its graphs read: `past`, or some more that the mask hides.
+  int cached_rows() const;
   int heads_at_once(const Attention& op) const;
 };
 
@@ -35,13 +37,17 @@ struct LayoutOptions {
   /// The weights of one context binary. A graph cannot be saved past 2 GiB, and it holds more than its weights.
   int64_t shard_bytes = 1'500'000'000;
 
-  int64_t compiler_bytes = 8'000'000'000;  // the memory that Qualcomm's compiler may take for one binary
+  /// The memory that Qualcomm's compiler may take for one binary. By default, what a few binaries need, as far as the
+  /// host has that.
+  int64_t compiler_bytes = 0;
   bool share_weights = true;
   int vtcm_megabytes = 8;  // the SoC's
   std::optional<std::vector<int>> shorter_contexts;
   std::optional<int> draft;  // the rows of the graphs that check guessed tokens; 0 for none
   std::optional<AttentionForm> attention;
   std::vector<int> patches;  // the rows of a tower's graphs, if its tiles may have any size; empty for the default
+
+  int64_t host_bytes = 10'000'000'000;
 
   static constexpr int kDefaultContext = 4096;
   static constexpr int kDefaultChunk = 128;  // more rows spill out of the NPU's own memory

@@ -99,19 +99,19 @@ class OpLowering {
   }
 
   Slices operator()(const Attention& op) {
-    const bool has_own = node().state == kNoState || graph_.writes_state(id_);
-    const Slices keys = has_own ? split(node().inputs[1], op.head_dim) : Slices();
-    const Slices values = has_own ? split(node().inputs[2], op.head_dim) : Slices();
     const Slices queries = split(node().inputs[0], op.head_dim);
-    if (node().state == kNoState) return attention_.run_in_tiles(id_, node(), queries, keys, values);
-    const Slices& all = extend_state({{}, keys, values});
-    return attention_.run(node(), queries, {all.begin(), all.begin() + op.kv_heads},
-                          {all.begin() + op.kv_heads, all.end()});
+    if (node().state == kNoState) {
+      const Slices keys = split(node().inputs[1], op.head_dim);
+      return attention_.run_in_tiles(id_, node(), queries, keys, split(node().inputs[2], op.head_dim));
+    }
+    const Slices& all = extend_state();
+    return {attention_.run(id_, node(), queries, {all.begin(), all.begin() + op.kv_heads},
+                           {all.begin() + op.kv_heads, all.end()})};
   }
 
   /// The products and their sums get the widest range that the taps could give them, so none of them can clip.
   Slices operator()(const CausalConv& op) {
-    const TensorId all = extend_state({{operand(0)}}).front();
+    const TensorId all = extend_state().front();
     const Matrix taps = transposed(graph_.weights[op.weight].to_matrix().with_columns(op.taps));
     TensorId sum = 0;
     float sum_peak = 0;
@@ -151,17 +151,37 @@ class OpLowering {
   TensorId finish(StaticNode last) { return out_.emit(node().name, std::move(last), encoding()); }
   TensorId operand(size_t index) { return whole(node().inputs[index]); }
 
-  /// Each piece of the node's state, with the chunk's rows behind its earlier ones. The node that keeps the state takes
+  /// Each plane of the node's state, with the chunk's rows behind its earlier ones. The node that keeps the state takes
   /// those from its operands, and hands them to the host.
-  const Slices& extend_state(const std::vector<Slices>& operands) {
+  const Slices& extend_state() {
     const auto [known, is_new] = states_.try_emplace(node().state);
     if (!is_new) return known->second;
-    for (const auto& [operand, index, ring, past, fresh] : interface_.state_pieces(id_)) {
-      if (graph_.writes_state(id_))
-        out_.expose(out_.emit("", {HtpOp::Convert, {operands[operand][index]}}, fresh.encoding), fresh.name);
-      known->second.push_back(out_.join_rows("all_" + ring.name, {out_.input(past), out_.input(fresh)}));
+    for (const StatePiece& piece : interface_.state_pieces(id_)) {
+      if (graph_.writes_state(id_)) hand_over(operand(piece.operand), piece.fresh);
+      for (int plane = 0; plane < piece.ring.planes(); ++plane) {
+        const auto part = [&](std::string_view what) { return fmt::format("{}_{}_{}", what, piece.ring.name, plane); };
+        const Slices rows = {
+            out_.pick(part("earlier"), out_.input(piece.past), plane * piece.past.rows, piece.read_rows),
+            out_.pick(part("own"), out_.input(piece.fresh), plane * piece.fresh.rows, piece.fresh.rows)};
+        known->second.push_back(out_.join_rows(part("all"), rows));
+      }
     }
     return known->second;
+  }
+
+  /// Makes an output of the chunk's rows, whose columns are dealt out to its planes.
+  void hand_over(TensorId x, const ProgramBuffer& fresh) {
+    std::vector<float> factors(fresh.planes());
+    for (int plane = 0; plane < fresh.planes(); ++plane) factors[plane] = excess(fresh, plane);
+    if (std::ranges::max(factors) > 1) {
+      x = out_.scale_columns(fresh.name + "_large", x, factors, kExcessEncoding,
+                             Encoding::symmetric(fresh.encoding.range().peak()));
+    }
+    x = out_.emit(fresh.name + "_narrow", {HtpOp::Convert, {x}}, fresh.encoding);
+    Slices planes;
+    for (int plane = 0; plane < fresh.planes(); ++plane)
+      planes.push_back(out_.slice(fmt::format("{}_{}", fresh.name, plane), x, plane * fresh.columns, fresh.columns));
+    out_.expose(out_.stack("", planes), fresh.name);
   }
 
   /// `norm` lacks its first input.

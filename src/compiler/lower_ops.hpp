@@ -26,14 +26,24 @@ class AttentionLowering {
  public:
   AttentionLowering(const GraphInterface& interface, StaticWriter& out) : interface_(interface), out_(out) {}
 
-  /// All are given, and returned, head by head. With a state, the keys and values have its rows before the chunk's.
-  Slices run(const Node& node, const Slices& queries, const Slices& keys, const Slices& values);
+  /// The operands are given head by head. With a state, the keys and values have its rows before the chunk's, and are
+  /// each too large by their plane's `excess`.
+  TensorId run(ValueId id, const Node& node, const Slices& queries, const Slices& keys, const Slices& values);
   Slices run_in_tiles(ValueId id, const Node& node, const Slices& queries, const Slices& keys, const Slices& values);
 
  private:
-  /// `name` gives a tensor's name from what it holds. The mask is optional.
-  TensorId attend(const Node& node, const std::function<std::string(std::string_view)>& name, const Encoding& scores,
-                  const std::array<TensorId, 3>& qkv, std::optional<TensorId> mask);
+  /// One product of queries and keys, and what follows it.
+  struct Product {
+    std::function<std::string(std::string_view)> name;  // of a tensor, from what it holds
+    std::array<TensorId, 3> qkv;
+    Encoding scores;
+    Encoding mixed;
+    std::optional<TensorId> mask;
+    bool fuses_mask = false;  // into the softmax; else it is added
+    float key_excess = 1;     // only with that
+  };
+
+  TensorId attend(const Attention& op, const Product& product);
   TensorId mask_for(const Node& node, int heads);
 
   const GraphInterface& interface_;

@@ -103,16 +103,33 @@ class Planner {
   int64_t most_bytes() const { return plan_.share_weights ? kMaxGraphBytes : kMaxBinaryBytes; }
 
   bool fits(const Shard& shard) const {
-    return shard.bytes <= std::min(options_.shard_bytes, most_bytes()) &&
-           shard.compiler_bytes <= options_.compiler_bytes && shard.footprint() <= kMaxContextFootprint &&
-           !has_too_many_graphs(shard);
+    return shard.bytes <= std::min(options_.shard_bytes, most_bytes()) && shard.compiler_bytes <= compiler_bytes_ &&
+           shard.footprint() <= kMaxContextFootprint && !has_too_many_graphs(shard);
   }
 
-  /// Returns what speaks against the result.
+  /// Each binary costs the phone a launch a token, but several are compiled at once. So the compiler gets more than
+  /// its usual memory only as long as that saves binaries, of which there are more than a few.
   std::optional<Error> cut_into_shards() {
+    constexpr size_t kFewBinaries = 4;
+    constexpr int64_t kUsualBytes = 8'000'000'000;
+    constexpr int64_t kStepBytes = 250'000'000;
     sizes_.clear();
     for (int layer = 0; layer <= graph_.layers(); ++layer)
       sizes_.push_back(predict_sizes(graph_, layer, plan_, int8_budget_));
+    if (options_.compiler_bytes > 0) return cut_for(options_.compiler_bytes);
+
+    const auto most = static_cast<int64_t>(kCompilersShareOfMemory * static_cast<double>(options_.host_bytes));
+    if (std::optional<Error> refusal = cut_for(most)) return refusal;
+    const size_t wanted = std::max(plan_.shards.size(), kFewBinaries);
+    for (int64_t bytes = kUsualBytes; bytes < most; bytes += kStepBytes) {
+      if (!cut_for(bytes) && plan_.shards.size() <= wanted) return std::nullopt;
+    }
+    return cut_for(most);
+  }
+
+  /// Returns what speaks against the result.
+  std::optional<Error> cut_for(int64_t compiler_bytes) {
+    compiler_bytes_ = compiler_bytes;
     plan_.shards.clear();
     plan_.loader_megabytes = 0;
     int graphs = 0;
@@ -154,6 +171,7 @@ class Planner {
   const LayoutOptions& options_;
   double int8_budget_;
   Plan plan_;
+  int64_t compiler_bytes_ = 0;
   std::vector<LayerSizes> sizes_;
 };
 

@@ -55,6 +55,9 @@ std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan);
 
 inline constexpr int64_t kBytesOfAnyGraph = 36'000;
 
+/// Its need is a prediction, and the checks and other programs want memory too.
+inline constexpr double kCompilersShareOfMemory = 0.8;
+
 struct LayerSizes {
   int64_t binary = 0;
   int64_t compiler = 0;  // the memory that it holds until the binary is saved

@@ -67,8 +67,8 @@ std::string format_with_encodings(const Graph& graph) {
     std::string text = " as " + format_encoding(interface.value(id).encoding);
     if (!graph.nodes[id].is<Attention>()) return text;
     for (const StatePiece& piece : interface.state_pieces(id)) {
-      if (piece.index == 0) text += piece.operand == 1 ? ", keys as u8 by" : ", values by";
-      text += fmt::format(" {:.4g}", piece.ring.encoding.scale);
+      text += piece.operand == 1 ? ", keys as u8 by" : ", values by";
+      for (const float scale : piece.ring.plane_scales) text += fmt::format(" {:.4g}", scale);
     }
     return text;
   });

@@ -36,7 +36,8 @@ class NodeRules {
         require_v73(soc, "LayerNorm");
         if (!in(1).encoding.is_symmetric()) throw Error("its gain is not encoded symmetrically");
         return;
-      case HtpOp::Softmax: return check_softmax();
+      case HtpOp::Softmax:
+      case HtpOp::MaskedSoftmax: return check_softmax();
       default: return;
     }
   }

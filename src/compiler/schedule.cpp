@@ -28,6 +28,7 @@ class ProgramWriter {
     const auto [known, is_new] = buffer_ids_.try_emplace(wanted.name, buffers.size());
     if (is_new) buffers.push_back(wanted);
     buffers[known->second].rows = std::max(buffers[known->second].rows, wanted.rows);
+    if (!wanted.plane_scales.empty()) buffers[known->second].plane_scales = wanted.plane_scales;
     return known->second;
   }
 
@@ -36,8 +37,9 @@ class ProgramWriter {
     Launch step{name, lowered.binary};
     for (const StaticTensor& tensor : lowered.tensors) {
       if (tensor.role != Role::Input && tensor.role != Role::Output) continue;
+      const int rows = tensor.rows / tensor.planes;
       (tensor.role == Role::Input ? step.inputs : step.outputs)
-          .push_back({buffer({tensor.name, tensor.rows, tensor.columns, tensor.encoding}), tensor.rows});
+          .push_back({buffer({tensor.name, rows, tensor.columns, tensor.encoding}), rows});
     }
     return step;
   }

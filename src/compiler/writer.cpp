@@ -21,10 +21,10 @@ TensorId StaticWriter::declare(StaticTensor tensor) {
 }
 
 TensorId StaticWriter::input(const ProgramBuffer& buffer) {
-  const auto& [name, rows, columns, encoding] = buffer;
-  const auto found = std::ranges::find(graph_.tensors, name, &StaticTensor::name);
+  const auto found = std::ranges::find(graph_.tensors, buffer.name, &StaticTensor::name);
   if (found != graph_.tensors.end()) return static_cast<TensorId>(found - graph_.tensors.begin());
-  return declare({name, Role::Input, rows, columns, encoding});
+  const int planes = buffer.planes();
+  return declare({buffer.name, Role::Input, planes * buffer.rows, buffer.columns, buffer.encoding, {}, planes});
 }
 
 TensorId StaticWriter::constant(std::string name, int rows, int columns, std::vector<float> values, Encoding encoding) {
@@ -51,6 +51,14 @@ TensorId StaticWriter::emit(std::string name, StaticNode node, Encoding encoding
   node.layer = layer_;
   node.origin = origin_;
   return graph_.nodes.emplace_back(std::move(node)).output;
+}
+
+TensorId StaticWriter::scale_columns(std::string name, TensorId x, std::span<const float> factors,
+                                     const Encoding& of_factors, const Encoding& encoding) {
+  std::vector<float> each(graph_.tensors[x].columns);
+  for (size_t column = 0; column < each.size(); ++column) each[column] = factors[column * factors.size() / each.size()];
+  const TensorId row = constant(name + ".factors", 1, graph_.tensors[x].columns, std::move(each), of_factors);
+  return emit(std::move(name), {HtpOp::Multiply, {x, row}}, encoding);
 }
 
 TensorId StaticWriter::slice(std::string name, TensorId whole, int first, int columns) {

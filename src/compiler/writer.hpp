@@ -41,6 +41,10 @@ class StaticWriter {
   /// given.
   TensorId emit(std::string name, StaticNode node, Encoding encoding, int columns = 0);
 
+  /// Multiplies equal runs of the columns by a factor each.
+  TensorId scale_columns(std::string name, TensorId x, std::span<const float> factors, const Encoding& of_factors,
+                         const Encoding& encoding);
+
   // These keep the encoding of their first operand.
   TensorId slice(std::string name, TensorId whole, int first, int columns);
   TensorId join_columns(std::string name, const Slices& parts);

@@ -1,5 +1,6 @@
 #include "npu/emulator.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -30,7 +31,8 @@ class NodeEmulation {
       case HtpOp::MatMulTransposed: matmul(); break;
       case HtpOp::RmsNorm:
       case HtpOp::LayerNorm: norm(); break;
-      case HtpOp::Softmax: softmax(); break;
+      case HtpOp::Softmax:
+      case HtpOp::MaskedSoftmax: softmax(); break;
       case HtpOp::Sigmoid: map([](float x) { return 1 / (1 + std::exp(-x)); }); break;
       case HtpOp::Gelu: map([](float x) { return apply(Nonlinearity::Gelu, x); }); break;
       case HtpOp::Convert: map(std::identity()); break;
@@ -123,6 +125,8 @@ class NodeEmulation {
   void softmax() {
     for_rows([&](int row, std::span<float> out) {
       std::ranges::copy(in(0).row(row), out.begin());
+      for (size_t i = 0; node_.op == HtpOp::MaskedSoftmax && i < out.size(); ++i)
+        out[i] = in(1).row(row)[i] == 0 ? out[i] : -FLT_MAX;
       htp_softmax(out, encoding_of(0).scale * node_.factor);
     });
   }

@@ -38,7 +38,7 @@ class StepRule {
 
   bool operator()(const Launch& step) const {
     const auto fits = [&](const Binding& binding) {
-      return holds(binding.buffer, binding.rows, columns(binding.buffer));
+      return has_planes_of(binding.buffer, binding.rows, columns(binding.buffer));
     };
     return step.binary >= 0 && step.binary < program_.binaries && std::ranges::all_of(step.inputs, fits) &&
            std::ranges::all_of(step.outputs, fits);
@@ -68,7 +68,12 @@ class StepRule {
            holds(step.from, rows_, graph_.output_width(step.output));
   }
 
+  /// As a plain matrix.
   bool holds(BufferId id, int rows, int width) const {
+    return has_planes_of(id, rows, width) && program_.buffers[id].planes() == 1;
+  }
+
+  bool has_planes_of(BufferId id, int rows, int width) const {
     return width > 0 && columns(id) == width && rows > 0 && program_.buffers[id].rows >= rows;
   }
 
@@ -78,8 +83,9 @@ class StepRule {
 
  private:
   bool copies(BufferId from, BufferId to, int rows) const {
-    return holds(from, rows, columns(to)) && holds(to, 1, columns(from)) &&
-           program_.buffers[from].encoding == program_.buffers[to].encoding;
+    return has_planes_of(from, rows, columns(to)) && has_planes_of(to, 1, columns(from)) &&
+           program_.buffers[from].encoding == program_.buffers[to].encoding &&
+           program_.buffers[from].plane_scales == program_.buffers[to].plane_scales;
   }
 
   const Program& program_;
@@ -101,10 +107,10 @@ void check_states(const Program& program, const Graph& graph) {
   const auto fits = [&](const std::vector<BufferId>& rings, const State& state) {
     int64_t width = 0;
     for (const BufferId id : rings) {
-      if (!rule.holds(id, std::clamp(state.reach, 1, std::max(1, program.context)), rule.columns(id)) ||
+      if (!rule.has_planes_of(id, std::clamp(state.reach, 1, std::max(1, program.context)), rule.columns(id)) ||
           program.buffers[id].rows != program.buffers[rings.front()].rows)
         return false;
-      width += rule.columns(id);
+      width += int64_t{rule.columns(id)} * program.buffers[id].planes();
     }
     return width == state.width;
   };
@@ -112,6 +118,15 @@ void check_states(const Program& program, const Graph& graph) {
 }
 
 }  // namespace
+
+std::vector<ProgramBuffer> ProgramBuffer::each_plane() const {
+  if (plane_scales.empty()) return {*this};
+  std::vector<ProgramBuffer> all;
+  all.reserve(planes());
+  for (int plane = 0; plane < planes(); ++plane)
+    all.push_back({fmt::format("{}_{}", name, plane), rows, columns, encoding_of(plane)});
+  return all;
+}
 
 int Program::length_for(int rows) const {
   int shortest = context;
@@ -166,7 +181,8 @@ void check_program(const Program& program, const Graph& graph) {
   for (const ProgramBuffer& buffer : program.buffers) {
     if (buffer.rows < 1 || buffer.rows > kMaxRows || buffer.columns < 1 || !(buffer.encoding.scale > 0) ||
         (buffer.encoding.bits != 8 && buffer.encoding.bits != 16) || buffer.encoding.zero < 0 ||
-        buffer.encoding.zero > buffer.encoding.top()) {
+        buffer.encoding.zero > buffer.encoding.top() ||
+        !std::ranges::all_of(buffer.plane_scales, [](float scale) { return scale > 0; })) {
       throw Error("the program's buffer {} has an impossible shape or encoding", buffer.name);
     }
   }

@@ -14,15 +14,34 @@ namespace hexlm {
 using BufferId = int;
 
 /// Memory of one sequence. A graph that has fewer rows uses its first rows.
+///
+/// A layer's keys, and its values, are one buffer with a plane for each head, since a launch pays for each tensor. A
+/// tensor has one scale, though. So the graphs take all planes by `encoding`, and make up for each one's own scale.
 struct ProgramBuffer {
   std::string name;
-  int rows = 0;
+  int rows = 0;  // of each plane
   int columns = 0;
   Encoding encoding;
-  HEXLM_FIELDS(name, rows, columns, encoding)
+  std::vector<float> plane_scales;  // empty for a plain matrix
+  HEXLM_FIELDS(name, rows, columns, encoding, plane_scales)
 
+  int planes() const { return std::max(1, static_cast<int>(plane_scales.size())); }
+  /// Of one plane.
   size_t row_bytes() const { return columns * encoding.bytes(); }
+  size_t bytes() const { return row_bytes() * rows * planes(); }
+
+  Encoding encoding_of(int plane) const {
+    return plane_scales.empty() ? encoding : Encoding{encoding.bits, plane_scales[plane], encoding.zero};
+  }
+  /// Each as a plain matrix, with a name of its own.
+  std::vector<ProgramBuffer> each_plane() const;
 };
+
+/// One of so many equal parts.
+template <class T>
+std::span<T> plane_in(std::span<T> all, size_t plane, size_t planes) {
+  return all.subspan(all.size() / planes * plane, all.size() / planes);
+}
 
 /// The buffers of the residual stream before the first layer, of the head's input and output, and of the stream behind
 /// each layer.
@@ -86,7 +105,7 @@ struct WritePatchMask {
 
 struct Binding {
   BufferId buffer = 0;
-  int rows = 0;
+  int rows = 0;  // of each plane
   HEXLM_FIELDS(buffer, rows)
 };
 

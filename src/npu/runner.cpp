@@ -57,7 +57,7 @@ class ProgramModel final : public Model {
 /// Does the steps for one chunk. Rows past the chunk's end repeat its last row, and so stay in the calibrated ranges.
 struct StepRunner {
   const ProgramModel& model;
-  const ProgramMemory& memory;
+  ProgramMemory& memory;
   const Schedule& schedule;
   const Chunk& chunk;
   Reporter& reporter;
@@ -218,8 +218,9 @@ class ProgramSequence final : public Sequence {
     for (int row = 0; row < rows.rows; ++row) {
       std::span left = rows.row(row);
       for (const BufferId ring : program_.states[state]) {
-        visit(ring, memory_.place_in(ring, first + row), left.first(memory_[ring].columns));
-        left = left.subspan(memory_[ring].columns);
+        const int width = memory_[ring].columns * memory_[ring].planes();
+        visit(ring, memory_.place_in(ring, first + row), left.first(width));
+        left = left.subspan(width);
       }
     }
   }
@@ -249,7 +250,7 @@ class ProgramSequence final : public Sequence {
   const Program& program_;
   int length_;
   std::shared_ptr<ProgramMemory> provided_;
-  const ProgramMemory& memory_;
+  ProgramMemory& memory_;
 };
 
 std::unique_ptr<Sequence> ProgramModel::start(int context) const {

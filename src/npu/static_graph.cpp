@@ -36,6 +36,7 @@ bool operands_fit(const StaticNode& node, const std::vector<Extent>& in, Extent 
                                                 : Extent{out.planes * out.columns, depth, out.planes};
       return in[0] == Extent{out.rows, depth, out.planes} && in[1] == b;
     }
+    case HtpOp::MaskedSoftmax: return in == std::vector{out, out};
     case HtpOp::RmsNorm: return in == std::vector{out, one_row};
     case HtpOp::LayerNorm: return in == std::vector{out, one_row, one_row};
     case HtpOp::Add:
@@ -85,8 +86,9 @@ std::string_view name_of(Role role) {
 
 std::string_view name_of(HtpOp op) {
   static constexpr std::array kNames = {
-      "conv", "matmul",   "matmul_transposed", "rms_norm", "layer_norm", "softmax", "sigmoid",      "gelu",
-      "add",  "multiply", "convert",           "slice",    "pick",       "stack",   "join_columns", "join_rows"};
+      "conv",         "matmul",    "matmul_transposed", "rms_norm", "layer_norm", "softmax", "sigmoid",
+      "gelu",         "add",       "multiply",          "convert",  "slice",      "pick",    "stack",
+      "join_columns", "join_rows", "masked_softmax"};
   return kNames.at(static_cast<size_t>(op));
 }
 

@@ -52,6 +52,7 @@ enum class HtpOp {
   Stack,             // (planes...)
   JoinColumns,       // (parts...)
   JoinRows,          // (parts...)
+  MaskedSoftmax,     // (x, mask): Softmax over the places where the mask is 0
 };
 
 std::string_view name_of(HtpOp op);

@@ -6,6 +6,7 @@
 #include "base/functional.hpp"
 #include "base/steps.hpp"
 #include "base/strings.hpp"
+#include "base/system.hpp"
 #include "compiler/limits.hpp"
 #include "models/families.hpp"
 #include "npu/emulator.hpp"
@@ -24,6 +25,8 @@ LayoutOptions layout_for_soc(const CompileOptions& options) {
   LayoutOptions layout = options.layout;
   layout.share_weights = layout.share_weights && find_soc(options.soc).can_share_weights();
   layout.vtcm_megabytes = find_soc(options.soc).vtcm_megabytes;
+  if (const uint64_t installed = installed_memory(); installed > 0)
+    layout.host_bytes = static_cast<int64_t>(std::min(installed, memory_limit().value_or(installed)));
   return layout;
 }
 

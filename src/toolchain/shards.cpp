@@ -25,9 +25,8 @@ void save_binary(qnn::IsolatedContext& compiled, const fs::path& file, Reporter&
 }  // namespace
 
 int compilers_at_once(int threads, int64_t bytes_each, uint64_t available_bytes) {
-  // The need is a prediction, and the checks and other programs want memory too.
-  constexpr double kUsableShare = 0.8;
-  const double fitting = kUsableShare * static_cast<double>(available_bytes) / static_cast<double>(bytes_each);
+  const double fitting =
+      kCompilersShareOfMemory * static_cast<double>(available_bytes) / static_cast<double>(bytes_each);
   return static_cast<int>(std::clamp<double>(fitting, 1, threads));
 }
 

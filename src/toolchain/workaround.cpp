@@ -13,6 +13,7 @@ std::optional<std::string> Workarounds::apply(const Culprit& culprit) {
       if (node.op == HtpOp::Conv) change = expose_input(graph_.weights[node.weight]);
     } else if (origin != graph_.nodes.end() && origin->is<Attention>()) {
       change = regroup(*origin->as<Attention>());
+      if (!change && node.op == HtpOp::MaskedSoftmax) change = add_masks();
     } else if (node.op == HtpOp::Conv && !node.as_int8) {
       change = lower_as_int8(graph_.weights[node.weight]);
     }
@@ -54,6 +55,12 @@ std::optional<std::string> Workarounds::regroup(const Attention& op) {
     return fmt::format("all graphs have --attention {}", name_of(form));
   }
   return std::nullopt;
+}
+
+std::optional<std::string> Workarounds::add_masks() {
+  if (!tried_.insert(AttentionForm::Whole).second) return std::nullopt;
+  for (ChunkShape& shape : plan_.layout.shapes) shape.attention = AttentionForm::Whole;
+  return "all graphs have --attention whole, which adds its masks and has one scale for a layer's keys or values";
 }
 
 /// A row that is quiet in one layer is so in its neighbours too.

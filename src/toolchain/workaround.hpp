@@ -24,6 +24,7 @@ class Workarounds {
  private:
   std::optional<std::string> lower_as_int8(const Weight& failing);
   std::optional<std::string> regroup(const Attention& op);
+  std::optional<std::string> add_masks();
   std::optional<std::string> expose_input(const Weight& failing);
   std::optional<std::string> keep_16_bits(const std::string& weight);
   std::optional<std::string> widen_range(const RangeId& id);

@@ -144,7 +144,7 @@ def test_probes_are_replayed_once_for_each_qnn(package, tmp_path):
 
 @pytest.mark.parametrize(
     ("output", "place"),
-    [("stream_1", "layer 1 of the graph"), ("new_keys_1_0", "layer 1"), ("logits", "the head of the graph")],
+    [("stream_1", "layer 1 of the graph"), ("new_keys_1", "layer 1"), ("logits", "the head of the graph")],
 )
 def test_an_npu_that_fails_the_probes_is_not_used(package, tmp_path, output, place):
     stand_in = StandIn(tmp_path)

@@ -38,7 +38,7 @@ def config_file(folder, **settings):
 
 def test_a_plan_needs_only_the_config(tmp_path):
     config_file(tmp_path, model_type="llama", intermediate_size=8192)
-    plan = result("plan", tmp_path, "--soc", "8 Gen 3")
+    plan = result("plan", tmp_path, "--soc", "8 Gen 3", "--compiler-memory", "8GB")
     assert sum(context["layers"] for context in plan["contexts"]) == 32
     assert all(0 < context["bytes"] < 1.5e9 and context["compiler_bytes"] < 8e9 for context in plan["contexts"])
     assert [(length["context"], length["rows"]) for length in plan["lengths"]] == [

@@ -121,7 +121,10 @@ def test_another_float_model_is_refused(rough, task):
 
 
 @needs_compiler
-def test_compile_refuses_a_build_whose_answers_change_and_shows_them(rough, task, tmp_path):
+def test_compile_refuses_a_build_whose_answers_change_and_shows_them(rough, tmp_path):
+    # Even 8 bits change a third of a random model's answers, so it takes many to tell the two builds apart.
+    words = ["When", "Where", "Who", "Why", "How", "What", "Which"]
+    task = write_task(tmp_path, *([user(f"<b>{first} {second}?")] for first in words for second in words))
     limit = ("--check", task, *SHORT, "--max-changed", 0.5)
     report = compile_to(tmp_path / "out", *limit, model=rough, status=3)
     assert report["fault"]["kind"] == "task"
@@ -131,7 +134,7 @@ def test_compile_refuses_a_build_whose_answers_change_and_shows_them(rough, task
     page = (tmp_path / "out.SM8650.failed/report.html").read_text()
     shown = page.split("answers that changed")[1].split("</table>")[0]
     assert "<b>" not in shown
-    assert html.unescape(shown).count("<b>") == report["check"]["changed"] > 4
+    assert html.unescape(shown).count("<b>") == report["check"]["changed"] > 24
 
     sound = compile_to(tmp_path / "out", *limit, "--recipe", "w8a16")
     assert sound["verified"]

@@ -11,9 +11,9 @@ FAMILIES = ("qwen2_vl", "qwen2_5_vl", "idefics3")
 WIDE = VISION / "wide.png"
 
 
-def about(model, *images, more=(), **options):
+def about(model, *images, more=(), prompt="the boats stayed in the harbour", **options):
     shown = [word for image in images for word in ("--image", image)]
-    return result("run", model, "-p", "the boats stayed in the harbour", *shown, "-n", 8, *GREEDY, *more, **options)
+    return result("run", model, "-p", prompt, *shown, "-n", 8, *GREEDY, *more, **options)
 
 
 def assert_answers_as_transformers(name, model, *more):
@@ -150,13 +150,15 @@ def test_the_tower_runs_on_the_simulator(tmp_path, name, more):
     assert len(plan["vision"]["contexts"]) == len(report["vision"]["binaries"])
     assert result("verify", folder)["builds"][0]["vision_drift"] == 0
 
-    answers = {
-        backend: about(folder, WIDE, more=("--max-image-tokens", 12, "--backend", backend))
-        for backend in ("cpu", "emulator", "npu", "hybrid")
-    }
-    for backend, answer in answers.items():
+    def first_logprob(backend, prompt):
+        answer = about(folder, WIDE, more=("--max-image-tokens", 12, "--backend", backend), prompt=prompt)
         assert answer["backend"] == backend
-        assert answer["logprobs"][0] == pytest.approx(answers["emulator"]["logprobs"][0], abs=0.2)
+        return answer["logprobs"][0]
+
+    # With 8-bit activations, one value that is rounded the other way can move a single logprob by 0.3.
+    emulated = {text: first_logprob("emulator", text) for text in ("the boats stayed in the harbour", "a", "a river")}
+    for backend in ("cpu", "npu", "hybrid"):
+        assert sum(abs(first_logprob(backend, text) - own) for text, own in emulated.items()) / len(emulated) < 0.15
     if "--no-weight-sharing" in more:  # the stand-in for a phone can load no other binaries
         done = hexlm("run", folder, "-p", "a", "--image", WIDE, "-n", 1, "--json", env=StandIn(tmp_path).phone())
         assert json.loads(done.stdout.splitlines()[-1])["backend"] == "npu"

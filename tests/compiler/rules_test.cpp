@@ -48,7 +48,7 @@ TEST_F(RulesTest, InputsComeInMultiplesOf32) {
 
 TEST_F(RulesTest, ShapesMustFit) {
   first(HtpOp::MatMulTransposed).op = HtpOp::MatMul;
-  EXPECT_THAT(refusal(), HasSubstr("cannot make [8, 32] from [8, 16] [32, 16]"));
+  EXPECT_THAT(refusal(), HasSubstr("cannot make [8, 40] from [8, 16] [40, 16]"));
 }
 
 TEST_F(RulesTest, KeysMustBeSymmetric) {

@@ -178,8 +178,8 @@ TEST(Windows, AreAllThatTheNpuKeepsAndReads) {
   EXPECT_EQ(phone_memory(graph, plan).back().kv_bytes, (rows_of(0) + rows_of(1)) * graph.states[0].width);
   const StaticGraph& decode = find_graph(lowered.graphs, "decode256_0");
   for (const StaticNode& node : decode.nodes) {
-    if (node.op != HtpOp::Softmax) continue;
-    EXPECT_EQ(decode.tensors[node.output].columns, node.layer == 0 ? 256 : rows_of(1) + 1);
+    if (node.op != HtpOp::MaskedSoftmax) continue;
+    EXPECT_EQ(decode.tensors[node.output].columns, rows_of(node.layer) + 1);
   }
 }
 

@@ -24,7 +24,8 @@ struct LargeBuild {
                    {"head_dim", 128},
                    {"vocab_size", 151936},
                    {"max_position_embeddings", 40960}});
-    planned = forecast(Config::parse(config.dump(), "config"), {.soc = "SM8850"});
+    planned = forecast(Config::parse(config.dump(), "config"),
+                       {.soc = "SM8850", .layout = {.compiler_bytes = 8'000'000'000}});
     Graph& graph = planned.outline;
     for (Weight& weight : graph.weights) {
       if (weight.rows == 1) weight = float_weight(weight.name, noise(1, weight.columns, 1));
@@ -67,7 +68,8 @@ class AddressSpaceTest : public ::testing::Test {
         for (const auto* side : {&launch->inputs, &launch->outputs}) {
           for (const auto& [id, rows] : *side) {
             const ProgramBuffer& buffer = program.buffers[id];
-            text += fmt::format("{} {} {} {}\n", buffer.name, buffer.encoding.bits, rows, buffer.columns);
+            text +=
+                fmt::format("{} {} {} {}\n", buffer.name, buffer.encoding.bits, rows * buffer.planes(), buffer.columns);
           }
         }
       }
@@ -77,7 +79,7 @@ class AddressSpaceTest : public ::testing::Test {
     return files;
   }
 
-  void launch_all(Device& device, const ProgramMemory& memory) const {
+  void launch_all(Device& device, ProgramMemory& memory) const {
     for (const Launch* launch : program.launches()) {
       Ports ports;
       for (const Binding& input : launch->inputs) ports.inputs.push_back(memory.port(input));

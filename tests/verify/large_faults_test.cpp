@@ -34,9 +34,9 @@ TEST_F(LargeFaultTest, AKvScaleThatIsTooCoarse) {
 }
 
 TEST_F(LargeFaultTest, TwoHeadsJoinedInAnotherOrder) {
-  at_each("20.self_attn.o_proj (join_columns)",
+  at_each("20.self_attn:heads (join_columns)",
           [](StaticGraph& /*graph*/, StaticNode& join) { std::swap(join.inputs[0], join.inputs[3]); });
-  expect(FaultKind::Lowering, 20, "at model.layers.20.self_attn.o_proj");
+  expect(FaultKind::Lowering, 20, "at model.layers.20.self_attn:");
 }
 
 TEST_F(LargeFaultTest, ACompilerThatTakesScalesATenthTooSmall) {

@@ -52,9 +52,9 @@ Schedule& prefill_of(Lowered& lowered) { return lowered.program.schedules[0]; }
 Schedule& decode_of(Lowered& lowered) { return lowered.program.schedules[1]; }
 
 TEST_F(FaultTest, HeadsJoinedInAnotherOrder) {
-  at_each("1.self_attn.o_proj (join_columns)",
+  at_each("1.self_attn:heads (join_columns)",
           [](StaticGraph& /*graph*/, StaticNode& join) { std::swap(join.inputs[0], join.inputs[3]); });
-  expect(FaultKind::Lowering, 1, "at model.layers.1.self_attn.o_proj");
+  expect(FaultKind::Lowering, 1, "at model.layers.1.self_attn:");
 }
 
 TEST_F(FaultTest, RopePositionsOffByOne) {
@@ -65,7 +65,7 @@ TEST_F(FaultTest, RopePositionsOffByOne) {
 }
 
 TEST_F(FaultTest, TheMaskOffByOneInDecode) {
-  pass = [](Lowered& lowered) { shift_operand(lowered.graphs[1], whole("1.self_attn:masked"), false); };
+  pass = [](Lowered& lowered) { shift_operand(lowered.graphs[1], whole("1.self_attn:shares"), false); };
   expect(FaultKind::Lowering, 1, "decode48_0, at model.layers.1.self_attn:");
 }
 
@@ -83,7 +83,8 @@ TEST_F(FaultTest, AHostThatSwapsSineAndCosine) {
 }
 
 TEST_F(FaultTest, ASoftmaxOfOneHeadWithAnotherScale) {
-  at_each("0.self_attn:shares2 (softmax)", [](StaticGraph& /*graph*/, StaticNode& softmax) { softmax.factor *= 1.2F; });
+  at_each("0.self_attn:shares2 (masked_softmax)",
+          [](StaticGraph& /*graph*/, StaticNode& softmax) { softmax.factor *= 1.2F; });
   expect(FaultKind::Lowering, 0, "at model.layers.0.self_attn:");
 }
 
@@ -96,17 +97,19 @@ TEST_F(FaultTest, ABiasLoweredInAnotherUnit) {
 }
 
 TEST_F(FaultTest, DecodeReadsTheCacheWithAnotherScaleThanPrefillWrote) {
-  pass = [](Lowered& lowered) { tensor_named(lowered, "decode48_0", "values_1_0").encoding.scale *= 1.01F; };
+  pass = [](Lowered& lowered) { tensor_named(lowered, "decode48_0", "values_1").encoding.scale *= 1.01F; };
   expect(FaultKind::KvCache, 1, "values_1_0 is read with the scale");
 }
 
 TEST_F(FaultTest, AStaleKvRow) {
   pass = [](Lowered& lowered) { decode_of(lowered).steps.pop_back(); };
-  expect(FaultKind::KvCache, 1, "values_1_1 holds in row");
+  expect(FaultKind::KvCache, 1, "values_1_0 holds in row");
 }
 
-TEST_F(FaultTest, PrefillAppendsToTheCacheOfAnotherHead) {
-  options.layout.attention = AttentionForm::Whole;  // with other scales, the program would be refused as it is
+TEST_F(FaultTest, PrefillAppendsKeysToTheValues) {
+  auto& op = std::get<Attention>(node("0.self_attn").op);
+  op.keys = op.values =
+      std::vector<Range>(op.kv_heads, {-8, 8});  // with other scales, the program would be refused as it is
   pass = [](Lowered& lowered) {
     const std::vector<AppendRows*> appends = steps_of<AppendRows>(prefill_of(lowered));
     std::swap(appends[0]->to, appends[1]->to);
@@ -147,7 +150,7 @@ TEST_F(FaultTest, AnActivationWithTheScaleZero) {
 
 TEST_F(FaultTest, AnInputBufferThatIsTooSmall) {
   pass = [](Lowered& lowered) { --steps_of<Launch>(decode_of(lowered))[0]->inputs.back().rows; };
-  expect(FaultKind::Lowering, 1, "values_1_1 takes 752 bytes");
+  expect(FaultKind::Lowering, 1, "values_1 takes 1536 bytes");
 }
 
 }  // namespace

@@ -138,10 +138,10 @@ TEST_F(FaultTest, ARangeThatIsNearItsLimitIsNotBlamedForOthersThatAddUp) {
 TEST_F(FaultTest, ACoarseGateIsNoFaultOfTheLowering) {
   use("llama", "w8a16");  // which rounding method gave the weights should not matter
   Range& range = node("0.mlp.gate_proj").range;
-  range = {range.low * 600, range.high * 600};
+  range = {range.low * 400, range.high * 400};  // from 450 on, the simulator's rounding may pass its own limit
   const Report report = verify();
   EXPECT_TRUE(report.verified()) << report.fault->message();
-  range = {range.low * 30, range.high * 30};
+  range = {range.low * 45, range.high * 45};
   expect(FaultKind::CoarseRange, 0, "at model.layers.0.mlp");
 }
 

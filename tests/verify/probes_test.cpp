@@ -140,11 +140,13 @@ TEST_P(ProbeTest, TwoHeadsSwapped) {
 
 TEST_P(ProbeTest, ACacheWhoseNewestRowIsStale) {
   spoil_input = [&](std::string_view /*graph*/, const Port& port, int past) {
-    const bool is_cache = port.name.starts_with(fmt::format("keys_{}_", layer)) ||
-                          port.name.starts_with(fmt::format("values_{}_", layer));
+    const bool is_cache = port.name == fmt::format("keys_{}", layer) || port.name == fmt::format("values_{}", layer);
     if (!is_cache || past < 2) return;
     const ProgramBuffer& ring = buffer_of(port);
-    ring.encoding.encode(std::vector<float>(ring.columns), &port.bytes[(past - 1) * ring.row_bytes()]);
+    for (int plane = 0; plane < ring.planes(); ++plane) {
+      ring.encoding.encode(std::vector<float>(ring.columns),
+                           &plane_in(port.bytes, plane, ring.planes())[(past - 1) * ring.row_bytes()]);
+    }
   };
   expect_refusal(probes->quick(), layer);
 }

@@ -111,7 +111,7 @@ TEST_F(SimulationTest, LayerNormGeluAndAHugeBiasAgree) {
 TEST_F(SimulationTest, AWrongSoftmaxInDecodeAloneIsFound) {
   prepare(tiny_quantized("llama"));
   for (StaticNode& node : compiled[1].nodes) {
-    if (node.op == HtpOp::Softmax && node.layer == 1) node.factor *= 2;
+    if (node.op == HtpOp::MaskedSoftmax && node.layer == 1) node.factor *= 2;
   }
   EXPECT_THAT(failing_layers(), ElementsAre(1));
 }
@@ -119,7 +119,8 @@ TEST_F(SimulationTest, AWrongSoftmaxInDecodeAloneIsFound) {
 TEST_F(SimulationTest, EachFormOfAttentionAgrees) {
   for (const AttentionForm form : {AttentionForm::Groups, AttentionForm::Whole}) {
     prepare(tiny_quantized("llama"), {.context = 32, .chunk = 8, .draft = 3, .attention = form});
-    EXPECT_EQ(std::ranges::count(compiled[0].nodes, HtpOp::Softmax, &StaticNode::op),
+    EXPECT_EQ(std::ranges::count(compiled[0].nodes,
+                                 form == AttentionForm::Whole ? HtpOp::Softmax : HtpOp::MaskedSoftmax, &StaticNode::op),
               form == AttentionForm::Whole ? 2 : 4);
     EXPECT_THAT(failing_layers(), ElementsAre());
   }
@@ -128,7 +129,7 @@ TEST_F(SimulationTest, EachFormOfAttentionAgrees) {
 TEST_F(SimulationTest, AFaultThatOnlyAFullCacheShowsIsFound) {
   prepare(tiny_quantized("llama"), {.context = 64, .chunk = 8, .shorter_contexts = {{16, 32}}});
   StaticGraph& spoiled = *std::ranges::find(compiled, "prefill32_0", &StaticGraph::name);
-  std::ranges::find(spoiled.tensors, "values_1_0", &StaticTensor::name)->encoding.scale /= 2;
+  std::ranges::find(spoiled.tensors, "values_1", &StaticTensor::name)->encoding.scale /= 2;
   EXPECT_THAT(failing_layers(), ElementsAre(1));
 }
 
@@ -208,6 +209,37 @@ TEST_F(SimulationTest, TheEmulatorsSoftmaxDropsTheFaintRowsThatTheSimulatorDrops
   emulate(softmax, {}, memory.ports().inputs, shared_pool(), [&](const StaticNode& /*node*/, Matrix& expected) {
     for (int row = 0; row < 4; ++row)
       EXPECT_LT(relative_distance(found.row(row).subspan(1), expected.row(row).subspan(1)), 0.02);
+  });
+}
+
+TEST_F(SimulationTest, AFusedMaskGivesWhatAnAddedOneGives) {
+  constexpr int kRows = 32;
+  constexpr size_t kKeys = 1025;
+  StaticGraph both{"both"};
+  StaticWriter out(both);
+  out.begin({"scores"}, 0);
+  const Encoding encoding = Encoding::covering({-120, 45});
+  const TensorId scores = out.input({"scores", kRows, kKeys, encoding});
+  const TensorId mask = out.input({"mask", kRows, kKeys, Encoding::covering({-200, 0})});
+  const TensorId sum = out.emit("sum", {HtpOp::Add, {scores, mask}}, encoding);
+  const TensorId added = out.emit("", {.op = HtpOp::Softmax, .inputs = {sum}, .factor = 0.3F}, kUnitEncoding);
+  const TensorId fused =
+      out.emit("", {.op = HtpOp::MaskedSoftmax, .inputs = {scores, mask}, .factor = 0.3F}, kUnitEncoding);
+  out.expose(added, "added");
+  out.expose(fused, "fused");
+
+  std::vector<float> hidden(kRows * kKeys);
+  for (size_t row = 0; row < kRows; ++row) std::fill_n(&hidden[row * kKeys + 1 + row], 1020 - 30 * row, -200);
+  const LaunchMemory memory(both);
+  encoding.encode(random_floats(hidden.size(), 1, 6), memory.ports().inputs[scores].bytes.data());
+  out[mask].encoding.encode(hidden, memory.ports().inputs[mask].bytes.data());
+  compiled = {both};
+  simulator(0)->execute("both", memory.ports(), Reporter::silent());
+  const Matrix found = load_steps(out[fused], memory.ports().outputs);
+  EXPECT_EQ(found.values, load_steps(out[added], memory.ports().outputs).values);
+  emulate(both, {}, memory.ports().inputs, shared_pool(), [&](const StaticNode& node, Matrix& expected) {
+    if (node.output != fused) return;
+    EXPECT_LT(relative_distance(found.values, expected.values), 0.001);
   });
 }
 

@@ -107,7 +107,7 @@ class PcSyntax {
     add_size(app, "--shard-bytes", options.shard_bytes, "The most in one context binary; 1500MB by default")
         ->group(group);
     add_size(app, "--compiler-memory", options.compiler_bytes,
-             "What Qualcomm's compiler may take for one binary; 8GB by default")
+             "What Qualcomm's compiler may take for one binary; by default up to four fifths of this machine's")
         ->group(group);
     app.add_flag("!--no-weight-sharing", options.share_weights,
                  "Twice the size and fewer graphs, but a PC can load the binaries")

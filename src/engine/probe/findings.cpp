@@ -52,7 +52,7 @@ void add_known_rows(const KnownRows& rows, std::span<const float> limits, std::v
     for (int tile = 0; tile <= output.tiles(); ++tile) {
       const double size = std::max(sizes[tile], 1e-9F);
       findings.push_back({tile < output.tiles() ? Tile : Row, errors[tile] / size, limits[tile] / size, true, false,
-                          output.layer, output.graph, output.buffer->name, tile});
+                          output.layer, output.graph, output.buffer.name, tile});
     }
     limits = limits.subspan(errors.size());
   }

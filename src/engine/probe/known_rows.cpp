@@ -21,9 +21,12 @@ KnownRows::KnownRows(const Graph& graph, const Program& program, const Probes& p
       for (size_t i = 0; launch != nullptr && i < launch->outputs.size(); ++i) {
         const ProgramBuffer& buffer = program.buffers[launch->outputs[i].buffer];
         if (!layers.contains(buffer.name)) continue;
-        by_name_[buffer.name] = outputs_.size();
-        outputs_.push_back({&buffer, layers[buffer.name], launch->graph, states.contains(buffer.name), chunk_bytes_});
-        chunk_bytes_ += buffer.row_bytes();
+        std::vector<size_t>& planes = by_name_[buffer.name] = {};
+        for (const ProgramBuffer& plane : buffer.each_plane()) {
+          planes.push_back(outputs_.size());
+          outputs_.push_back({plane, layers[buffer.name], launch->graph, states.contains(buffer.name), chunk_bytes_});
+          chunk_bytes_ += plane.row_bytes();
+        }
       }
     }
   }
@@ -36,19 +39,20 @@ void KnownRows::execute(std::string_view graph, const Ports& ports, Reporter& re
   DeviceWrapper::execute(graph, ports, reporter);
   if (chunk() >= probes_.known_chunks) return;
   for (const Port& port : ports.outputs) {
-    const auto index = by_name_.find(port.name);
-    if (index == by_name_.end()) continue;
-    const Output& output = outputs_[index->second];
-    const std::span row = port.bytes.first(output.buffer->row_bytes());
-    const size_t offset = chunk() * chunk_bytes_ + output.offset;
-    std::ranges::copy(row, &found_[offset]);
-    if (output.is_state && !probes_.known_rows.empty())
-      std::copy_n(&probes_.known_rows[offset], row.size(), row.begin());
+    const auto planes = by_name_.find(port.name);
+    for (size_t plane = 0; planes != by_name_.end() && plane < planes->second.size(); ++plane) {
+      const Output& output = outputs_[planes->second[plane]];
+      const std::span row = plane_in(port.bytes, plane, planes->second.size()).first(output.buffer.row_bytes());
+      const size_t offset = chunk() * chunk_bytes_ + output.offset;
+      std::ranges::copy(row, &found_[offset]);
+      if (output.is_state && !probes_.known_rows.empty())
+        std::copy_n(&probes_.known_rows[offset], row.size(), row.begin());
+    }
   }
 }
 
 std::vector<float> KnownRows::distances(const Output& output, bool from_found) const {
-  const ProgramBuffer& buffer = *output.buffer;
+  const ProgramBuffer& buffer = output.buffer;
   std::vector<float> recorded(buffer.columns);
   std::vector<float> other(buffer.columns);
   std::vector<float> squares(output.tiles());

@@ -14,13 +14,13 @@ class KnownRows final : public DeviceWrapper {
   static constexpr int kTile = 16;
 
   struct Output {
-    const ProgramBuffer* buffer;
+    ProgramBuffer buffer;  // or one plane of it
     int layer;
     std::string graph;
     bool is_state;
     size_t offset;  // among one chunk's bytes
 
-    int tiles() const { return ceil_div(buffer->columns, kTile); }
+    int tiles() const { return ceil_div(buffer.columns, kTile); }
   };
 
   /// The program and the probes must outlive it.
@@ -43,7 +43,7 @@ class KnownRows final : public DeviceWrapper {
 
   const Probes& probes_;
   std::vector<Output> outputs_;
-  std::map<std::string, size_t, std::less<>> by_name_;
+  std::map<std::string, std::vector<size_t>, std::less<>> by_name_;
   size_t chunk_bytes_ = 0;
   std::vector<std::byte> found_;
 };

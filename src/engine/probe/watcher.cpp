@@ -24,7 +24,7 @@ Watcher::Watcher(const Graph& graph, const Program& program, std::shared_ptr<Dev
     : DeviceWrapper(std::move(device)), layers_(graph.layers() + (graph.gives(kLogits) ? 0 : 1)) {
   const auto watch = [&](std::string_view name, Probes::Kind kind, int layer) {
     const auto found = std::ranges::find(program.buffers, name, &ProgramBuffer::name);
-    if (found != program.buffers.end()) watched_[found->name] = {kind, layer, &*found};
+    if (found != program.buffers.end()) watched_[found->name] = {kind, layer, found->each_plane()};
   };
   for (int layer = 0; layer < graph.layers(); ++layer) watch(stream_name(layer), Probes::Streams, layer);
   watch(kLogitsName, graph.gives(kLogits) ? Probes::Added : Probes::Streams, graph.layers());
@@ -55,11 +55,16 @@ void Watcher::execute(std::string_view graph, const Ports& ports, Reporter& repo
   }
 }
 
-/// Each row counts alike, though a first token's is far longer than the others.
 void Watcher::look_at(const Port& port, const Watched& watched, std::string_view writer) {
-  const ProgramBuffer& buffer = *watched.buffer;
-  Matrix values(std::min(rows(), static_cast<int>(port.bytes.size() / buffer.row_bytes())), buffer.columns);
-  buffer.encoding.decode(port.bytes.data(), values.values);
+  for (size_t plane = 0; plane < watched.planes.size(); ++plane)
+    look_at_plane(plane_in(port.bytes, plane, watched.planes.size()), watched.planes[plane], watched, writer);
+}
+
+/// Each row counts alike, though a first token's is far longer than the others.
+void Watcher::look_at_plane(std::span<const std::byte> bytes, const ProgramBuffer& buffer, const Watched& watched,
+                            std::string_view writer) {
+  Matrix values(std::min(rows(), static_cast<int>(bytes.size() / buffer.row_bytes())), buffer.columns);
+  buffer.encoding.decode(bytes.data(), values.values);
   float size = 0;
   for (int row = 0; row < values.rows; ++row) {
     const float length = length_of(values.row(row));

@@ -62,10 +62,12 @@ class Watcher final : public DeviceWrapper {
   struct Watched {
     Probes::Kind kind;
     int layer;
-    const ProgramBuffer* buffer;
+    std::vector<ProgramBuffer> planes;
   };
 
   void look_at(const Port& port, const Watched& watched, std::string_view writer);
+  void look_at_plane(std::span<const std::byte> bytes, const ProgramBuffer& buffer, const Watched& watched,
+                     std::string_view writer);
 
   int layers_;
   std::map<std::string, Watched, std::less<>> watched_;

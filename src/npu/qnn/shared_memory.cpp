@@ -73,7 +73,9 @@ void SharedMemory::share(std::span<std::byte> bytes, const ProgramBuffer& buffer
   if (block.handles.contains({bytes.data(), context})) return;
   const SharedPlace place{
       .total_bytes = block.bytes, .descriptor = block.descriptor, .offset = uint64_t(bytes.data() - start)};
-  const std::array<uint32_t, 4> dims = {1, 1, uint32_t(bytes.size() / buffer.row_bytes()), uint32_t(buffer.columns)};
+  const std::array<uint32_t, 4> dims = {1, uint32_t(buffer.planes()),
+                                        uint32_t(bytes.size() / buffer.planes() / buffer.row_bytes()),
+                                        uint32_t(buffer.columns)};
   const MemoryRecord record{.rank = dims.size(),
                             .dims = dims.data(),
                             .type = buffer.encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16,

@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstdlib>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/functional.hpp"
@@ -69,10 +70,10 @@ class Translator {
       if (tensor.role == Role::Input) signature.inputs.push_back(TensorSignature::of(records_.back()));
       if (tensor.role == Role::Output) signature.outputs.push_back(TensorSignature::of(records_.back()));
     }
-    const size_t lasting = storage_.size();
+    lasting_ = storage_.size();
     for (const StaticNode& node : graph_.nodes) {
       within(graph_.describe(node), [&] { add(node); });
-      storage_.resize(lasting);  // QNN has copied the node's weights
+      storage_.resize(lasting_);  // QNN has copied the node's weights
     }
     return signature;
   }
@@ -204,7 +205,9 @@ class Translator {
       case HtpOp::LayerNorm:
         return {node.op == HtpOp::RmsNorm ? "RmsNorm" : "LayerNorm",
                 {real("epsilon", node.factor), array(node, "axes", DataType::U32, {1}, {kColumnAxis})}};
-      case HtpOp::Softmax: return {"Softmax", {scalar("axis", DataType::U32, kColumnAxis), real("beta", node.factor)}};
+      case HtpOp::Softmax:
+      case HtpOp::MaskedSoftmax:
+        return {"Softmax", {scalar("axis", DataType::U32, kColumnAxis), real("beta", node.factor)}};
       case HtpOp::Sigmoid: return {"Sigmoid"};
       case HtpOp::Gelu: return {"Gelu"};
       case HtpOp::Add: return {"ElementWiseAdd"};
@@ -219,20 +222,53 @@ class Translator {
     throw Error("there is no op number {}", static_cast<int>(node.op));
   }
 
+  /// Select(mask = 0, x, the row's least x less a lot). The compiler knows this pattern, and fuses it with a softmax.
+  TensorRecord masked_scores(const StaticNode& node) {
+    const StaticTensor& x = graph_.tensors[node.inputs[0]];
+    const auto step = [&](std::string_view what, const Spelling& spelling, const std::vector<TensorRecord>& inputs,
+                          int columns, bool is_bool = false) {
+      const std::string name = fmt::format("{}.{}", name_of(node), what);
+      const TensorRecord output =
+          is_bool ? create(name, TensorRole::Internal, DataType::Bool, dims_of(x.rows, columns, x.planes), {}, {})
+                  : declare({name, Role::Internal, x.rows, columns, x.encoding, {}, x.planes}, false);
+      add_op(name, spelling, inputs, output);
+      return output;
+    };
+    const auto number = [&](std::string_view what, float value, const Encoding& encoding) {
+      return declare({fmt::format("{}.{}", name_of(node), what), Role::Constant, 1, 1, encoding, {value}}, false);
+    };
+    const TensorId mask = node.inputs[1];
+    if (!conditions_.contains(mask)) {
+      const TensorRecord zero = number("zero", 0, graph_.tensors[mask].encoding);
+      conditions_[mask] = step("is_seen", {"ElementWiseEqual"}, {records_[mask], zero}, x.columns, /*is_bool=*/true);
+      lasting_ = storage_.size();
+    }
+    const float depth = x.encoding.range().low - x.encoding.range().high;
+    const Spelling reduce = {
+        "ReduceMin", {array(node, "axes", DataType::U32, {1}, {kColumnAxis}), scalar("keep_dims", DataType::Bool, 1)}};
+    const TensorRecord least = step("least", reduce, {records_[node.inputs[0]]}, 1);
+    const TensorRecord floor =
+        step("floor", {"ElementWiseAdd"}, {least, number("depth", depth, Encoding::covering({depth, 0}))}, 1);
+    return step("masked", {"ElementWiseSelect"}, {conditions_[mask], records_[node.inputs[0]], floor}, x.columns);
+  }
+
   void add(const StaticNode& node) {
-    std::vector<TensorRecord> inputs;
-    inputs.reserve(node.inputs.size() + 2);
-    for (const TensorId input : node.inputs) inputs.push_back(records_[input]);
+    std::vector<TensorRecord> inputs = map_to_vector(node.inputs, [&](TensorId input) { return records_[input]; });
     if (node.op == HtpOp::Conv) add_conv_operands(node, inputs);
-    const Spelling spelling = spell(node);
-    const OpConfig op{.name = keep(name_of(node)).c_str(),
+    if (node.op == HtpOp::MaskedSoftmax) inputs = {masked_scores(node)};
+    add_op(name_of(node), spell(node), inputs, records_[node.output]);
+  }
+
+  void add_op(const std::string& name, const Spelling& spelling, const std::vector<TensorRecord>& inputs,
+              const TensorRecord& output) {
+    const OpConfig op{.name = keep(name).c_str(),
                       .type = spelling.type,
                       .parameter_count = spelling.parameters.size(),
                       .parameters = spelling.parameters.data(),
                       .input_count = inputs.size(),
                       .inputs = inputs.data(),
                       .output_count = 1,
-                      .outputs = &records_[node.output]};
+                      .outputs = &output};
     // The graph would take a node that the validator refuses, and compute wrong numbers with it.
     backend_.call(kValidateOp, backend_.handle(), op);
     backend_.call(kAddNode, target_, op);
@@ -244,6 +280,8 @@ class Translator {
   Handle target_;
   std::vector<TensorRecord> records_;
   std::vector<std::shared_ptr<const void>> storage_;  // what the records point to
+  size_t lasting_ = 0;                                // how much of that later nodes still need
+  std::map<TensorId, TensorRecord> conditions_;       // by mask
 };
 
 }  // namespace

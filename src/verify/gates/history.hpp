@@ -7,7 +7,7 @@
 
 namespace hexlm {
 
-/// All rows of one piece of a state, kept apart from the program's own ring as its graphs gave them.
+/// All rows of one plane of a state, kept apart from the program's own ring as its graphs gave them.
 class PieceHistory {
  public:
   explicit PieceHistory(const ProgramBuffer& buffer) : row_bytes_(buffer.row_bytes()) {}

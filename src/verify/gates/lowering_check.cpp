@@ -15,12 +15,12 @@ using Values = std::map<ValueId, Matrix>;
 
 OpError output_of_node(const Node& node) { return {.layer = node.layer, .op = node.name, .range = {node.name}}; }
 
-OpError piece_of_node(const Graph& graph, const Node& node, const StatePiece& piece) {
+OpError piece_of_node(const Graph& graph, const Node& node, const StatePiece& piece, int plane) {
   OpError subject = {.layer = node.layer, .is_cached = node.state != kNoState};
   subject.op = fmt::format("the {} of {}", std::array{"last rows", "keys", "values"}.at(piece.operand), node.name);
   subject.range = piece.operand == 0
                       ? RangeId{graph.nodes[node.inputs[0]].name}
-                      : RangeId{node.name, piece.operand == 1 ? RangeId::Of::Keys : RangeId::Of::Values, piece.index};
+                      : RangeId{node.name, piece.operand == 1 ? RangeId::Of::Keys : RangeId::Of::Values, plane};
   return subject;
 }
 
@@ -90,6 +90,13 @@ class CheckedEmulator final : public Device {
   }
 
  private:
+  struct Plane {
+    std::string name;
+    int rows;
+    Encoding encoding;
+    std::span<const std::byte> bytes;
+  };
+
   struct Routed {
     Matrix inputs;
     Matrix outputs;
@@ -293,34 +300,44 @@ class CheckedEmulator final : public Device {
     if (node.state == kNoState) history.clear();
     size_t index = 0;
     for (const StatePiece& piece : names_.state_pieces(id)) {
-      if (index == history.size()) history.emplace_back(piece.ring);
-      PieceHistory& own = history[index++];
       const int width = piece.ring.columns;
-      const Matrix given =
-          inputs == nullptr ? Matrix() : (*inputs)[piece.operand]->block(0, launch.rows, piece.index * width, width);
-      Encoding encoding = piece.ring.encoding;
-      if (node.state == kNoState) {
-        std::vector<std::byte> stored(given.values.size());
-        encoding.encode(given.values, stored.data());
-        own.write(0, encoding, stored);
-      } else {
-        check_past(launch, node, *launch.by_name.at(piece.past.name), own);
-        const StaticTensor& fresh = *launch.by_name.at(piece.fresh.name);
-        own.write(chunk_.past, encoding = fresh.encoding,
-                  launch.bytes_of(fresh).first(launch.rows * piece.fresh.row_bytes()));
+      for (int plane = 0; plane < piece.ring.planes(); ++plane) {
+        if (index == history.size()) history.emplace_back(piece.ring);
+        PieceHistory& own = history[index++];
+        const Matrix given =
+            inputs == nullptr ? Matrix() : (*inputs)[piece.operand]->block(0, launch.rows, plane * width, width);
+        Encoding encoding = piece.ring.encoding_of(plane);
+        if (node.state == kNoState) {
+          std::vector<std::byte> stored(given.values.size());
+          encoding.encode(given.values, stored.data());
+          own.write(0, encoding, stored);
+        } else {
+          check_past(launch, node, plane_of(launch, piece.past.name, plane), own);
+          const Plane fresh = plane_of(launch, piece.fresh.name, plane);
+          own.write(chunk_.past, encoding = fresh.encoding, fresh.bytes.first(launch.rows * piece.fresh.row_bytes()));
+        }
+        if (inputs != nullptr)
+          ledger_.enter(piece_of_node(graph_, node, piece, plane), launch.graph.name,
+                        {given, own.values(chunk_.past), encoding});
       }
-      if (inputs != nullptr)
-        ledger_.enter(piece_of_node(graph_, node, piece), launch.graph.name,
-                      {given, own.values(chunk_.past), encoding});
     }
   }
 
-  void check_past(const Launched& launch, const Node& node, const StaticTensor& past,
-                  const PieceHistory& history) const {
+  /// Of a launch's input or output, in the scale that the graph's and the program's together give it.
+  Plane plane_of(const Launched& launch, const std::string& name, int plane) const {
+    const StaticTensor& tensor = *launch.by_name.at(name);
+    const ProgramBuffer& buffer = *std::ranges::find(lowered_.program.buffers, name, &ProgramBuffer::name);
+    Encoding encoding = tensor.encoding;
+    encoding.scale /= excess(buffer, plane);
+    return {buffer.plane_scales.empty() ? name : fmt::format("{}_{}", name, plane), tensor.rows / tensor.planes,
+            encoding, plane_in(launch.bytes_of(tensor), plane, tensor.planes)};
+  }
+
+  void check_past(const Launched& launch, const Node& node, const Plane& past, const PieceHistory& history) const {
     const State& state = graph_.states[node.state];
     const RowSpan needed = {state.first_needed(chunk_.past), chunk_.past};
     const int place = state.kind == State::Kind::LastRows ? past.rows - needed.size() : needed.first;
-    if (const auto difference = history.difference(needed, place, past.encoding, launch.bytes_of(past)))
+    if (const auto difference = history.difference(needed, place, past.encoding, past.bytes))
       refuse(FaultKind::KvCache, node, launch, fmt::format("the cache {} {}", past.name, *difference));
   }
 

@@ -14,11 +14,12 @@ std::vector<Size> sizes_of(const Lowered& lowered, const Plan& plan, const std::
   for (const StaticGraph& graph : lowered.graphs) {
     for (const StaticNode& node : graph.nodes) {
       const StaticTensor& tensor = graph.tensors[node.output];
-      if (node.op == HtpOp::Softmax) mask.amount = std::max<int64_t>(mask.amount, tensor.bytes());
+      if (node.op == HtpOp::Softmax || node.op == HtpOp::MaskedSoftmax)
+        mask.amount = std::max<int64_t>(mask.amount, tensor.bytes());
     }
   }
   for (const ProgramBuffer& one : lowered.program.buffers)
-    buffer.amount = std::max<int64_t>(buffer.amount, one.rows * one.row_bytes());
+    buffer.amount = std::max<int64_t>(buffer.amount, one.bytes());
   sizes.insert(
       sizes.end(),
       {buffer, mask, {"What the loader sets aside, in MiB", plan.loader_megabytes, kMaxLoaderMegabytes, false}});
