@@ -37,7 +37,8 @@ class GroupLines {
   /// Each channel's stored bytes or nibbles for the inputs from 4 * quad on, one to a byte.
   HEXLM_INLINE Words quad(int index, int part) const {
     if constexpr (kBlock == 0) return load<Words>(address(index, part));
-    return load<Words>(address(index / 2, part)) >> (index % 2 * 4) & 0x0F0F0F0F;
+    const auto bytes = load<typename V::Bytes>(address(index / 2, part));
+    return bits_as<Words>(index % 2 == 0 ? bytes & 15 : bytes >> 4);
   }
 
   /// The group's block scales minus 1, a nibble each from the lowest on.

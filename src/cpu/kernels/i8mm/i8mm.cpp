@@ -48,15 +48,19 @@ struct I8mm : DotProducts<DotprodVectors> {
     Ints squares[kRowPairs][kChannelPairs] = {};
     HEXLM_UNROLL
     for (int step = 0; step < kSteps; ++step) {
+      int8x16_t inputs[kRowPairs];
       HEXLM_UNROLL
       for (int pair = 0; pair < kRowPairs; ++pair) {
         const int first = step / 2 * kSmallBlock;
-        const auto inputs = halves(load_inputs(x[2 * pair * stride].values + first),
-                                   load_inputs(x[lesser(2 * pair + 1, kRows - 1) * stride].values + first), step % 2);
+        inputs[pair] = halves(load_inputs(x[2 * pair * stride].values + first),
+                              load_inputs(x[lesser(2 * pair + 1, kRows - 1) * stride].values + first), step % 2);
+      }
+      // Each weight serves all rows while it is in a register. The other way round, loads would be the limit.
+      HEXLM_UNROLL
+      for (int i = 0; i < kChannelPairs; ++i) {
         HEXLM_UNROLL
-        for (int i = 0; i < kChannelPairs; ++i) {
-          squares[pair][i] = vmmlaq_s32(squares[pair][i], inputs, tile->weights[step][i]);
-        }
+        for (int pair = 0; pair < kRowPairs; ++pair)
+          squares[pair][i] = vmmlaq_s32(squares[pair][i], inputs[pair], tile->weights[step][i]);
       }
     }
     HEXLM_UNROLL
