@@ -80,6 +80,7 @@ void Syntax::draft_model(CLI::App& app) {
   app.add_option("--draft-model", a_.load.draft_model,
                  "A small model with the same vocabulary, whose guesses speed up decoding and change no token. By "
                  "default the package's own; none for no such model")
+      ->check([](const std::string& name) { return name.empty() ? "the name is empty" : ""; })
       ->type_name("MODEL");
 }
 

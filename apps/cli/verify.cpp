@@ -33,7 +33,7 @@ std::string check_build(const Package& package, const LoadOptions& options, Thre
     text += fmt::format("{}: so do the vision tower's (the worst tensor is at {:.0f}% of its limit)\n", soc.name,
                         100 * of_tower.share_of_limit);
   }
-  if (std::ranges::count(package.draft().socs(), &soc) > 0) {
+  if (package.has_draft() && std::ranges::count(package.draft().socs(), &soc) > 0) {
     const ProbeResult of_draft =
         within("the draft model", [&] { return verify_build(package.draft(), options, pool, console); });
     json["draft_share_of_limit"] = of_draft.share_of_limit;

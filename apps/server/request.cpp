@@ -82,6 +82,7 @@ void read_chat(OrderedJson& body, Request& request) {
   request.prompt = body["messages"].dump();
   read_field(body, "max_completion_tokens", options.max_tokens);
   read_field(body, "logprobs", request.wants_logprobs);
+  options.full_head = request.wants_logprobs;
   read_field(body, "top_logprobs", options.top_logprobs);
   read_field(body, "parallel_tool_calls", options.parallel_tool_calls);
   read_field(body, "continue_final_message", options.continue_final_message);
@@ -108,7 +109,7 @@ void read_completion(OrderedJson& body, Request& request) {
   if (!prompt.is_string()) refuse("prompt", "must be one string");
   request.prompt = prompt;
   if (body["continue_final_message"] == true) refuse("continue_final_message", "goes only with a chat");
-  request.wants_logprobs = !body["logprobs"].is_null();
+  request.options.full_head = request.wants_logprobs = !body["logprobs"].is_null();
   read_field(body, "logprobs", request.options.top_logprobs);
   if (!request.options.max_tokens) request.options.max_tokens = 16;  // as OpenAI has it
 }

@@ -98,6 +98,7 @@ struct ReplyOptions {
   float frequency_penalty = 0;          // these three as OpenAI has them
   float presence_penalty = 0;
   std::map<int32_t, float> logit_bias;
+  bool full_head = false;  // for exact logprobs on the CPU; `top_logprobs` implies it
 };
 
 struct Message {

@@ -70,6 +70,7 @@ class ReplyOptions(TypedDict, total=False):
     presence_penalty: float
     logit_bias: Mapping[int, float]
     top_logprobs: int
+    full_head: bool
     on_token: Callable[[dict[str, Any]], object]
     on_text: Callable[[str], object]
     on_reasoning: Callable[[str], object]

@@ -6,7 +6,7 @@ namespace {
 
 /// Null for none.
 std::unique_ptr<Supplier> find_draft(const Supplier& model, const LoadOptions& options, Reporter& reporter) {
-  if (options.draft_model == "none") return nullptr;
+  if (options.draft_model == kNoDraftModel) return nullptr;
   if (!options.draft_model.empty()) {
     return within("the draft model",
                   [&] { return find_supplier(options.draft_model, {.cache_folder = options.cache_folder}, reporter); });

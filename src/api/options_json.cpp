@@ -57,7 +57,7 @@ api::ReplyOptions parse_reply_options(const char* json) {
   NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEXLM_READ, max_tokens, temperature, top_k, top_p, min_p, repetition_penalty,
                                            seed, stop, thinking, tool_choice, parallel_tool_calls, drop_old_turns,
                                            ignore_eos, speculate, parse_special, keep_special, continue_final_message,
-                                           frequency_penalty, presence_penalty, logit_bias, top_logprobs))
+                                           frequency_penalty, presence_penalty, logit_bias, top_logprobs, full_head))
   read.document("schema", options.schema).document("tools", options.tools).finish();
   return options;
 }

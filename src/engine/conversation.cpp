@@ -124,7 +124,7 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
     sequence_ = engine_.model(reporter).start(rows);
   }
   if (options.generate.speculate && !drafter_) {
-    if (const Model* draft = engine_.draft(reporter)) drafter_.emplace(*draft, sequence_->context());
+    if (const Model* draft = engine_.draft(reporter)) drafter_.emplace(*draft, *sequence_);
   }
   Answer result;
   const auto gather = [](std::string& all, const TextSink& sink) {

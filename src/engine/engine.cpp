@@ -26,6 +26,11 @@ class PackageSupplier final : public Supplier {
   Package package_;
 };
 
+/// By the large model's package. Its vocabulary was checked when it was put there.
+bool is_carried(const Supplier& draft) {
+  return draft.package() != nullptr && draft.package()->component() == Component::Draft;
+}
+
 }  // namespace
 
 std::unique_ptr<Supplier> supply_package(Package package) {
@@ -45,11 +50,7 @@ Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int thre
       pool_(threads),
       codec_(supplier_->codec(reporter)) {
   codec_.add_user_tokens(options_.user_tokens);
-  if (draft_supplier_ == nullptr) return;
-  // One that a package carries was checked when it was put there.
-  if (const Package* package = draft_supplier_->package();
-      package != nullptr && package->component() == Component::Draft)
-    return;
+  if (draft_supplier_ == nullptr || is_carried(*draft_supplier_)) return;
   check_same_vocabulary(codec_.tokenizer(),
                         within("the draft model", [&] { return draft_supplier_->codec(reporter); }).tokenizer());
 }
@@ -64,7 +65,7 @@ const Model* Engine::draft(Reporter& reporter) {
   if (draft_supplier_ == nullptr) return nullptr;
   const std::string_view backend = model(reporter).backend();
   const std::lock_guard lock(loading_);
-  if (draft_ != nullptr) return draft_.get();
+  if (draft_ != nullptr || has_given_up_draft_) return draft_.get();
   LoadOptions options = options_;
   bool is_built = false;
   if (backend == "npu" || backend == "emulator") {
@@ -76,7 +77,13 @@ const Model* Engine::draft(Reporter& reporter) {
     if (!is_built) reporter.note("the draft model runs on the CPU, since it has no build for this NPU");
   }
   if (!is_built) options = {.backend = BackendChoice::Cpu, .cache_folder = options_.cache_folder, .cpu = options_.cpu};
-  draft_ = within("the draft model", [&] { return draft_supplier_->load(Component::Text, options, pool_, reporter); });
+  try {
+    draft_ = draft_supplier_->load(Component::Text, options, pool_, reporter);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::Cancelled || !is_carried(*draft_supplier_)) throw error.within("the draft model");
+    has_given_up_draft_ = true;
+    reporter.note(fmt::format("going on without the package's draft model, which only saves time: {}", error.what()));
+  }
   return draft_.get();
 }
 

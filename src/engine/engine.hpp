@@ -40,7 +40,8 @@ class Engine {
   const TextCodec& codec() const { return codec_; }
   ThreadPool& pool() { return pool_; }
   const Model& model(Reporter& reporter);
-  /// Null without one. It runs where the model decodes if it has a build for that, and else on the CPU.
+  /// Null without one, or if the package's own cannot be loaded. It runs where the model decodes if it has a build for
+  /// that, and else on the CPU.
   const Model* draft(Reporter& reporter);
   /// The context of the build that the backend `npu` would load, which is known long before that is ready.
   std::optional<int> compiled_context() const;
@@ -63,6 +64,7 @@ class Engine {
   std::mutex loading_;
   std::unique_ptr<Model> model_;
   std::unique_ptr<Model> draft_;
+  bool has_given_up_draft_ = false;
   std::optional<Vision> vision_;
   std::optional<TokenTrie> trie_;
   std::optional<ToolSyntax> tool_syntax_;

@@ -37,10 +37,10 @@ std::vector<ScoredToken> likeliest(std::span<const float> logits, float shift, i
 }
 
 /// Whether tokens may be chosen or shown that the model itself finds unlikely.
-bool needs_full_head(const GenerateOptions& options) {
-  constexpr float kHottest = 1;  // up to here, a draw favours no unlikely token
-  return options.filter != nullptr || options.on_token || !options.sampling.logit_bias.empty() ||
-         options.sampling.temperature > kHottest;
+bool needs_full_head(const GenerateOptions& options, const Sampler& sampler) {
+  constexpr int kLargestTopK = 64;  // a shortlist is twice as long
+  return options.full_head || options.filter != nullptr || options.top_logprobs > 0 || sampler.candidates() == 0 ||
+         sampler.candidates() > kLargestTopK;
 }
 
 /// Runs a text one token further at a time. With speculation, guessed tokens ride along. The logits behind a guess are
@@ -48,7 +48,7 @@ bool needs_full_head(const GenerateOptions& options) {
 /// cannot be cut behind the right ones, they are run again with the next token.
 class Stepper {
  public:
-  Stepper(Sequence& sequence, const Prompt& prompt, int most_tokens, const GenerateOptions& options)
+  Stepper(Sequence& sequence, const Prompt& prompt, int most_tokens, const GenerateOptions& options, bool full_head)
       : sequence_(sequence),
         prompt_(prompt),
         text_(prompt.tokens),
@@ -57,7 +57,7 @@ class Stepper {
         end_(static_cast<int>(text_.size()) + most_tokens),
         speculates_(options.speculate),
         drafter_(options.speculate ? options.drafter : nullptr),
-        full_head_(needs_full_head(options)) {
+        full_head_(full_head) {
     text_.reserve(end_);
     if (drafter_ != nullptr) drafter_->start(prompt);
   }
@@ -100,7 +100,9 @@ class Stepper {
   std::span<const Token> guess(int most, Reporter& reporter) {
     constexpr size_t kTrustedGuesses = 3;  // so long a repetition is as good as a draft model, and costs nothing
     const std::span repeated = guess_continuation(text_);
-    if (drafter_ != nullptr && repeated.size() < kTrustedGuesses) return drafter_->guess(most, reporter);
+    if (drafter_ != nullptr && repeated.size() < kTrustedGuesses) {
+      if (const std::span drafted = drafter_->guess(most, reporter); !drafted.empty()) return drafted;
+    }
     return repeated.first(std::min<size_t>(repeated.size(), most));
   }
 
@@ -181,7 +183,7 @@ Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& pr
   const int limit = std::min(room, options.max_tokens.value_or(room));
   result.tokens.reserve(limit);
   result.logprobs.reserve(limit);
-  Stepper stepper(sequence, prompt, limit, options);
+  Stepper stepper(sequence, prompt, limit, options, needs_full_head(options, sampler));
   const Burst clocks = sequence.burst();
   const Stopwatch watch;
   try {

@@ -30,6 +30,7 @@ struct GenerateOptions {
   bool keep_special = false;
   TokenFilter* filter = nullptr;  // optional; the text ends when it is finished
   int top_logprobs = 0;
+  bool full_head = false;             // even where the choice of tokens does not need it
   std::function<bool()> has_stopped;  // optional; asked after each token's text has gone out
   /// Optional. It gets each token before its text goes out, and the `top_logprobs` likeliest ones there.
   std::function<void(ScoredToken chosen, const std::vector<ScoredToken>& likeliest)> on_token;

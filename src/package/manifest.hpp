@@ -34,6 +34,9 @@ enum class Component { Text, Vision, Draft };
 std::string component_file(Component component, const std::string& path);
 Component component_of(const fs::path& file);
 
+/// In the place of a draft model's name.
+inline constexpr std::string_view kNoDraftModel = "none";
+
 /// Where the CPU's weights are delivered in pieces. The first is kWeightsFile.
 std::string weights_file(int piece);
 

@@ -31,7 +31,7 @@ bool has_foreign_files(const fs::path& folder) {
   });
 }
 
-Files files_that_stay(const Files& before, const Files& fresh, const fs::path& folder) {
+Files files_that_stay(const Files& before, const Files& fresh, const fs::path& folder, bool drops_draft) {
   const auto is_whole = [&](const std::string& name) {
     return fs::is_regular_file(folder / name) && hash_bytes(map_file(folder / name).span()) == before.at(name).hash;
   };
@@ -49,8 +49,7 @@ Files files_that_stay(const Files& before, const Files& fresh, const fs::path& f
                                [&](const char* name) { return differs(component_file(component, name)); });
   };
   if (has_changed(Component::Text) || has_changed(Component::Vision)) return {};
-  const bool has_no_draft = fresh.contains(kGraphFile) && !fresh.contains(component_file(Component::Draft, kGraphFile));
-  const bool ends_draft = has_no_draft || has_changed(Component::Draft);
+  const bool ends_draft = drops_draft || has_changed(Component::Draft);
 
   // The files of a folder stay or go together. But a draft model's may be replaced without the others.
   const auto group_of = [](const fs::path& file) {
@@ -119,7 +118,7 @@ fs::path PackageWriter::file(const std::string& name) const {
 void PackageWriter::commit(const Provenance& source, Reporter& reporter) {
   const Files fresh = hash_files(staging_);
   const Files before = before_ ? before_->files : Files();
-  Manifest manifest{without_paths(source), files_that_stay(before, fresh, destination_)};
+  Manifest manifest{without_paths(source), files_that_stay(before, fresh, destination_, drops_draft_)};
   manifest.files.insert(fresh.begin(), fresh.end());
   for (const Component component : {Component::Text, Component::Vision, Component::Draft}) {
     const std::string name = component_file(component, kGraphFile);
@@ -139,7 +138,7 @@ void PackageWriter::commit(const Provenance& source, Reporter& reporter) {
     if (path.filename() == kProgramFile)
       reporter.note(fmt::format("removed the build for {}, which was damaged, or of other weights or ranges", soc));
     if (path == component_file(Component::Draft, kGraphFile))
-      reporter.note("removed the draft model, since no --draft-model was given");
+      reporter.note("removed the draft model, since --draft-model names none");
     if (path.filename() == component_file(Component::Draft, kProgramFile) &&
         manifest.files.contains(build_file(soc, kProgramFile)))
       reporter.note(fmt::format("removed the earlier draft model's build for {}", soc));

@@ -32,6 +32,9 @@ class PackageWriter {
   /// Lets that folder stay, for the next run.
   void keep_journal() { has_journal_ = false; }
 
+  /// The package will have no draft model, even if it has one now.
+  void drop_draft() { drops_draft_ = true; }
+
   /// Makes the files the package's, all at once. Of the package that was there, it keeps what was not written
   /// anew, unless that is of a replaced or damaged build, or belongs to a graph or weights that have changed.
   void commit(const Provenance& source, Reporter& reporter);
@@ -41,6 +44,7 @@ class PackageWriter {
   fs::path staging_;
   bool created_ = false;
   bool has_journal_ = false;
+  bool drops_draft_ = false;
   Descriptor lock_;
   std::optional<Manifest> before_;
 };

@@ -65,9 +65,9 @@ CompileOptions options_for_draft(CompileOptions options, const Graph& draft, int
 
 /// The one that the options name, or else the package's own.
 std::optional<Graph> outline_draft(const Package* package, const CompileOptions& options, Reporter& reporter) {
-  if (const std::string& name = options.quantize.draft_model; !name.empty())
-    return DraftModel(name, nullptr, reporter).outline();
-  if (package == nullptr || !package->has_draft()) return std::nullopt;
+  const QuantizeOptions& wishes = options.quantize;
+  if (wishes.names_draft()) return DraftModel(wishes.draft_model, nullptr, reporter).outline();
+  if (package == nullptr || !package->has_draft() || wishes.draft_model == kNoDraftModel) return std::nullopt;
   return package->draft().graph(WeightsWanted::EmbeddingsOnly);
 }
 
@@ -92,7 +92,7 @@ Forecast plan_for(Graph text, std::optional<Graph> tower, std::optional<Graph> d
   if (loader_megabytes <= kMaxLoaderMegabytes) return whole;
   throw Error("for the graphs of {}, the phone's loader sets aside {} MiB, but it has only {}", format_list(names),
               loader_megabytes, kMaxLoaderMegabytes)
-      .with_hint("ask for fewer graphs with {}--shorter-contexts and --draft.", tower ? "--patches, " : "");
+      .with_hint("ask for fewer graphs with {}--shorter-contexts and --draft 0.", tower ? "--patches, " : "");
 }
 
 Forecast plan_for(const Package& package, WeightsWanted wanted, const CompileOptions& options, Reporter& reporter) {
@@ -228,7 +228,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   // An adapter's plan needs its weights, but its context and chunks go by its base's config.
   if (package == nullptr && source.adapts()) default_layout(describe_model(source.config()).graph, options.layout);
   std::optional<DraftModel> new_draft;
-  if (!options.quantize.draft_model.empty()) {
+  if (options.quantize.names_draft()) {
     const TextCodec codec = source.codec();
     new_draft.emplace(options.quantize.draft_model, &codec, reporter);
   }

@@ -54,12 +54,12 @@ Package DraftModel::quantized(const QuantizeOptions& options, PackageWriter& wri
   return Package(folder);
 }
 
-void write_draft(const Package* draft, const PackageWriter& writer) {
+void write_draft(const Package* draft, PackageWriter& writer) {
   const std::vector<fs::path> written(fs::recursive_directory_iterator(writer.folder()), {});
   for (const fs::path& file : written) {
     if (component_of(file) == Component::Draft) fs::remove(file);
   }
-  if (draft == nullptr) return;
+  if (draft == nullptr) return writer.drop_draft();
   const auto place = [&](const char* name) { return writer.file(component_file(Component::Draft, name)); };
   write_graph(draft->graph(), writer.folder(), Component::Draft);
   for (const char* name : {kReferenceFile, kCpuSettingsFile}) {

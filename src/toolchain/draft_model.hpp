@@ -22,6 +22,6 @@ class DraftModel {
 };
 
 /// Makes the package's weights the writer's draft model, in the place of any that it has. Null leaves it none.
-void write_draft(const Package* draft, const PackageWriter& writer);
+void write_draft(const Package* draft, PackageWriter& writer);
 
 }  // namespace hexlm

@@ -290,16 +290,16 @@ void note_unmeasured_activations(const Graph& graph, Reporter& reporter) {
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
                    Reporter& reporter) {
   PackageWriter writer(folder);
-  Steps steps(reporter, {options.draft_model.empty() ? 0 : kDraftOverText, 1});
+  Steps steps(reporter, {options.names_draft() ? kDraftOverText : 0, 1});
   std::optional<Package> draft;
-  if (!options.draft_model.empty()) {
+  if (options.names_draft()) {
     source.final_config();  // what is wrong with the model is refused before the draft model's long work
     const TextCodec codec = source.codec();
     draft = DraftModel(options.draft_model, &codec, steps).quantized(options, writer, pool, steps);
   }
   steps.next();
   const Quantized model = quantize(source, options, writer, pool, steps);
-  if (draft) write_draft(&*draft, writer);
+  write_draft(draft ? &*draft : nullptr, writer);
   Json kl;
   if (model.reference) {
     kl = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter).kl;

@@ -19,9 +19,10 @@ struct QuantizeOptions {
   std::optional<int> calibration_tokens;  // of both; by default as many as the method gains from
   fs::path pictures;                      // a folder; by default hexlm paints its own
   bool allow_incoherent = false;
-  std::string draft_model;  // any kind of MODEL, for the package to carry
+  std::string draft_model;  // any kind of MODEL, for the package to carry; or kNoDraftModel
 
   Recipe chosen_recipe() const { return Recipe::named(recipe.value_or("w4a16")); }
+  bool names_draft() const { return !draft_model.empty() && draft_model != kNoDraftModel; }
   /// Takes a file as the text, and a folder as the pictures.
   void calibrate_on(const std::vector<std::string>& paths);
   /// Whether anything is set that a package has settled already.

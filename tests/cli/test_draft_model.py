@@ -65,6 +65,11 @@ def test_a_package_carries_its_draft_model_until_it_is_made_without(tmp_path):
     assert continuation(package, TWO_CHUNKS, 8, "--draft-model", "none")["draft_steps"] == 0
     assert not list(package.glob(".hexlm*"))
 
+    (package / "draft.weights.safetensors").write_text("damaged")
+    done = hexlm("run", package, "--raw", "-p", "a", "-n", 4, "--json")
+    assert "going on without the package's draft model" in done.stderr
+    assert json.loads(done.stdout)["draft_steps"] == 0
+
     assert "removed the draft model" in hexlm("quantize", LARGE, "-o", package, *QUICK).stderr
     assert not draft_files(package)
     assert not list(package.glob("draft.*"))
@@ -112,6 +117,9 @@ def test_a_new_draft_model_takes_the_old_ones_builds_with_it(built, tmp_path):
 
     hexlm("compile", package, "--soc", "SM8650", *layout)
     assert result("inspect", package)["draft_model"]["builds"] == ["SM8650", "SM8750"]
+    hexlm("compile", package, "--soc", "SM8650", *layout, "--draft-model", "none")
+    assert not draft_files(package)
+    assert len(result("verify", package, "--backend", "emulator")["builds"]) == 2
 
 
 @needs_compiler

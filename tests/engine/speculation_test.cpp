@@ -63,8 +63,8 @@ TEST(DraftModel, ChangesNoTokenAndNoLogprobOverSeveralAnswers) {
   const auto model = make_cpu_model(tiny_quantized("llama3"), shared_pool());
   for (const Graph& small : {tiny_quantized("llama3", Recipe::named("w8a16")), tiny_quantized("phi3")}) {
     const auto draft = make_emulator_model(small, {48, 16}, shared_pool());
-    Drafter drafter(*draft, 100);
     const auto sequence = model->start(100);
+    Drafter drafter(*draft, *sequence);
     Tokens text = random_tokens(5, 1);
     for (uint32_t seed = 1; seed <= 4; ++seed) {
       GenerateOptions options{.max_tokens = 20, .ignore_eos = true, .speculate = false, .drafter = &drafter};
@@ -85,7 +85,7 @@ TEST(DraftModel, ChangesNoTokenAndNoLogprobOverSeveralAnswers) {
 TEST(DraftModel, GuessesWhatItWouldWriteAfreshWhateverItGuessedBefore) {
   const TextCodec codec = TextCodec::load(data_path("models") / "llama");
   const auto model = make_cpu_model(stateful_quantized(), shared_pool());
-  Drafter drafter(*model, 400);
+  Drafter drafter(*model, *model->start(400));
   Tokens text = random_tokens(250, 1);
   drafter.start(text);
   for (int round = 0; round < 24; ++round) {
@@ -105,6 +105,26 @@ TEST(DraftModel, GuessesWhatItWouldWriteAfreshWhateverItGuessedBefore) {
       drafter.start(text);
     }
   }
+}
+
+TEST(DraftModel, GuessesNoTokenThatTheLargeModelLacks) {
+  const auto large = make_cpu_model(tiny_model("llama"), shared_pool());
+  const int vocabulary = large->graph().output_width();
+  Graph wide = tiny_model("llama3");
+  Weight& head = wide.weights[wide.head_weight()];
+  Matrix rows = head.to_matrix();
+  for (int token = vocabulary; token < rows.rows; ++token)
+    std::ranges::copy(random_floats(rows.columns, token, 100), rows.row(token).begin());
+  head = float_weight(head.name, rows);
+  const auto draft = make_cpu_model(wide, shared_pool());
+  const Tokens text = random_tokens(5, 1);
+  ASSERT_GE(best_token(draft->start(8)->forward({text})), vocabulary);
+
+  Drafter drafter(*draft, *large->start(8));
+  drafter.start(text);
+  const std::span guesses = drafter.guess(1, Reporter::silent());
+  ASSERT_EQ(guesses.size(), 1);
+  EXPECT_LT(guesses[0], vocabulary);
 }
 
 // Pearson's test of the second and third tokens together, against probabilities that are worked out here. A draft
@@ -146,7 +166,7 @@ TEST(DraftModel, LeavesTheDistributionOfSamplesAsItIs) {
   int guessed = 0;
   int guessed_right = 0;
   for (uint32_t seed = 0; seed < kAnswers; ++seed) {
-    Drafter drafter(*draft, 8);
+    Drafter drafter(*draft, *sequence);
     const SamplingOptions sampling = {.temperature = 1, .top_k = kChoices, .top_p = 1, .seed = seed};
     const Generation answer = generate(
         *sequence, codec, Tokens{7}, {.max_tokens = 3, .ignore_eos = true, .sampling = sampling, .drafter = &drafter});

@@ -55,7 +55,8 @@ class PcSyntax {
 
   void draft_model(CLI::App& app) {
     app.add_option("--draft-model", a_.compile.quantize.draft_model,
-                   "A small model with the same vocabulary, for the package to carry. Its guesses speed up decoding")
+                   "A small model with the same vocabulary, for the package to carry; its guesses speed up decoding. "
+                   "none removes it")
         ->check(has_name)
         ->type_name("MODEL");
   }

@@ -26,7 +26,7 @@ class SegmentAttender {
   using Right = typename A::Right;
   using Out = typename A::Out;
   static constexpr bool kInIntegers = std::is_integral_v<Right>;
-  static constexpr size_t kLeftsInFloat = sizeof(float) / sizeof(Left);
+  static constexpr size_t kLeftsInFloat = kInIntegers ? 2 : 1;
 
  public:
   static void attend(const SegmentAttention& job) {

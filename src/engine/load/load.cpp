@@ -32,10 +32,6 @@ std::unique_ptr<Model> load_simulator(const Package& package, const LoadOptions&
                             options.npu_profile);
 }
 
-bool lacks_draft_build(const Package& package, const Soc& soc) {
-  return package.has_draft() && std::ranges::count(package.draft().socs(), &soc) == 0;
-}
-
 /// Says whether `auto` has needed the CPU's weights here, and lacked them.
 LoadRecord fallback_record(const Package& package, const LoadOptions& options) {
   std::string key = "without the CPU";
@@ -94,9 +90,8 @@ BinaryLoader simulator_for(const Package& package, const NpuBuild& build, const 
 
 std::vector<std::string> parts_needed(const Package& package, const LoadOptions& options) {
   if (options.needs_qnn()) {
-    const Soc& soc = choose_soc(package, options);
-    std::vector<std::string> names = {kCommonPart, std::string(soc.name)};
-    if (options.backend == BackendChoice::Hybrid || lacks_draft_build(package, soc)) names.emplace_back(kCpuPart);
+    std::vector<std::string> names = {kCommonPart, std::string(choose_soc(package, options).name)};
+    if (options.backend == BackendChoice::Hybrid) names.emplace_back(kCpuPart);
     return names;
   }
   try {
@@ -104,12 +99,8 @@ std::vector<std::string> parts_needed(const Package& package, const LoadOptions&
     const Soc& soc = choose_soc(package, options);
     const LoadRecord text = load_record_of(package, options);
     if (text.failure()) return {kCommonPart, kCpuPart};
-    const auto needs_cpu = [&](const Package& component) {
-      const LoadRecord record = load_record_of(component, options);
-      return record.failure() || record.pause();
-    };
-    if (text.pause() || needs_cpu(package.vision()) || needs_cpu(package.draft()) || lacks_draft_build(package, soc) ||
-        fallback_record(package, options).failure())
+    const LoadRecord tower = load_record_of(package.vision(), options);
+    if (text.pause() || tower.failure() || tower.pause() || fallback_record(package, options).failure())
       return {kCommonPart, std::string(soc.name), kCpuPart};
     return {kCommonPart, std::string(soc.name)};
   } catch (const Error&) {

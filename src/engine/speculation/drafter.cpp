@@ -17,7 +17,9 @@ void check_same_vocabulary(const Tokenizer& own, const Tokenizer& draft) {
   }
 }
 
-Drafter::Drafter(const Model& model, int context) : sequence_(model.start(std::min(context, model.max_context()))) {}
+Drafter::Drafter(const Model& model, const Sequence& large)
+    : sequence_(model.start(std::min(large.context(), model.max_context()))),
+      vocabulary_(std::min(model.graph().output_width(), large.graph().output_width())) {}
 
 void Drafter::start(const Prompt& prompt) {
   const std::vector<uint64_t> sources = prompt.sources();
@@ -39,7 +41,7 @@ std::span<const Token> Drafter::guess(int most, Reporter& reporter) {
   confirmed_ = 0;
   size_t worth_checking = 0;
   for (double chance = 1; std::ssize(guesses_) < most && pace_.is_worth_guessing(chance); ++worth_checking) {
-    const std::span logits = step(reporter);
+    const std::span logits = step(reporter).first(vocabulary_);
     guesses_.push_back(best_token(logits));
     const float shift = within("the draft model", [&] { return log_normalizer(logits); });
     confidences_.push_back(std::exp(logits[guesses_.back()] - shift));

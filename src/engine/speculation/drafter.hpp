@@ -12,7 +12,8 @@ void check_same_vocabulary(const Tokenizer& own, const Tokenizer& draft);
 /// A small model's guesses at how one conversation's text goes on. The model must outlive it.
 class Drafter {
  public:
-  Drafter(const Model& model, int context);
+  /// It guesses for that sequence, and only tokens that its model has.
+  Drafter(const Model& model, const Sequence& large);
 
   /// Begins an answer.
   void start(const Prompt& prompt);
@@ -31,9 +32,10 @@ class Drafter {
 
  private:
   std::span<const float> step(Reporter& reporter);
-  bool knows(Token token) const { return token < sequence_->graph().output_width(); }
+  bool knows(Token token) const { return token < vocabulary_; }
 
   std::unique_ptr<Sequence> sequence_;
+  int vocabulary_;  // that both models have
   Pace pace_;
   Tokens text_;  // without pictures, and without tokens that the small model lacks
 
