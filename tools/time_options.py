@@ -70,8 +70,9 @@ def main() -> None:
         "Speculation, decoding a plain answer": (answer(QUESTION, "--no-speculation"), answer(QUESTION)),
         "`--kv-bits 8`, decode after 2,048 tokens": (
             speed("decode", "--depth", 2048, "--kv-bits", 8),
-            speed("decode", "--depth", 2048),
+            speed("decode", "--depth", 2048, "--kv-bits", 16),
         ),
+        "The head's shortlist, decode": (speed("decode"), speed("decode", "--full-head")),
     } | {
         f"Two threads for each core, {phase}": (speed(phase, "--threads", 2 * cores), speed(phase))
         for phase in ("prefill", "decode")

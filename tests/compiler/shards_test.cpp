@@ -1,6 +1,5 @@
-#include <nlohmann/json.hpp>
-
 #include "models/families.hpp"
+#include "support/large_config.hpp"
 #include "support/models.hpp"
 
 namespace hexlm::test {
@@ -9,17 +8,7 @@ namespace {
 constexpr int64_t kGigabyte = 1'000'000'000;
 
 TEST(Shards, AreAsFewAsTheHostsMemoryAllowsDownToFour) {
-  Json config = read_json(data_path("models/qwen3/config.json"));
-  config.erase("layer_types");
-  config.update({{"hidden_size", 2560},
-                 {"intermediate_size", 9728},
-                 {"num_hidden_layers", 36},
-                 {"num_attention_heads", 32},
-                 {"num_key_value_heads", 8},
-                 {"head_dim", 128},
-                 {"vocab_size", 151936},
-                 {"max_position_embeddings", 40960}});
-  Graph graph = describe_model(Config::parse(config.dump(), "config")).graph;
+  Graph graph = describe_model(qwen3_4b_config()).graph;
   Recipe::named("w4a16").set_formats(graph);
 
   for (const auto& [host, binaries] : {std::pair(10, 13), {24, 5}, {32, 4}, {512, 4}}) {

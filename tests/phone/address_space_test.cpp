@@ -6,6 +6,7 @@
 #include "compiler/phone_memory.hpp"
 #include "models/families.hpp"
 #include "npu/qnn/hexagon.hpp"
+#include "support/large_config.hpp"
 #include "support/models.hpp"
 #include "toolchain/compile.hpp"
 
@@ -14,18 +15,7 @@ namespace {
 
 struct LargeBuild {
   LargeBuild() {
-    Json config = Json::parse(read_file(data_path("models/qwen3/config.json")));
-    config.erase("layer_types");
-    config.update({{"hidden_size", 2560},
-                   {"intermediate_size", 9728},
-                   {"num_hidden_layers", 36},
-                   {"num_attention_heads", 32},
-                   {"num_key_value_heads", 8},
-                   {"head_dim", 128},
-                   {"vocab_size", 151936},
-                   {"max_position_embeddings", 40960}});
-    planned = forecast(Config::parse(config.dump(), "config"),
-                       {.soc = "SM8850", .layout = {.compiler_bytes = 8'000'000'000}});
+    planned = forecast(qwen3_4b_config(), {.soc = "SM8850", .layout = {.compiler_bytes = 8'000'000'000}});
     Graph& graph = planned.outline;
     for (Weight& weight : graph.weights) {
       if (weight.rows == 1) weight = float_weight(weight.name, noise(1, weight.columns, 1));

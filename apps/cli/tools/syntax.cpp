@@ -35,7 +35,8 @@ class PcSyntax {
     QuantizeOptions& options = a_.compile.quantize;
     app.add_option_function<std::string>(
         "--recipe", [&options](const std::string& name) { options.recipe = name; },
-        "w4a16 (default), w8a16, or JSON: a file, or the text itself. w8a8 is no faster than w8a16, and less accurate");
+        "w4a16 (default), w8a16, or JSON: a file, or the text itself. w8a8 is less accurate than w8a16, and by the "
+        "compiler's estimate no faster");
     add_choice(app, "--method", options.method, kMethods,
                "gptq (default) rotates and fits each layer; nearest is quick, and far less accurate");
   }
