@@ -15,7 +15,7 @@ using BufferId = int;
 
 /// Memory of one sequence. A graph that has fewer rows uses its first rows.
 ///
-/// A layer's keys, and its values, are one buffer with a plane for each head, since a launch pays for each tensor. A
+/// A layer's keys, and its values, are one buffer with a plane for each head, so that a launch binds few tensors. A
 /// tensor has one scale, though. So the graphs take all planes by `encoding`, and make up for each one's own scale.
 struct ProgramBuffer {
   std::string name;
