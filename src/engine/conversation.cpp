@@ -77,6 +77,7 @@ AnswerForm Conversation::form_after(const Prompt& prompt, const Message& last, c
     form.tools = engine_.tool_syntax(reporter);
     form.must_call = options.demands.tool_choice != "auto";
     form.openings = call_openings(*form.tools, options.demands);
+    form.arguments_may_begin = arguments_test(options.demands);
   }
   const bool is_forced = form.text_is_json || form.must_call;
   if (options.chat.continues_last) {

@@ -131,7 +131,7 @@ const ToolSyntax& Engine::tool_syntax(Reporter& reporter) {
   if (tool_syntax_->lists_tools) return *tool_syntax_;
   lock.unlock();  // the listener may call the model
   reporter.note(fmt::format("the chat template {}, so hexlm describes the tools in the system prompt",
-                            tool_syntax_->is_native ? "lists no tools" : "writes no tool calls as JSON"));
+                            tool_syntax_->is_native ? "lists no tools" : "writes no tool calls that hexlm knows"));
   return *tool_syntax_;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
+#include "grammar/automaton.hpp"
 #include "grammar/json_schema.hpp"
 
 namespace hexlm {
@@ -19,7 +20,7 @@ std::string name_of_tool(const OrderedJson& tool) {
   return name;
 }
 
-RuleId arguments_rule(Grammar& g, const OrderedJson& tool, Reporter& reporter) {
+RuleId arguments_rule(Grammar& g, const OrderedJson& tool, const Notation& notation, Reporter& reporter) {
   const OrderedJson& function = function_of(tool);
   OrderedJson schema = function.value("parameters", OrderedJson());
   if (schema.empty()) schema = {{"properties", OrderedJson::object()}};
@@ -30,7 +31,7 @@ RuleId arguments_rule(Grammar& g, const OrderedJson& tool, Reporter& reporter) {
   schema["type"] = "object";
   std::vector<std::string> left_out;
   const RuleId rule =
-      schema_rule(g, schema, function.value("strict", OrderedJson()) == true ? nullptr : &left_out, reporter);
+      schema_rule(g, schema, function.value("strict", OrderedJson()) == true ? nullptr : &left_out, reporter, notation);
   if (!left_out.empty()) {
     reporter.note(fmt::format("check the arguments of {} yourself, since not all of its schema is enforced: {}",
                               name_of_tool(tool), format_list(left_out, 3)));
@@ -48,24 +49,31 @@ CallRules call_rules(Grammar& g, const AnswerForm& form, const Demands& demands,
   const ToolSyntax& syntax = *form.tools;
   const bool is_free = demands.tool_choice == "auto" || demands.tool_choice == "required";
   std::map<std::string, RuleId> arguments;
-  std::vector<RuleId> exact;
+  std::vector<RuleId> named;  // from the name to the end of the arguments
   for (const OrderedJson& tool : parse_ordered_json(demands.tools, "the list of tools")) {
     const std::string name = name_of_tool(tool);
     if (!is_free && name != demands.tool_choice) continue;
-    arguments[name] = within("the tool " + name, [&] {
-      return g.sequence({arguments_rule(g, tool, reporter), g.literal(syntax.after_arguments)});
-    });
-    exact.push_back(g.sequence({g.literal(syntax.before_name + name + syntax.before_arguments), arguments[name]}));
+    if (name.find(syntax.before_arguments) != std::string::npos)
+      throw Error("this model cannot call {}, since {} ends a tool's name", name, syntax.before_arguments);
+    arguments[name] = within("the tool " + name,
+                             [&] { return arguments_rule(g, tool, syntax.notation.value_or(Notation()), reporter); });
+    named.push_back(g.sequence({g.literal(name + syntax.before_arguments), arguments[name]}));
   }
-  if (exact.empty()) throw Error("the tool choice is \"{}\", but there is no such tool", demands.tool_choice);
+  if (named.empty()) throw Error("the tool choice is \"{}\", but there is no such tool", demands.tool_choice);
   std::vector<RuleId> free;
   for (const auto& [name, text] : form.openings) {
     if (arguments.contains(name)) free.push_back(g.sequence({g.spaced(text + kGap), arguments[name]}));
   }
-  const bool has_more = syntax.separator && is_free && demands.allows_several_calls;
-  const RuleId more = g.repeat(g.sequence({g.literal(syntax.separator.value_or("") + syntax.marker), g.choice(exact)}),
-                               0, has_more ? Rule::kUnbounded : 0);
-  return {g.sequence({g.choice(exact), more}), g.sequence({g.choice(free), more})};
+  const RuleId call = g.choice(named);
+  const RuleId end = g.literal(syntax.after_arguments);
+  const auto more = [&](const std::optional<std::string>& between, const std::vector<RuleId>& parts) {
+    const bool may_come = between && is_free && demands.allows_several_calls;
+    return g.repeat(g.sequence({g.literal(between.value_or("")), g.sequence(parts)}), 0,
+                    may_come ? Rule::kUnbounded : 0);
+  };
+  const RuleId rest = g.sequence({more(syntax.joint, {call}), end,
+                                  more(syntax.separator, {g.literal(syntax.marker + syntax.before_name), call, end})});
+  return {g.sequence({g.literal(syntax.before_name), call, rest}), g.sequence({g.choice(free), rest})};
 }
 
 RuleId text_or_bare_calls(Grammar& g, const AnswerForm& form, RuleId calls) {
@@ -101,6 +109,24 @@ std::vector<CallOpening> call_openings(const ToolSyntax& syntax, const Demands& 
   for (const OrderedJson& tool : parse_ordered_json(demands.tools, "the list of tools"))
     std::ranges::move(syntax.openings(name_of_tool(tool)), std::back_inserter(openings));
   return openings;
+}
+
+std::function<bool(const std::string&, std::string_view)> arguments_test(const Demands& demands) {
+  struct Judge {
+    Grammar grammar;
+    std::map<std::string, Automaton> by_tool;  // each made at its first call
+  };
+  return [judge = std::make_shared<Judge>(), tools = demands.tools](const std::string& name, std::string_view json) {
+    if (!judge->by_tool.contains(name)) {
+      std::vector<RuleId> ways;
+      for (const OrderedJson& tool : parse_ordered_json(tools, "the list of tools")) {
+        if (name_of_tool(tool) == name) ways.push_back(arguments_rule(judge->grammar, tool, {}, Reporter::silent()));
+      }
+      judge->by_tool.try_emplace(name, judge->grammar, judge->grammar.choice(ways));
+    }
+    Automaton& automaton = judge->by_tool.at(name);
+    return automaton.next(automaton.start(), json) != Automaton::kDead;
+  };
 }
 
 RuleId answer_rule(Grammar& g, const AnswerForm& form, const Demands& demands, Reporter& reporter) {

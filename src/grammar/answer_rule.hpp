@@ -22,4 +22,7 @@ RuleId answer_rule(Grammar& grammar, const AnswerForm& form, const Demands& dema
 /// The ways in which a call of each tool may begin, up to its arguments.
 std::vector<CallOpening> call_openings(const ToolSyntax& syntax, const Demands& demands);
 
+/// For `AnswerForm::arguments_may_begin`.
+std::function<bool(const std::string& tool, std::string_view json)> arguments_test(const Demands& demands);
+
 }  // namespace hexlm

@@ -71,14 +71,16 @@ CodePoints CodePoints::operator|(const CodePoints& other) const {
   return set;
 }
 
-RuleId CodePoints::json_rule(Grammar& g) const {
-  const CodePoints escaped = CodePoints(0, 0x1F) | in(UR"(""\\)");
+RuleId CodePoints::rule_within(Grammar& g, const Quote& quote) const {
+  const char32_t mark = quote.has_escapes ? quote.mark.front() : 0;
+  const CodePoints escaped =
+      quote.has_escapes ? CodePoints(0, 0x1F) | CodePoints(mark, mark) | in(UR"(\\)") : CodePoints();
   std::vector<RuleId> ways;
   for (const auto& [first, last] : (*this & all() & ~escaped).ranges_) add_utf8_ways(g, first, last, ways);
   for (const auto& [first, last] : (*this & escaped).ranges_) {
     for (char32_t code = first; code <= last; ++code) {
       const std::string quoted = nlohmann::json(std::string(1, static_cast<char>(code))).dump();
-      ways.push_back(g.literal(quoted.substr(1, quoted.size() - 2)));
+      ways.push_back(g.literal(code == mark ? "\\" + quote.mark : quoted.substr(1, quoted.size() - 2)));
     }
   }
   return g.choice(ways);

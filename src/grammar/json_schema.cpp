@@ -14,18 +14,19 @@
 namespace hexlm {
 namespace {
 
-/// One code point of a string.
-RuleId character_rule(Grammar& g) {
+/// One code point of a string, in a quote with escapes.
+RuleId character_rule(Grammar& g, char mark) {
   const RuleId hex = g.byte_in("09afAF");
   const RuleId tail = g.byte_in("\x80\xBF");
   const RuleId no_surrogate =
       g.choice({g.sequence({g.byte_in("09acefACEF"), hex}), g.sequence({g.byte_in("ddDD"), g.byte_in("07")})});
-  const RuleId escape =
-      g.choice({g.byte_in(R"(""\\//bbffnnrrtt)"), g.sequence({g.literal("u"), no_surrogate, hex, hex})});
+  const RuleId escape = g.choice(
+      {g.byte_in(std::string(2, mark) + R"(""\\//bbffnnrrtt)"), g.sequence({g.literal("u"), no_surrogate, hex, hex})});
   const auto wide = [&](std::string_view lead, std::string_view second, int more) {
     return g.sequence({g.byte_in(lead), g.byte_in(second), g.repeat(tail, more, more)});
   };
-  return g.choice({g.byte_in(" !#[]\x7F"), g.sequence({g.literal("\\"), escape}), wide("\xC2\xDF", "\x80\xBF", 0),
+  const std::string plain = {' ', static_cast<char>(mark - 1), static_cast<char>(mark + 1), '[', ']', '\x7F'};
+  return g.choice({g.byte_in(plain), g.sequence({g.literal("\\"), escape}), wide("\xC2\xDF", "\x80\xBF", 0),
                    wide("\xE0\xE0", "\xA0\xBF", 1), wide("\xE1\xEC\xEE\xEF", "\x80\xBF", 1),
                    wide("\xED\xED", "\x80\x9F", 1), wide("\xF0\xF0", "\x90\xBF", 2), wide("\xF1\xF3", "\x80\xBF", 2),
                    wide("\xF4\xF4", "\x80\x8F", 2)});
@@ -41,10 +42,11 @@ int count_enforced(const OrderedJson& schema) {
 struct Subschema {
   const OrderedJson& json;
   std::string place;
+  int depth = 0;  // of its value, as the notation counts
 
   bool has(const char* key) const { return json.contains(key); }
-  Subschema operator/(const std::string& key) const { return {json.at(key), place + "/" + key}; }
-  Subschema operator/(size_t index) const { return {json.at(index), fmt::format("{}/{}", place, index)}; }
+  Subschema operator/(const std::string& key) const { return {json.at(key), place + "/" + key, depth}; }
+  Subschema operator/(size_t index) const { return {json.at(index), fmt::format("{}/{}", place, index), depth}; }
 
   [[noreturn]] void refuse(std::string_view why) const { throw Error("{} of the schema {}", place, why); }
 
@@ -69,17 +71,12 @@ struct Subschema {
 
 class SchemaReader {
  public:
-  SchemaReader(Grammar& grammar, const OrderedJson& root, std::vector<std::string>* left_out, const Reporter& reporter)
-      : g_(grammar),
-        root_(root),
-        left_out_(left_out),
-        reporter_(reporter),
-        space_(space_rule(g_)),
-        character_(character_rule(g_)),
-        comma_(g_.sequence({g_.literal(","), space_})),
-        colon_(g_.sequence({g_.literal(":"), space_})),
-        anything_(g_.declare()) {
-    g_.extend(anything_, typed({OrderedJson::object(), "#"}));
+  SchemaReader(Grammar& grammar, const OrderedJson& root, std::vector<std::string>* left_out, const Reporter& reporter,
+               const Notation& notation)
+      : g_(grammar), root_(root), left_out_(left_out), reporter_(reporter), notation_(notation) {
+    for (int depth = 0; depth < notation.depths(); ++depth) anything_.push_back(g_.declare());
+    for (int depth = 0; depth < notation.depths(); ++depth)
+      g_.extend(anything_[depth], typed({OrderedJson::object(), "#", depth}));
   }
 
   RuleId read_all() {
@@ -109,8 +106,8 @@ class SchemaReader {
     } catch (const Error& error) {
       if (left_out_ == nullptr || error.kind() == ErrorKind::Cancelled) throw;
       left_out_->emplace_back(error.what());
-      if (!schema.has("type") || schema.json["type"].empty()) return anything_;
-      return typed(kept({{"type", schema.json["type"]}}, schema.place));
+      if (!schema.has("type") || schema.json["type"].empty()) return anything_[schema.depth];
+      return typed(kept({{"type", schema.json["type"]}}, schema));
     }
   }
 
@@ -125,25 +122,25 @@ class SchemaReader {
         (rest ? *rest : rest.emplace(schema.json)).erase(item.key());
       }
     }
-    return rest ? kept(*rest, schema.place) : schema;
+    return rest ? kept(*rest, schema) : schema;
   }
 
   RuleId read_keywords(const Subschema& given) {
-    if (given.json == true) return anything_;
+    if (given.json == true) return anything_[given.depth];
     if (!given.json.is_object()) given.refuse(given.json == false ? "allows no value" : "must be an object");
     const Subschema schema = well_formed(given);
     const int keywords = count_enforced(schema.json);
     if (schema.has("$ref") && keywords == 1) return reference(resolve(schema / "$ref"));
-    if (schema.has("$ref") || schema.has("allOf")) return reference(kept(flattened(schema), schema.place));
+    if (schema.has("$ref") || schema.has("allOf")) return reference(kept(flattened(schema), schema));
     if (schema.has("anyOf")) return branches(schema, "anyOf");
     if (schema.has("oneOf")) return branches(schema, "oneOf");
     if (schema.has("const") || schema.has("enum")) return listed(schema, keywords > (schema.has("type") ? 2 : 1));
-    return keywords == 0 ? anything_ : typed(schema);
+    return keywords == 0 ? anything_[schema.depth] : typed(schema);
   }
 
   /// It is read later and once, so that a chain of any length takes no stack, and a recursion ends.
   RuleId reference(const Subschema& target) {
-    const auto [known, is_new] = rules_.try_emplace(&target.json);
+    const auto [known, is_new] = rules_.try_emplace({&target.json, target.depth});
     if (!is_new) return known->second;
     known->second = g_.declare();
     references_.emplace_back(target.place, known->second);
@@ -152,20 +149,21 @@ class SchemaReader {
   }
 
   /// A schema that was made of others lasts as long as the reader. Equal ones are one.
-  Subschema kept(const OrderedJson& schema, const std::string& place) {
-    return {made_.try_emplace(schema.dump(), schema).first->second, place};
+  Subschema kept(const OrderedJson& schema, const Subschema& in_place_of) {
+    return {made_.try_emplace(schema.dump(), schema).first->second, in_place_of.place, in_place_of.depth};
   }
 
   Subschema resolve(const Subschema& reference) {
     if (!reference.json.is_string()) reference.refuse("must be a string");
     const std::string name = reference.json;
     try {
-      if (name.starts_with('#')) return {root_.at(OrderedJson::json_pointer(percent_decoded(name.substr(1)))), name};
+      if (name.starts_with('#'))
+        return {root_.at(OrderedJson::json_pointer(percent_decoded(name.substr(1)))), name, reference.depth};
     } catch (const OrderedJson::exception&) {
       throw Error("the schema refers to {}, which it does not have", name);
     }
     give_up(reference, fmt::format("refers to {}, but only its own parts can be named, as in #/$defs/name", name));
-    return kept(true, name);
+    return kept(true, {reference.json, name, reference.depth});
   }
 
   OrderedJson both(const OrderedJson& first, const Subschema& second) {
@@ -218,7 +216,7 @@ class SchemaReader {
     for (size_t at = 0; at < list.list().size(); ++at) {
       const Subschema branch = list / at;
       const Subschema whole =
-          count_enforced(shared) == 0 ? branch : kept(both(shared, {flattened(branch), branch.place}), branch.place);
+          count_enforced(shared) == 0 ? branch : kept(both(shared, {flattened(branch), branch.place}), branch);
       if (whole.json != false) found.push_back(whole);
     }
     if (found.empty()) list.refuse("allows no value");
@@ -243,7 +241,7 @@ class SchemaReader {
     OrderedJson rest = schema.json;
     rest.erase("format");  // of which we know only the usual spellings
     const size_t references = references_.size();
-    Automaton others(g_, has_more_keywords ? typed(kept(rest, schema.place)) : anything_);
+    Automaton others(g_, has_more_keywords ? typed(kept(rest, schema)) : anything_[schema.depth]);
     if (references != references_.size()) {
       give_up(schema, "lists its values and has a $ref or branches within, which is not supported");
       has_more_keywords = false;
@@ -254,11 +252,21 @@ class SchemaReader {
       if (schema.has("type") &&
           std::none_of(schema.json["type"].begin(), schema.json["type"].end(), std::bind_front(is_of_type, value)))
         continue;
-      if (!has_more_keywords || others.may_end(others.next(others.start(), value.dump())))
-        ways.push_back(g_.literal(value.dump()));
+      if (!has_more_keywords || others.may_end(others.next(others.start(), notation_.write(value, schema.depth))))
+        ways.push_back(written(value, schema.depth));
     }
     if (ways.empty()) schema.refuse("allows no value");
     return g_.choice(ways);
+  }
+
+  RuleId in_each_way(const std::function<std::string(int way)>& write) {
+    std::set<RuleId> ways;
+    for (int way = 0; way < Notation::kWays; ++way) ways.insert(g_.literal(write(way)));
+    return ways.size() == 1 ? *ways.begin() : g_.choice({ways.begin(), ways.end()});
+  }
+
+  RuleId written(const OrderedJson& value, int depth) {
+    return in_each_way([&](int way) { return notation_.write(value, depth, way); });
   }
 
   RuleId typed(const Subschema& schema) {
@@ -272,17 +280,18 @@ class SchemaReader {
     if (type == "object") return object(schema);
     if (type == "array") return array(schema);
     if (type == "string") return made_once(schema, type, [&] { return string(schema); });
-    if (type == "boolean") return g_.choice({g_.literal("true"), g_.literal("false")});
-    if (type == "null") return g_.literal("null");
+    if (type == "boolean") return g_.choice({written(true, schema.depth), written(false, schema.depth)});
+    if (type == "null") return written(nullptr, schema.depth);
     if (type == "number" || type == "integer")
       return made_once(schema, type, [&] { return number(schema, type == "integer"); });
     give_up(schema, fmt::format("has the unknown type {}", type.dump()), "");
-    return anything_;
+    return anything_[schema.depth];
   }
 
   /// Many fields have the same bounds or format, and a URL of bounded length takes a quarter of a million rules.
   RuleId made_once(const Subschema& schema, const OrderedJson& type, const std::function<RuleId()>& make) {
     std::string key = type.dump();
+    for (const Quote& quote : notation_[schema.depth].quotes) key += notation_.end_of(quote, schema.depth);
     for (const auto& item : schema.json.items()) {
       if (item.value().is_primitive() && is_enforced(item.key(), item.value())) key += item.key() + item.value().dump();
     }
@@ -306,21 +315,32 @@ class SchemaReader {
     const int most = schema.count("maxLength", Rule::kUnbounded);
     if (least > most) schema.refuse("has a minLength above its maxLength");
     const std::optional<TextSet> texts = patterned(schema, least, most);
-    const RuleId inside = texts ? texts->json_rule(g_) : g_.repeat(character_, least, most);
-    return g_.sequence({g_.literal("\""), inside, g_.literal("\"")});
+    return g_.choice(map_to_vector(notation_[schema.depth].quotes, [&](const Quote& quote) {
+      const auto inside = [&] {
+        if (quote.has_escapes)
+          return texts ? texts->rule_within(g_, quote) : g_.repeat(character_rule(g_, quote.mark.front()), least, most);
+        const TextSet unended = TextSet::without(notation_.end_of(quote, schema.depth));
+        return (unended & (texts ? *texts : counted(least, most))).rule_within(g_, quote);
+      };
+      return g_.sequence({g_.literal(quote.mark), inside(), g_.literal(quote.mark)});
+    }));
+  }
+
+  static TextSet counted(int least, int most) {
+    constexpr int kLongestCounted = 2100;  // each length is a copy of a pattern's states
+    return TextSet::of_lengths(least,
+                               most == Rule::kUnbounded ? most : std::max(least, std::min(most, kLongestCounted)));
   }
 
   /// Nothing if only its length is bound.
   std::optional<TextSet> patterned(const Subschema& schema, int least, int most) const {
-    constexpr int kLongestCounted = 2100;  // each length is a copy of the pattern's states
-    if (most != Rule::kUnbounded) most = std::max(least, std::min(most, kLongestCounted));
     std::optional<TextSet> texts;
     for (const std::string keyword : {"format", "pattern"}) {
       if (!schema.json.contains(keyword) || !is_enforced(keyword, schema.json[keyword])) continue;
       const std::string value = schema.json[keyword];
       try {
         texts = texts_matching(keyword == "format" ? pattern_of_format(value).value_or("") : value) &
-                (texts ? *texts : TextSet::of_lengths(least, most));
+                (texts ? *texts : counted(least, most));
       } catch (const Error& error) {
         give_up(schema / keyword, error.what());
       }
@@ -329,9 +349,29 @@ class SchemaReader {
     return texts;
   }
 
-  RuleId enclosed(std::string_view open, RuleId entries, bool may_be_empty, std::string_view close) {
-    const RuleId spaced = g_.sequence({space_, entries, space_});
+  RuleId space_at(int depth) { return notation_[depth].is_spaced ? space_rule(g_) : g_.sequence({}); }
+  RuleId comma_at(int depth) { return g_.sequence({g_.literal(notation_[depth].separator), space_at(depth)}); }
+
+  RuleId enclosed(std::string_view open, RuleId entries, bool may_be_empty, std::string_view close, int depth) {
+    const RuleId spaced = g_.sequence({space_at(depth), entries, space_at(depth)});
     return g_.sequence({g_.literal(open), may_be_empty ? g_.optional(spaced) : spaced, g_.literal(close)});
+  }
+
+  /// Of an item or a member.
+  RuleId read_inner(Subschema schema) {
+    schema.depth = notation_.below(schema.depth);
+    return read(schema);
+  }
+
+  RuleId member(RuleId key, RuleId value, int depth) {
+    const Punctuation& marks = notation_[depth];
+    return g_.sequence({g_.literal(marks.before_key), key, g_.literal(marks.after_key), space_at(depth), value,
+                        g_.literal(marks.after_value)});
+  }
+
+  RuleId any_key(int depth) {
+    if (notation_[depth].quotes_keys) return string({OrderedJson::object(), "#", notation_.below(depth)});
+    return g_.repeat(g_.byte_in("-.09AZ__az"), 1, Rule::kUnbounded);
   }
 
   RuleId array(const Subschema& schema) {
@@ -346,23 +386,29 @@ class SchemaReader {
     if (least > most) schema.refuse("needs more items than it allows");
     if (most == 0) return g_.literal("[]");
 
-    const RuleId usual = schema.has(others) && !is_closed ? read(schema / others) : anything_;
-    const auto item = [&](int index) { return index < fixed ? read(schema / tuple / index) : usual; };
+    const RuleId usual =
+        schema.has(others) && !is_closed ? read_inner(schema / others) : anything_[notation_.below(schema.depth)];
+    const RuleId comma = comma_at(schema.depth);
+    const auto item = [&](int index) { return index < fixed ? read_inner(schema / tuple / index) : usual; };
     const int apart = std::clamp(fixed, 1, most);
-    RuleId rest = g_.repeat(g_.sequence({comma_, usual}), std::max(0, least - apart),
+    RuleId rest = g_.repeat(g_.sequence({comma, usual}), std::max(0, least - apart),
                             most == Rule::kUnbounded ? most : most - apart);
     for (int index = apart - 1; index > 0; --index)
-      rest = g_.repeat(g_.sequence({comma_, item(index), rest}), index < least ? 1 : 0, 1);
-    return enclosed("[", g_.sequence({item(0), rest}), least == 0, "]");
+      rest = g_.repeat(g_.sequence({comma, item(index), rest}), index < least ? 1 : 0, 1);
+    return enclosed("[", g_.sequence({item(0), rest}), least == 0, "]", schema.depth);
   }
 
   /// Properties come in the schema's order. Others are written only if it names none.
   RuleId object(const Subschema& schema) {
     const OrderedJson& properties =
-        schema.has("properties") ? schema.json["properties"] : kept(OrderedJson::object(), "").json;
+        schema.has("properties") ? schema.json["properties"] : kept(OrderedJson::object(), schema).json;
     const OrderedJson required = schema.has("required") ? schema.json["required"] : OrderedJson::array();
+    const int depth = schema.depth;
+    const Punctuation& marks = notation_[depth];
+    const RuleId comma = comma_at(depth);
     const auto other = [&] {
-      return schema.has("additionalProperties") ? read(schema / "additionalProperties") : anything_;
+      return schema.has("additionalProperties") ? read_inner(schema / "additionalProperties")
+                                                : anything_[notation_.below(depth)];
     };
 
     const auto needed = required.get<std::set<std::string>>();
@@ -371,43 +417,41 @@ class SchemaReader {
     for (const auto& item : properties.items()) {
       named.insert(item.key());
       if (item.value() != false || needed.contains(item.key()))
-        members.emplace_back(item.key(), read({item.value(), schema.place + "/properties/" + item.key()}));
+        members.emplace_back(item.key(), read_inner({item.value(), schema.place + "/properties/" + item.key(), depth}));
     }
     for (const OrderedJson& name : required) {
       if (named.insert(name.get<std::string>()).second) members.emplace_back(name, other());
     }
     if (members.empty()) {
       if (!named.empty() || schema.json.value("additionalProperties", OrderedJson(!schema.has("properties"))) == false)
-        return g_.literal("{}");
-      const RuleId member = g_.sequence({string({OrderedJson::object(), schema.place}), colon_, other()});
-      return enclosed("{", g_.sequence({member, g_.repeat(g_.sequence({comma_, member}), 0, Rule::kUnbounded)}), true,
-                      "}");
+        return g_.literal(marks.open + marks.close);
+      const RuleId any = member(any_key(depth), other(), depth);
+      return enclosed(marks.open, g_.sequence({any, g_.repeat(g_.sequence({comma, any}), 0, Rule::kUnbounded)}), true,
+                      marks.close, depth);
     }
 
     RuleId rest = g_.sequence({});  // the later members, each behind a comma
     RuleId first = g_.choice({});   // the same, where none has come yet
     for (auto entry = members.rbegin(); entry != members.rend(); ++entry) {
-      const RuleId member = g_.sequence({g_.literal(OrderedJson(entry->first).dump()), colon_, entry->second});
+      const RuleId key = in_each_way([&](int way) { return notation_.write_key(entry->first, depth, way); });
+      const RuleId own = member(key, entry->second, depth);
       const bool is_needed = needed.contains(entry->first);
-      first = is_needed ? g_.sequence({member, rest}) : g_.choice({g_.sequence({member, rest}), first});
-      rest = g_.sequence({g_.repeat(g_.sequence({comma_, member}), is_needed ? 1 : 0, 1), rest});
+      first = is_needed ? g_.sequence({own, rest}) : g_.choice({g_.sequence({own, rest}), first});
+      rest = g_.sequence({g_.repeat(g_.sequence({comma, own}), is_needed ? 1 : 0, 1), rest});
     }
-    return enclosed("{", first, needed.empty(), "}");
+    return enclosed(marks.open, first, needed.empty(), marks.close, depth);
   }
 
   Grammar& g_;
   const OrderedJson& root_;
   std::vector<std::string>* left_out_;
   const Reporter& reporter_;
-  RuleId space_;
-  RuleId character_;
-  RuleId comma_;
-  RuleId colon_;
-  RuleId anything_;
+  const Notation& notation_;
+  std::vector<RuleId> anything_;  // for each depth
   std::map<std::string, OrderedJson> made_;
   size_t combined_bytes_ = 0;
-  std::map<const OrderedJson*, RuleId> rules_;
-  std::vector<std::pair<std::string, RuleId>> references_;  // the same, by their places
+  std::map<std::pair<const OrderedJson*, int>, RuleId> rules_;  // by schema and depth
+  std::vector<std::pair<std::string, RuleId>> references_;      // the same, by their places
   std::deque<std::pair<RuleId, Subschema>> waiting_;
 };
 
@@ -420,8 +464,8 @@ RuleId space_rule(Grammar& g) {
 }
 
 RuleId schema_rule(Grammar& grammar, const OrderedJson& schema, std::vector<std::string>* left_out,
-                   const Reporter& reporter) {
-  return SchemaReader(grammar, schema, left_out, reporter).read_all();
+                   const Reporter& reporter, const Notation& notation) {
+  return SchemaReader(grammar, schema, left_out, reporter, notation).read_all();
 }
 
 OrderedJson parse_schema(std::string_view text) {

@@ -1,6 +1,7 @@
 #include "grammar/text_set.hpp"
 
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
 
@@ -42,6 +43,25 @@ TextSet TextSet::of_lengths(int least, int most) {
   return set;
 }
 
+/// A state for each count of its letters that a text ends with.
+TextSet TextSet::without(std::string_view part) {
+  TextSet set{std::vector<State>(part.size(), {.may_end = true})};
+  const std::set<char> letters(part.begin(), part.end());
+  for (size_t seen = 0; seen < part.size(); ++seen) {
+    CodePoints others = CodePoints::all();
+    for (const char letter : letters) {
+      std::string ending = std::string(part.substr(0, seen)) + letter;
+      while (!part.starts_with(ending)) ending.erase(0, 1);
+      if (ending.empty()) continue;
+      const CodePoints own(letter, letter);
+      others = others & ~own;
+      if (ending != part) set.states[seen].steps.push_back({own, static_cast<int>(ending.size())});
+    }
+    set.states[seen].steps.push_back({others, 0});
+  }
+  return set;
+}
+
 TextSet TextSet::operator&(const TextSet& other) const {
   std::vector<std::pair<int, int>> pairs = {{0, 0}};
   std::map<std::pair<int, int>, int> numbers = {{{0, 0}, 0}};
@@ -65,7 +85,7 @@ TextSet TextSet::operator&(const TextSet& other) const {
   return both;
 }
 
-RuleId TextSet::json_rule(Grammar& g) const {
+RuleId TextSet::rule_within(Grammar& g, const Quote& quote) const {
   std::vector<RuleId> rules(states.size());
   for (RuleId& rule : rules) rule = g.declare();
   std::map<CodePoints, RuleId> characters;
@@ -73,7 +93,7 @@ RuleId TextSet::json_rule(Grammar& g) const {
     if (states[from].may_end) g.extend(rules[from], g.sequence({}));
     for (const auto& [takes, to] : states[from].steps) {
       const auto [known, is_new] = characters.try_emplace(takes);
-      if (is_new) known->second = takes.json_rule(g);
+      if (is_new) known->second = takes.rule_within(g, quote);
       g.extend(rules[from], g.sequence({known->second, rules[to]}));
     }
   }

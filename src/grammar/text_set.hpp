@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "grammar/grammar.hpp"
+#include "text/answer/notation.hpp"
 
 namespace hexlm {
 
@@ -29,8 +30,8 @@ class CodePoints {
   CodePoints operator&(const CodePoints& other) const { return ~(~*this | ~other); }
   bool operator<(const CodePoints& other) const { return ranges_ < other.ranges_; }
 
-  /// One of them within a JSON string, escaped only if it has to be.
-  RuleId json_rule(Grammar& grammar) const;
+  /// One of them within that quote, escaped only if it has to be.
+  RuleId rule_within(Grammar& grammar, const Quote& quote) const;
 
  private:
   std::vector<std::pair<char32_t, char32_t>> ranges_;  // in order, and with gaps between them
@@ -49,14 +50,16 @@ struct TextSet {
 
   /// In code points. `most` may be Rule::kUnbounded.
   static TextSet of_lengths(int least, int most);
+  /// Those that do not hold it. It must be ASCII.
+  static TextSet without(std::string_view part);
 
   /// The texts that are in both. Each of its states leads to an end, unless it is empty. Throws if it gets too large.
   TextSet operator&(const TextSet& other) const;
   /// Only for a result of `&`.
   bool empty() const { return !states[0].may_end && states[0].steps.empty(); }
 
-  /// What stands between the quotes of a JSON string.
-  RuleId json_rule(Grammar& grammar) const;
+  /// What stands between the quotes of a string.
+  RuleId rule_within(Grammar& grammar, const Quote& quote) const;
 
   std::vector<State> states;
 };

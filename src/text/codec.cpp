@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "text/answer/tools.hpp"
 #include "text/settings.hpp"
+#include "text/utf8.hpp"
 
 namespace hexlm {
 namespace {
@@ -41,7 +43,27 @@ TextCodec::TextCodec(Tokenizer tokenizer, TextSettings settings)
   if (const auto eos = named_token(*settings_, "eos_token", tokenizer_)) add_stop_tokens({&*eos, 1});
   bos_ = named_token(*settings_, "bos_token", tokenizer_);
   if (!bos_) bos_ = settings_->bos_id;
+  add_end_of_turn();
   read_user_tokens();
+}
+
+/// Some configs name only the end of a document, as Gemma's do, and the model would go on past its turn.
+void TextCodec::add_end_of_turn() {
+  constexpr std::string_view kAnswer = "probe_answer";
+  std::string chat;
+  try {
+    chat = render_chat(std::vector<Message>{{"user", "?"}, {"assistant", std::string(kAnswer)}},
+                       {.add_generation_prompt = false});
+  } catch (const Error&) {
+    return;  // a real chat will get the template's error
+  }
+  const size_t answer = chat.rfind(kAnswer);
+  if (answer == std::string::npos) return;
+  constexpr size_t kLongestToken = 64;
+  std::string rest;
+  utf8::append_repaired(rest, std::string_view(chat).substr(answer + kAnswer.size(), kLongestToken));
+  const Tokens tokens = tokenizer_.encode(rest, {.add_special = false});
+  if (!tokens.empty() && tokenizer_.is_special(tokens.front())) add_stop_tokens(std::span(tokens).first(1));
 }
 
 bool TextCodec::frames_the_chat(Token token) const {
@@ -72,7 +94,10 @@ void TextCodec::read_user_tokens() {
     user_tokens_.push_back(*token);
   }
   Tokens shown = user_tokens_;
-  for (const std::string_view marker : {kReasoningStart, kReasoningEnd, kCallStart, kCallEnd}) {
+  std::vector<std::string_view> markers = {kReasoningStart, kReasoningEnd, kCallStart, kCallEnd};
+  for (const KnownSyntax& known : known_syntaxes())
+    markers.insert(markers.end(), known.tokens.begin(), known.tokens.end());
+  for (const std::string_view marker : markers) {
     if (const std::optional<Token> token = tokenizer_.find(marker)) shown.push_back(*token);
   }
   tokenizer_ = tokenizer_.showing(std::move(shown));
@@ -93,6 +118,7 @@ void TextCodec::take_settings_of(const fs::path& folder) {
   settings->take_settings_of(folder);
   settings_ = std::move(settings);
   add_stop_tokens(settings_->eos_ids);
+  add_end_of_turn();
   read_user_tokens();
 }
 

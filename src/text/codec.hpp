@@ -51,7 +51,8 @@ class TextCodec {
   /// The contents of generation_config.json.
   const Json& generation_config() const;
 
-  /// Every eos that config.json, generation_config.json or tokenizer_config.json names.
+  /// Every eos that config.json, generation_config.json or tokenizer_config.json names, and the special token with
+  /// which the template ends an answer.
   const Tokens& stop_tokens() const { return stop_tokens_; }
   void add_stop_tokens(std::span<const Token> tokens);
 
@@ -67,6 +68,7 @@ class TextCodec {
   TracedText render_unfinished(std::span<const Message> messages, ChatOptions options) const;
   bool frames_the_chat(Token token) const;
   void read_user_tokens();
+  void add_end_of_turn();
 
   Tokenizer tokenizer_;
   std::shared_ptr<const TextSettings> settings_;

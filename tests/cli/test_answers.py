@@ -118,6 +118,45 @@ def test_a_template_that_writes_calls_but_lists_no_tools(tmp_path):
     assert "lists no tools" in notes
 
 
+def called_twice(ids=("a", "b")):
+    calls = [
+        {"id": own, "type": "function", "function": {"name": "tide_at", "arguments": {"port": port}}}
+        for own, port in zip(ids, ("Oban", "<|tool_call_end|>"), strict=True)
+    ]
+    results = [{"role": "tool", "tool_call_id": own, "content": "Noon."} for own in ids]
+    return [*QUESTION, {"role": "assistant", "tool_calls": calls}, *results]
+
+
+def test_calls_in_python_are_known_by_their_tokens_where_the_template_writes_none(tmp_path):
+    pieces = ["<|tool_call_start|>", "[tide_at(port='Oban'), ", 'tide_at(port="Wick")]', "<|tool_call_end|>"]
+    template = "{{ tools | tojson }}{% for turn in messages %}[{{ turn.role }}] {{ turn.content }}{% endfor %}"
+    model = scripted(tmp_path, pieces, pieces[::3], template)
+    answer = reply(model, tools=TOOLS)
+    assert ([call.arguments["port"] for call in answer.tool_calls], answer.text) == (["Oban", "Wick"], "")
+
+    text, ids, _ = prompt_of(model, called_twice(), tools=TOOLS)
+    assert '<|tool_call_start|>[tide_at(port="Oban"), tide_at(port="<|tool_call_end|>")]<|tool_call_end|>[tool]' in text
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    assert [ids.count(tokenizer.token_to_id(marker)) for marker in pieces[::3]] == [1, 1]
+
+
+def test_a_template_that_wants_ids_of_nine_letters_gets_them(tmp_path):
+    template = """{{ tools | tojson }}{% for turn in messages %}{{ turn.content }}{% if turn.role == 'tool' %}#{{ turn.tool_call_id }}#{% endif %}
+{%- for call in turn.tool_calls or [] %}[TOOL_CALLS]{{ call.function.name }}#{{ call.id }}#[ARGS]{{ call.function.arguments | tojson }}
+{%- endfor %}{% endfor %}"""
+    pieces = ["[TOOL_CALLS]", "tide_at", "[ARGS]", '{"port": "Oban"}']
+    model = scripted(tmp_path, pieces, pieces[::2], template)
+    assert [call.arguments for call in reply(model, tools=TOOLS).tool_calls] == [{"port": "Oban"}]
+    ids = prompt_of(model, called_twice(("call_1", "call_2")), tools=TOOLS)[0].split("#")[1::2]
+    assert ids[:2] == ids[2:] and ids[0] != ids[1] and all(len(own) == 9 and own.isalnum() for own in ids)
+
+
+def test_the_token_that_ends_a_turn_in_the_template_ends_an_answer(tmp_path):
+    template = "{% for turn in messages %}{{ turn.content }}<end_of_turn>{{ '\\n' }}{% endfor %}"
+    model = scripted(tmp_path, ["At noon.", "<end_of_turn>", "And on."], ["<end_of_turn>"], template)
+    assert reply(model).text == "At noon."
+
+
 def test_a_template_that_drops_system_messages(tmp_path):
     template = "{% for turn in messages if turn.role != 'system' %}[{{ turn.content }}]{% endfor %}"
     model = scripted(tmp_path, ["Yes."], template=template)

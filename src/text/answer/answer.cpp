@@ -84,8 +84,20 @@ std::optional<ToolCall> AnswerSplitter::finish() {
   const std::string rest = held_.substr(std::min(syntax.before_name.size(), held_.size()));
   const size_t name_end = std::min(rest.find(syntax.before_arguments), unfinished_match(rest, syntax.before_arguments));
   if (name_end == rest.size()) return std::nullopt;
-  const size_t start = std::min(rest.find('{', name_end), rest.size());
-  return ToolCall{"", rest.substr(0, name_end), rest.substr(start, end_of_object(rest, start) - start)};
+  const std::string name = rest.substr(0, name_end);
+  const size_t start = std::min(name_end + syntax.before_arguments.size(), rest.size());
+  return ToolCall{"", name, arguments_in(rest.substr(start), name).json};
+}
+
+Notation::Reading AnswerSplitter::arguments_in(std::string_view text, const std::string& tool) const {
+  if (const std::optional<Notation>& notation = form_.tools->notation) {
+    return notation->read(text, [&](std::string_view json) {
+      return !form_.arguments_may_begin || form_.arguments_may_begin(tool, json);
+    });
+  }
+  const size_t start = std::min(text.find('{'), text.size());
+  const size_t end = end_of_object(text, start);
+  return {std::string(text.substr(start, end - start)), end};
 }
 
 bool AnswerSplitter::read_start() {
@@ -144,13 +156,18 @@ bool AnswerSplitter::read_call() {
   const size_t name = syntax.before_name.size();
   const size_t name_end = held_.find(syntax.before_arguments, name);
   if (name_end == std::string::npos) return false;
-  const size_t start = held_.find('{', name_end + syntax.before_arguments.size());
-  const size_t end = end_of_object(held_, start);
-  if (end == std::string::npos || held_.size() < end + syntax.after_arguments.size()) return false;
-  sinks_.call({"", held_.substr(name, name_end - name), held_.substr(start, end - start)});
-  held_.erase(0, end + syntax.after_arguments.size());
+  const std::string tool = held_.substr(name, name_end - name);
+  const std::string_view text = std::string_view(held_).substr(name_end + syntax.before_arguments.size());
+  const auto [arguments, length] = arguments_in(text, tool);
+  if (length == std::string::npos) return false;
+  const std::string_view rest = text.substr(length);
+  const bool is_joined = syntax.joint && rest.starts_with(*syntax.joint);
+  if (!is_joined && !rest.starts_with(syntax.after_arguments)) return false;
+  sinks_.call({"", tool, arguments});
+  held_ = is_joined ? syntax.before_name + std::string(rest.substr(syntax.joint->size()))
+                    : std::string(rest.substr(syntax.after_arguments.size()));
   has_called_ = true;
-  phase_ = Phase::Text;
+  phase_ = is_joined ? Phase::Call : Phase::Text;
   return true;
 }
 

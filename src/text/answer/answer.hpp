@@ -16,6 +16,9 @@ struct AnswerForm {
   bool must_call = false;
   std::vector<CallOpening> openings;  // of the calls, where they can come only first: with the two above, or if bare
 
+  /// Whether the JSON of that tool's arguments may begin so. It tells the type of a value that has no quotes.
+  std::function<bool(const std::string& tool, std::string_view json)> arguments_may_begin;
+
   /// By how the prompt ends.
   static Reasoning reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer);
   /// For an answer that goes on from this text.
@@ -46,6 +49,9 @@ class AnswerSplitter {
   bool read_opening();
   bool read_call();
   bool pass_up_to(std::string_view marker, const std::function<void(std::string_view)>& sink, Phase next);
+
+  /// The arguments that the text begins with.
+  Notation::Reading arguments_in(std::string_view text, const std::string& tool) const;
 
   AnswerForm form_;
   AnswerSinks sinks_;

@@ -52,16 +52,78 @@ std::string loosened(std::string_view json) {
   return loose;
 }
 
+std::string chat_with_answer(const TextCodec& codec, const Message& answer) {
+  return codec.render_chat(std::vector<Message>{{"user", "?"}, answer}, probe_options());
+}
+
+Message probe_calls(int count) {
+  return assistant_message("", "", std::vector(count, ToolCall{"probe_id0", "probe_name", R"({"probe_key": 1})"}));
+}
+
+std::optional<ToolSyntax> find_known_syntax(const TextCodec& codec, bool lists_tools) {
+  std::string chat;
+  try {
+    chat = chat_with_answer(codec, probe_calls(1));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  const bool writes_calls = chat.find("probe_key") != std::string::npos;
+  for (const KnownSyntax& known : known_syntaxes()) {
+    const bool fits = writes_calls ? chat.find(known.sign) != std::string::npos
+                                   : known.is_known_by_its_marker && codec.tokenizer().find(known.syntax.marker);
+    if (!fits) continue;
+    ToolSyntax syntax = known.syntax;
+    syntax.is_native = writes_calls;
+    syntax.is_requested = lists_tools && !writes_calls;
+    syntax.lists_tools = lists_tools;
+    return syntax;
+  }
+  return std::nullopt;
+}
+
+/// Calls that lack an id are answered in their order.
+void fit_ids(std::vector<Message>& messages, size_t length) {
+  std::array<int, 2> unnamed{};  // calls, and results
+  const auto fit = [&](OrderedJson& id, int& count) {
+    const std::string given =
+        id.is_string() && !id.get<std::string>().empty() ? id.get<std::string>() : std::to_string(count++);
+    id = given.size() == length ? given : hash_text(given).substr(0, length);
+  };
+  for (Message& message : messages) {
+    OrderedJson fields = extra_of(message);
+    if (message.role == "tool") fit(fields["tool_call_id"], unnamed[1]);
+    if (fields.contains("tool_calls")) {
+      for (OrderedJson& call : fields["tool_calls"]) fit(call["id"], unnamed[0]);
+    }
+    set_extra(message, fields);
+  }
+}
+
+/// Appends them to its text.
+void spell_calls(const ToolSyntax& syntax, OrderedJson& calls, Message& message) {
+  const auto append_own = [&](const std::string& text) {
+    if (syntax.notation) message.own_words.push_back({message.content.size(), text.size()});
+    message.content += text;
+  };
+  for (size_t index = 0; index < calls.size(); ++index) {
+    OrderedJson& function = calls[index]["function"];
+    if (syntax.joint && index > 0) {
+      append_own(*syntax.joint);
+    } else {
+      append_own((message.content.empty() ? "" : "\n") + syntax.marker + syntax.before_name);
+    }
+    message.content += function["name"].get<std::string>() + syntax.before_arguments +
+                       syntax.notation.value_or(Notation()).write(function["arguments"]);
+    if (!syntax.joint || index + 1 == calls.size()) append_own(syntax.after_arguments);
+  }
+}
+
 /// What the template writes for so many calls in the place of a text, or nothing if that cannot be told.
 std::string written_calls(const TextCodec& codec, int count) {
-  const auto render = [&](const Message& answer) {
-    return codec.render_chat(std::vector<Message>{{"user", "?"}, answer}, probe_options());
-  };
   constexpr std::string_view kText = "probe_text";
   try {
-    const std::string plain = render({"assistant", std::string(kText)});
-    const std::string calling = render(
-        assistant_message("", "", std::vector(count, ToolCall{"probe_id0", "probe_name", R"({"probe_key": 1})"})));
+    const std::string plain = chat_with_answer(codec, {"assistant", std::string(kText)});
+    const std::string calling = chat_with_answer(codec, probe_calls(count));
     const size_t start = plain.find(kText);
     if (start == std::string::npos || !calling.starts_with(plain.substr(0, start))) return "";
     const std::string rest = calling.substr(start);
@@ -83,6 +145,7 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
   const auto is_hidden = [&](Token token) { return codec.tokenizer().is_hidden(token); };
   const std::string prompt = prompt_with_tools(codec);
   const bool lists_tools = prompt.find(kName) != std::string::npos;
+  if (std::optional<ToolSyntax> known = find_known_syntax(codec, lists_tools)) return *known;
   if (arguments == std::string::npos || call.find_first_of(" \n") == 0 || name == 0 ||
       arguments == name + kName.size() || call.find("probe_id") != std::string::npos ||
       std::ranges::any_of(codec.tokenizer().encode(call, {.add_special = false}), is_hidden)) {
@@ -92,12 +155,10 @@ ToolSyntax ToolSyntax::of(const TextCodec& codec) {
     return usual;
   }
   const size_t marker = std::min(name, call.find_first_of(" \n"));
-  ToolSyntax syntax = {call.substr(0, marker),
-                       call.substr(marker, name - marker),
+  ToolSyntax syntax = {call.substr(0, marker), call.substr(marker, name - marker),
                        call.substr(name + kName.size(), arguments - name - kName.size()),
-                       call.substr(arguments + kArguments.size()),
-                       std::nullopt,
-                       true};
+                       call.substr(arguments + kArguments.size()), std::nullopt};
+  syntax.is_native = true;
   syntax.lists_tools = lists_tools;
   if (const std::string two = written_calls(codec, 2);
       two.size() >= 2 * call.size() && two.starts_with(call) && two.ends_with(call))
@@ -125,17 +186,12 @@ std::vector<CallOpening> ToolSyntax::openings(const std::string& name) const {
 }
 
 void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, ChatOptions& options) {
-  const auto spell = [&](const std::string& name, const std::string& arguments) {
-    return syntax.opening(name) + arguments + syntax.after_arguments;
-  };
+  if (syntax.id_length > 0) fit_ids(messages, syntax.id_length);
   for (Message& message : syntax.is_native ? std::span<Message>() : messages) {
     if (message.role == "tool" && !syntax.is_requested)
       message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
     OrderedJson fields = extra_of(message);
-    for (OrderedJson& call : fields["tool_calls"]) {
-      OrderedJson& function = call["function"];
-      message.content += (message.content.empty() ? "" : "\n") + spell(function["name"], function["arguments"].dump());
-    }
+    spell_calls(syntax, fields["tool_calls"], message);
     fields.erase("tool_calls");
     set_extra(message, fields);
   }
@@ -146,7 +202,8 @@ void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, C
   text += text.empty() ? "These functions are at your service:\n" : "\n\nThese functions are at your service:\n";
   for (const OrderedJson& tool : parse_ordered_json(tools_json, "the list of tools"))
     text += tool.value("function", tool).dump() + "\n";
-  text += "\nTo call one, write:\n" + spell("NAME", "{...}");
+  text += "\nTo call one, write:\n" + syntax.opening("NAME") +
+          (syntax.notation ? syntax.notation->write({{"KEY", "VALUE"}}) : "{...}") + syntax.after_arguments;
 }
 
 Message assistant_message(const std::string& text, const std::string& reasoning, const std::vector<ToolCall>& calls) {

@@ -18,6 +18,9 @@ struct Message {
   /// list of parts like {"type": "image"}, takes the place of `content`.
   std::string extra_json;
 
+  /// The start and size of each part of `content` that hexlm wrote in the template's stead. Special tokens count there.
+  std::vector<std::pair<size_t, size_t>> own_words;
+
   bool operator==(const Message&) const = default;
 };
 

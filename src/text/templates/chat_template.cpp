@@ -28,6 +28,22 @@ jinja::Value tools_value(std::string_view json, Origin origin) {
   return jinja::Value::from_json(tools, origin);
 }
 
+jinja::Value with_own_words(const jinja::Value& turn, const Message& message) {
+  if (message.own_words.empty()) return turn;
+  jinja::Dict fields = turn.dict();
+  for (auto& [key, value] : fields) {
+    if (key.view() != "content" || !value.is(jinja::Type::String) || value.view() != message.content) continue;
+    TracedText text;
+    for (const auto& [start, size] : message.own_words) {
+      text.append(value.text(), text.size(), start);
+      text.append(value.view().substr(start, size), Origin::Template);
+    }
+    text.append(value.text(), text.size(), value.text().size());
+    value = std::move(text);
+  }
+  return fields;
+}
+
 void check_conversation_size(std::span<const Message> messages, const ChatOptions& options) {
   size_t size = options.tools_json.size();
   for (const Message& message : messages)
@@ -64,7 +80,7 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
   for (const Message& message : messages) {
     OrderedJson fields = message_json(message, fmt::format("message {}", turns.size() + 1));
     if (content == Content::Parts && fields["content"].is_string()) fields["content"] = as_parts(fields["content"]);
-    turns.push_back(Value::from_json(fields, origin));
+    turns.push_back(with_own_words(Value::from_json(fields, origin), message));
   }
 
   jinja::Variables variables;
