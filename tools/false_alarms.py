@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Compiles sound tiny models of every family, recipe and seed, the SoCs taking turns, and gives the noise of each check.
 
-A seed shuffles the values within each tensor of a test model. Exits with 1 if any build is refused.
+A seed shuffles the values within each tensor of a test model. Where outliers are planted in one, which must stay in
+their places, it flips the signs of the ordinary weights instead. Exits with 1 if any build is refused.
 """
 
 import argparse
@@ -25,6 +26,9 @@ MODELS = {
     for group in ("models", "vision")
     for file in DATA.glob(f"{group}/*/model.safetensors")
 }
+ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2")
+SOCS_WITHOUT_HALVES = ("SM8635", "SM8735", "SM7675", "SM7750")
+BFLOAT16_SIGN, BFLOAT16_ONE = 0x8000, 0x3F80
 RECIPES = ("w4a16", "w8a16", "w8a8")
 LAYOUT = ("--context", "64", "--chunk", "16", "--no-estimate")
 
@@ -42,9 +46,14 @@ def write_shuffled(model: Path, seed: int, folder: Path) -> None:
     start = 8 + struct.unpack_from("<Q", blob)[0]
     random = np.random.default_rng(seed)
     for name, entry in json.loads(blob[8:start]).items():
-        if name != "__metadata__":
-            first, end = entry["data_offsets"]
-            random.shuffle(np.frombuffer(blob, "<u2", (end - first) // 2, start + first))
+        if name == "__metadata__":
+            continue
+        first, end = entry["data_offsets"]
+        values = np.frombuffer(blob, "<u2", (end - first) // 2, start + first)
+        if model.name not in ILL:
+            random.shuffle(values)
+        elif len(entry["shape"]) > 1:
+            values[(values % BFLOAT16_SIGN < BFLOAT16_ONE) & (random.random(values.size) < 0.5)] ^= BFLOAT16_SIGN
     (folder / "model.safetensors").write_bytes(blob)
 
 
@@ -93,6 +102,7 @@ def main() -> None:
     for name, seed, recipe in itertools.product(args.models, range(args.seeds), RECIPES):
         has_layer_norm = name in ("phimoe", "qwen2_vl", "idefics3")
         socs = [soc for soc, htp in versions.items() if htp >= 73 or not has_layer_norm]
+        socs = [soc for soc in socs if name != "gemma3" or soc not in SOCS_WITHOUT_HALVES]
         cases.append((args.hexlm, MODELS[name], seed, recipe, socs[len(cases) % len(socs)]))
 
     worst: dict[str, dict[str, float]] = {}

@@ -19,6 +19,7 @@ import peft
 import tokenizers
 import torch
 import transformers
+from ills import plant_ills
 
 MODELS = Path(__file__).resolve().parent.parent / "tests" / "data" / "models"
 ADAPTER, ADAPTER_BASE = "llama-lora", "llama"
@@ -106,6 +107,45 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "tie_word_embeddings": True,
         "rope_parameters": {"rope_type": "default", "rope_theta": 1000000.0},
     },
+    "qwen3_moe": {
+        "model_type": "qwen3_moe",
+        "num_hidden_layers": 3,
+        "mlp_only_layers": [0],
+        "moe_intermediate_size": 32,
+        "num_experts": 6,
+        "num_experts_per_tok": 3,
+        "norm_topk_prob": True,
+    },
+    "qwen3_moe-unnormalized": {
+        "model_type": "qwen3_moe",
+        "decoder_sparse_step": 2,
+        "moe_intermediate_size": 32,
+        "num_experts": 4,
+        "num_experts_per_tok": 2,
+        "tie_word_embeddings": True,
+    },
+    "mistral": {"model_type": "mistral", "head_dim": 32, "sliding_window": WINDOW},
+    "gemma3": {
+        "model_type": "gemma3_text",
+        "hidden_size": 96,
+        "num_hidden_layers": 3,
+        "num_key_value_heads": 1,
+        "head_dim": 32,
+        "query_pre_attn_scalar": 24,
+        "attention_bias": True,
+        "sliding_window": WINDOW,
+        "sliding_window_pattern": 2,
+        "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+        "tie_word_embeddings": True,
+    },
+    "lfm2": {
+        "model_type": "lfm2",
+        "num_hidden_layers": 3,
+        "layer_types": ["conv", "full_attention", "conv"],
+        "intermediate_size": 170,
+        "block_multiple_of": 32,
+        "tie_word_embeddings": True,
+    },
     "smollm3": {
         "model_type": "smollm3",
         "num_hidden_layers": 3,
@@ -138,6 +178,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
         ),
     },
 }
+ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2")
 
 
 def make_tokenizer() -> Any:
@@ -165,7 +206,7 @@ def randomize(name: str, parameter: torch.Tensor) -> None:
     """Keeps activations near 1, and attention sharp enough that positions and masks decide the answer."""
     if name.endswith("bias"):
         parameter.normal_(0, 0.2)
-    elif name == "model.norm.weight":
+    elif name in ("model.norm.weight", "model.embedding_norm.weight"):
         # The logits get their spread here: from a large table instead, a tied model would echo its last token.
         parameter.normal_(2.5, 0.5)
     elif "norm" in name:
@@ -190,6 +231,8 @@ def write_model(name: str, tokenizer: Any) -> Any:
     model = auto_model.from_config(transformers.AutoConfig.for_model(**(COMMON | CONFIGS[name])))
     for parameter_name, parameter in model.named_parameters():
         randomize(parameter_name, parameter)
+    if name in ILL:
+        plant_ills(model, first_tokens=[0, 1, tokenizer.encode(TEXT)[0]])
     model.to(torch.bfloat16).save_pretrained(MODELS / name)
     tokenizer.save_pretrained(MODELS / name)
     return load(name)

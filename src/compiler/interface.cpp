@@ -48,7 +48,7 @@ std::string value_name(const Graph& graph, ValueId id) {
 }
 
 ProgramBuffer GraphInterface::value(ValueId id) const {
-  return {value_name(graph_, id), shape_.rows, graph_.nodes[id].width, activation_encoding(graph_.nodes[id].range)};
+  return {value_name(graph_, id), shape_.rows, graph_.nodes[id].width, value_encoding(graph_.nodes, id)};
 }
 
 ProgramBuffer GraphInterface::wanted_rows(ValueId select) const {

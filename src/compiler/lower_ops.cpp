@@ -68,8 +68,23 @@ class OpLowering {
 
   Slices operator()(const RmsNorm& op) {
     const std::vector<float> ones(node().width / op.groups, 1);
-    const TensorId gain = out_.vector(name("gain"), op.gain == kNoWeight ? ones : graph_.weights[op.gain].vector());
-    return normalize({.op = HtpOp::RmsNorm, .inputs = {gain}, .factor = op.epsilon}, op.groups);
+    const std::span gain = op.gain == kNoWeight ? ones : graph_.weights[op.gain].vector();
+    if (encoding().is_half || value_encoding(nodes_, node().inputs[0]).is_half) return {normalize_in_halves(op, gain)};
+    return normalize({.op = HtpOp::RmsNorm, .inputs = {out_.vector(name("gain"), gain)}, .factor = op.epsilon},
+                     op.groups);
+  }
+
+  Slices operator()(const Hadamard& op) {
+    const auto [signs, is_new] = hadamards_.try_emplace(op.block);
+    if (is_new) {
+      const Matrix matrix = op.matrix();
+      signs->second =
+          out_.constant(name("signs"), op.block, op.block, matrix.values, Encoding::symmetric(matrix.values[0], 8));
+    }
+    Slices parts = split(node().inputs[0], op.block);
+    for (size_t part = 0; part < parts.size(); ++part)
+      parts[part] = out_.emit(name("block", part), {HtpOp::MatMul, {parts[part], signs->second}}, encoding());
+    return parts;
   }
 
   Slices operator()(const LayerNorm& op) {
@@ -130,6 +145,7 @@ class OpLowering {
   }
 
   Slices operator()(const Gated& op) {
+    if (op.nonlinearity == Nonlinearity::Identity) return {finish({HtpOp::Multiply, {operand(0), operand(1)}})};
     constexpr float kDeepestDip = -0.3;  // SiLU and GELU stay above it
     const Encoding opened = Encoding::covering({kDeepestDip, out_[operand(0)].encoding.range().high});
     return {
@@ -144,7 +160,7 @@ class OpLowering {
 
  private:
   const Node& node() const { return nodes_[id_]; }
-  Encoding encoding() const { return activation_encoding(node().range); }
+  Encoding encoding() const { return value_encoding(nodes_, id_); }
   std::string name(std::string_view part) const { return fmt::format("{}:{}", node().name, part); }
   std::string name(std::string_view part, size_t head) const { return fmt::format("{}:{}{}", node().name, part, head); }
 
@@ -195,6 +211,22 @@ class OpLowering {
     return parts;
   }
 
+  /// An input that is too large for them is first made smaller, which a norm undoes.
+  TensorId normalize_in_halves(const RmsNorm& op, std::span<const float> gain) {
+    TensorId x = operand(0);
+    const float shrink = std::min(1.0F, kHalfEncoding.range().high / out_[x].encoding.range().peak());
+    if (shrink < 1) {
+      Encoding smaller = out_[x].encoding;
+      smaller.scale *= shrink;
+      x = out_.scale_columns(name("smaller"), x, {&shrink, 1}, Encoding::symmetric(shrink), smaller);
+    }
+    if (!out_[x].encoding.is_half) x = out_.emit(name("halves"), {HtpOp::Convert, {x}}, kHalfEncoding);
+    const TensorId gains = out_.constant(name("gain"), 1, node().width, {gain.begin(), gain.end()}, kHalfEncoding);
+    const StaticNode norm = {.op = HtpOp::RmsNorm, .inputs = {x, gains}, .factor = op.epsilon * shrink * shrink};
+    return finish(encoding().is_half ? norm
+                                     : StaticNode{HtpOp::Convert, {out_.emit(name("normed"), norm, kHalfEncoding)}});
+  }
+
   /// Of the first operand: writes all but the last node, which it returns.
   StaticNode activation(Nonlinearity nonlinearity) {
     constexpr float kSaturated = 12;  // beyond it, a sigmoid is within a step of its limits
@@ -203,6 +235,7 @@ class OpLowering {
     switch (nonlinearity) {
       case Nonlinearity::Gelu:
       case Nonlinearity::GeluTanh: return {HtpOp::Gelu, {x}};
+      case Nonlinearity::Identity: return {HtpOp::Convert, {x}};
       case Nonlinearity::Silu: break;
       case Nonlinearity::QuickGelu:
         const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));
@@ -244,6 +277,7 @@ class OpLowering {
   std::map<ValueId, Slices> values_;
   std::map<StateId, Slices> states_;
   std::map<ValueId, TensorId> narrowed_;
+  std::map<int, TensorId> hadamards_;  // by block
   ValueId id_;
 };
 

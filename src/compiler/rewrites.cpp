@@ -44,6 +44,14 @@ TensorId without_padding(const StaticGraph& lowered, TensorId x) {
   return is_padded ? writer->inputs.front() : x;
 }
 
+/// What a sum adds to the stream. Of a branch that ends in a norm it is the norm's input, since a few huge gains would
+/// let the other channels hide.
+TensorId branch_of(const StaticGraph& lowered, const Graph& graph, const StaticNode& sum) {
+  const Node& node = graph.nodes[lowered.origins[sum.origin].value];
+  if (!adds_normed_branch(graph.nodes, node)) return sum.inputs[1];
+  return std::ranges::find(lowered.origins, graph.nodes[node.inputs[1]].inputs[0], &Origin::value)->results.front();
+}
+
 /// Makes outputs of the tensors that the layer check compares, and starts anew from:
 ///
 /// - The residual stream, and what is added to it: in the stream's coarse steps, a fault in that could hide. A graph
@@ -57,7 +65,7 @@ void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_
   for (const StaticNode& node : lowered.nodes) {
     const auto& [name, id, results] = lowered.origins[node.origin];
     if (node.op == HtpOp::Add && node.output == results.front() && graph.nodes[id].is<Add>()) {
-      if (graph.has_states()) out.expose(node.inputs[1], added_name(id));
+      if (graph.has_states()) out.expose(branch_of(lowered, graph, node), added_name(id));
       out.expose(node.output, value_name(graph, id));
     } else if (node.op == HtpOp::Conv && (plan.exposed_inputs.contains(node.weight) ||
                                           (is_for_decode && graph.nodes[graph.nodes[id].inputs[0]].is<Gated>()))) {

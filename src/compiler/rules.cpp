@@ -11,10 +11,11 @@
 namespace hexlm {
 namespace {
 
+constexpr const char* kUseTheCpu = "on that SoC, run the model on the CPU: `hexlm quantize` writes its package.";
+
 void require_v73(const Soc& soc, std::string_view what) {
   if (soc.htp >= 73) return;
-  throw Error("{} needs HTP v73, but {} has v{}", what, soc.name, soc.htp)
-      .with_hint("on that SoC, run the model on the CPU: `hexlm quantize` writes its package.");
+  throw Error("{} needs HTP v73, but {} has v{}", what, soc.name, soc.htp).with_hint(kUseTheCpu);
 }
 
 class NodeRules {
@@ -24,7 +25,11 @@ class NodeRules {
 
   void check(const std::vector<Weight>& weights, const Soc& soc) const {
     check_tensor(out_);
-    for (const TensorId input : node_.inputs) check_tensor(graph_.tensors[input]);
+    for (const TensorId input : node_.inputs) {
+      check_tensor(graph_.tensors[input]);
+      if (node_.op != HtpOp::Convert && graph_.tensors[input].encoding.is_half != out_.encoding.is_half)
+        throw Error("it has both floats and integers, which only a conversion can");
+    }
     switch (node_.op) {
       case HtpOp::Conv: return check_conv(weights[node_.weight]);
       case HtpOp::MatMul:
@@ -46,7 +51,7 @@ class NodeRules {
   const StaticTensor& in(size_t operand) const { return graph_.tensors[node_.inputs[operand]]; }
 
   static void check_tensor(const StaticTensor& tensor) {
-    const auto& [bits, scale, zero] = tensor.encoding;
+    const auto& [bits, scale, zero, is_half] = tensor.encoding;
     if (!std::isnormal(scale) || scale < 0 || zero < 0 || zero > tensor.encoding.top()) {
       throw Error("{} has the scale {} and the zero point {}, which is no {}-bit encoding", tensor.name, scale, zero,
                   bits);
@@ -118,6 +123,10 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
 }  // namespace
 
 void check_ops(const Graph& graph, const Soc& soc) {
+  if (graph.has_normed_branches() && !soc.has_halves()) {
+    throw Error("this model's residual stream needs 16-bit floats, which the NPU of {} lacks", soc.name)
+        .with_hint(kUseTheCpu);
+  }
   for (const Node& node : graph.nodes) {
     if (node.is<LayerNorm>()) require_v73(soc, node.name + " is a LayerNorm, which");
   }

@@ -9,6 +9,14 @@ Encoding activation_encoding(Range range) {
       {std::min(range.low * kHeadroom, range.low - margin), std::max(range.high * kHeadroom, range.high + margin)});
 }
 
+Encoding value_encoding(std::span<const Node> nodes, ValueId id) {
+  const ValueId source = nodes[id].is<SelectRows>() ? nodes[id].inputs[0] : id;
+  const auto is_its_sum = [&](const Node& node) {
+    return adds_normed_branch(nodes, node) && (&node == &nodes[source] || std::ranges::count(node.inputs, source) > 0);
+  };
+  return std::ranges::any_of(nodes, is_its_sum) ? kHalfEncoding : activation_encoding(nodes[id].range);
+}
+
 void StaticWriter::begin(const Node& node, ValueId id) {
   layer_ = node.layer;
   origin_ = static_cast<int>(graph_.origins.size());

@@ -11,6 +11,10 @@ inline constexpr float kHeadroom = 1.5;
 /// The 16-bit encoding for a calibrated range.
 Encoding activation_encoding(Range range);
 
+/// That of a node's value. A stream that could not be rotated has a few huge values beside its ordinary ones, and no
+/// step would suit both. So it is kept in floats, as is what is added to it.
+Encoding value_encoding(std::span<const Node> nodes, ValueId id);
+
 /// That of a probability, which the HTP prescribes.
 inline constexpr Encoding kUnitEncoding = {16, 1.0F / 65536, 0};
 

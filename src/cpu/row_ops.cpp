@@ -70,6 +70,10 @@ void RowOps::compute(const Node& node, int row, Inputs inputs, float* out) const
                  [&](const Add& /*op*/) { kernels.add(x, inputs[1], width, out); },
                  [&](const Gated& op) { kernels.gate(op.nonlinearity, x, inputs[1], width, out); },
                  [&](const Activate& op) { kernels.gate(op.nonlinearity, x, nullptr, width, out); },
+                 [&](const Hadamard& op) {
+                   std::copy_n(x, width, out);
+                   op.transform({out, out + width});
+                 },
                  [&](const HeavyOp auto& op) { throw Error("{} ({}) cannot run row by row", node.name, op.kName); },
              },
              node.op);

@@ -28,6 +28,12 @@ WeightId Scope::declare(std::string_view name, int rows, int columns, bool is_ve
   return static_cast<WeightId>(sources.size()) - 1;
 }
 
+WeightId Scope::vector(std::string_view name, int size, Adjustment adjustment) const {
+  const WeightId id = declare(name, size, 1, true);
+  builder_->blueprint.sources[id].adjustment = adjustment;
+  return id;
+}
+
 Value Scope::emit(Op op, const std::vector<Value>& inputs) const {
   Node node{.name = path_, .op = std::move(op), .layer = builder_->layer};
   for (const Value& input : inputs) node.inputs.push_back(input.id);

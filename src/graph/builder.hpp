@@ -7,12 +7,19 @@
 
 namespace hexlm {
 
+/// Makes a gain of what a checkpoint has: (stored + offset) * factor.
+struct Adjustment {
+  float offset = 0;
+  float factor = 1;
+};
+
 /// Where a checkpoint keeps a weight: some or all of the rows of a tensor.
 struct WeightSource {
   std::string tensor;
   int first_row = 0;
   int tensor_rows = 0;
   int tensor_columns = 0;  // 1 for a vector
+  Adjustment adjustment;   // of a vector
 
   Shape shape() const { return tensor_columns == 1 ? Shape{tensor_rows} : Shape{tensor_rows, tensor_columns}; }
 };
@@ -48,7 +55,7 @@ class Scope {
 
   /// Declares this module's tensor `name`, or finds it if it has been declared.
   WeightId matrix(std::string_view name, int rows, int columns) const { return declare(name, rows, columns, false); }
-  WeightId vector(std::string_view name, int size) const { return declare(name, size, 1, true); }
+  WeightId vector(std::string_view name, int size, Adjustment adjustment = {}) const;
 
   /// A part of a fused module, whose outputs are the `total` of all the parts: this one's start at `first`.
   Scope slice(std::string_view name, int first, int total) const;

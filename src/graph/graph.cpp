@@ -69,6 +69,10 @@ bool any_reads(std::span<const Node> nodes, ValueId value) {
   return std::ranges::any_of(nodes, [&](const Node& node) { return std::ranges::count(node.inputs, value) > 0; });
 }
 
+bool adds_normed_branch(std::span<const Node> nodes, const Node& node) {
+  return node.is<Add>() && nodes[node.inputs[1]].is<RmsNorm>();
+}
+
 ValueId Graph::add(Node node) {
   within(fmt::format("{} ({})", node.name, name_of(node.op)), [&] {
     ShapeRule rule{.graph = *this, .is_calibrated = !node.range.empty()};

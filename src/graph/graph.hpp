@@ -29,6 +29,9 @@ Traits traits_of(const Op& op);
 std::vector<WeightId> weights_of(const Op& op);
 bool any_reads(std::span<const Node> nodes, ValueId value);
 
+/// Whether the node adds a branch to the stream that ends in a norm. No rotation of the stream passes that norm's gain.
+bool adds_normed_branch(std::span<const Node> nodes, const Node& node);
+
 /// The nodes from `first` up to, but without, `end`.
 struct NodeSpan {
   ValueId first = 0;
@@ -72,6 +75,9 @@ struct Graph : Declarations {
   bool has_states() const { return !states.empty(); }
   bool writes_state(ValueId id) const { return nodes[id].state != kNoState && states[nodes[id].state].writer == id; }
   bool has_experts() const { return std::ranges::any_of(nodes, &Node::is<Experts>); }
+  bool has_normed_branches() const {
+    return std::ranges::any_of(nodes, [&](const Node& node) { return adds_normed_branch(nodes, node); });
+  }
   bool is_all_float() const {
     return std::ranges::count(weights, WeightFormat::Float, &Weight::format) == std::ssize(weights);
   }

@@ -6,22 +6,32 @@
 
 namespace hexlm {
 
+std::string_view name_of(Routing routing) {
+  return std::array{"sparsemixer", "softmax", "softmax_of_chosen"}.at(static_cast<size_t>(routing));
+}
+
 void Experts::route(std::span<const float> logits, std::span<Route> routes) const {
+  const auto is_among_best = [&](int expert, int count) {
+    return std::ranges::count(routes.first(count), expert, &Route::expert) > 0;
+  };
   for (int turn = 0; turn < chosen; ++turn) {
-    const auto is_left = [&](int expert) {
-      return std::ranges::count(routes.first(turn), expert, &Route::expert) == 0;
-    };
     int best = -1;
     for (int expert = 0; expert < std::ssize(logits); ++expert) {
-      if (is_left(expert) && (best < 0 || logits[expert] > logits[best])) best = expert;
+      if (!is_among_best(expert, turn) && (best < 0 || logits[expert] > logits[best])) best = expert;
     }
+    routes[turn].expert = best;
+  }
+  for (int turn = 0; turn < chosen; ++turn) {
+    const float own = logits[routes[turn].expert];
+    const auto competes = [&](int expert) {
+      if (routing != Routing::SparseMixer) return routing == Routing::Softmax || is_among_best(expert, chosen);
+      const bool too_far = (own - logits[expert]) / std::max(std::abs(logits[expert]), own) > margin;
+      return !is_among_best(expert, turn) && !too_far;
+    };
     float sum = 0;
-    for (int expert = 0; expert < std::ssize(logits); ++expert) {
-      const float gap = logits[best] - logits[expert];
-      const bool too_far = gap / std::max(std::abs(logits[expert]), logits[best]) > margin;
-      if (is_left(expert) && !too_far) sum += std::exp(-gap);
-    }
-    routes[turn] = {best, 1 / sum};
+    for (int expert = 0; expert < std::ssize(logits); ++expert)
+      sum += competes(expert) ? std::exp(logits[expert] - own) : 0;
+    routes[turn].weight = 1 / sum;
   }
 }
 

@@ -28,16 +28,22 @@ Qkv project_qkv(const Scope& scope, Value x, const Settings& s, Bias bias) {
           linear(scope / "v_proj", x, s.kv_heads * s.head_dim, bias)};
 }
 
+Qkv with_rope(const Scope& scope, const Qkv& qkv, const Settings& s, int spec) {
+  const Rope rope{spec, s.head_dim};
+  return {(scope / "q_rope").emit(rope, {qkv.queries}), (scope / "k_rope").emit(rope, {qkv.keys}), qkv.values};
+}
+
+Value causal_attention(const Scope& scope, const Qkv& qkv, const Settings& s, int window) {
+  const float scale = 1 / std::sqrt(static_cast<float>(s.score_channels == 0 ? s.head_dim : s.score_channels));
+  return scope.emit(Attention{s.heads, s.kv_heads, s.head_dim, scale, window}, {qkv.queries, qkv.keys, qkv.values});
+}
+
 Value attend(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias) {
-  const Rope rope{.spec = 0, .head_dim = s.head_dim};
-  const Value queries = (scope / "q_rope").emit(rope, {qkv.queries});
-  const Value keys = (scope / "k_rope").emit(rope, {qkv.keys});
-  return attend_without_rope(scope, {queries, keys, qkv.values}, s, window, output_bias);
+  return attend_without_rope(scope, with_rope(scope, qkv, s), s, window, output_bias);
 }
 
 Value attend_without_rope(const Scope& scope, const Qkv& qkv, const Settings& s, int window, Bias output_bias) {
-  const Attention attention{s.heads, s.kv_heads, s.head_dim, 1 / std::sqrt(static_cast<float>(s.head_dim)), window};
-  return linear(scope / "o_proj", scope.emit(attention, {qkv.queries, qkv.keys, qkv.values}), s.hidden, output_bias);
+  return linear(scope / "o_proj", causal_attention(scope, qkv, s, window), s.hidden, output_bias);
 }
 
 Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias) {
@@ -46,10 +52,21 @@ Value gated_mlp(const Scope& scope, Value x, const Settings& s, Bias bias) {
   return linear(scope / "down_proj", scope.emit(Gated{s.nonlinearity}, {gate, up}), s.hidden, bias);
 }
 
+Value mixture(const Scope& scope, Value x, Experts op, int experts, int channels,
+              const std::array<const char*, 3>& names) {
+  for (int index = 0; index < experts; ++index) {
+    const Scope expert = scope / "experts" / index;
+    op.experts.push_back({.gate = (expert / names[0]).matrix("weight", channels, x.width()),
+                          .up = (expert / names[1]).matrix("weight", channels, x.width()),
+                          .down = (expert / names[2]).matrix("weight", x.width(), channels)});
+  }
+  return scope.emit(op, {x, linear(scope / "gate", x, experts)});
+}
+
 Blueprint language_model(const Settings& s, const DecoderBlocks& decoder) {
   GraphBuilder builder;
   builder.blueprint.graph.max_context = s.max_context;
-  builder.blueprint.graph.ropes = {decoder.rope};
+  builder.blueprint.graph.ropes = decoder.ropes;
   const Scope model(builder, "model");
   const Scope head(builder, "lm_head");
 
@@ -58,7 +75,7 @@ Blueprint language_model(const Settings& s, const DecoderBlocks& decoder) {
   for (builder.layer = 0; builder.layer < s.layers; ++builder.layer) {
     x = decoder.layer(model / "layers" / builder.layer, x, builder.layer);
   }
-  x = decoder.final_norm(model / "norm", (model / "wanted_rows").emit(SelectRows{}, {x}), s);
+  x = decoder.final_norm(model / decoder.final_norm_name, (model / "wanted_rows").emit(SelectRows{}, {x}), s);
   head.emit(Linear{s.tied ? table : head.matrix("weight", s.vocabulary, s.hidden),
                    decoder.head_bias == Bias::Yes ? head.vector("bias", s.vocabulary) : kNoWeight},
             {x})

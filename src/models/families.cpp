@@ -17,14 +17,18 @@ struct Family {
 const std::map<std::string, Family>& families_by_model_type() {
   using namespace families;
   static const std::map<std::string, Family> all = {
+      {"gemma3", {gemma3}},
       {"idefics3", {llama, idefics3_tower}},
+      {"lfm2", {lfm2}},
       {"llama", {llama}},
+      {"mistral", {mistral}},
       {"phi3", {phi3}},
       {"phimoe", {phimoe}},
       {"qwen2", {qwen2}},
       {"qwen2_5_vl", {qwen2_vl, qwen2_5_vl_tower}},
       {"qwen2_vl", {qwen2_vl, qwen2_vl_tower}},
       {"qwen3", {qwen3}},
+      {"qwen3_moe", {qwen3_moe}},
       {"smollm3", {smollm3}},
   };
   return all;

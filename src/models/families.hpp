@@ -14,13 +14,17 @@ std::optional<TowerBlueprint> describe_tower(const Config& config);
 
 namespace families {
 
+Blueprint gemma3(const Config& config);
+Blueprint lfm2(const Config& config);
 Blueprint llama(const Config& config);
+Blueprint mistral(const Config& config);
 Blueprint phi3(const Config& config);
 Blueprint phimoe(const Config& config);
 Blueprint qwen2(const Config& config);
 Blueprint qwen2_decoder(const Config& config, const Settings& s, const RopeSpec& rope);
 Blueprint qwen2_vl(const Config& config);
 Blueprint qwen3(const Config& config);
+Blueprint qwen3_moe(const Config& config);
 Blueprint smollm3(const Config& config);
 
 // These get the whole config, and the width of the text model's embeddings.

@@ -50,7 +50,10 @@ class WeightReader {
           .with_hint("the training diverged, or a conversion to float16 overflowed; use an earlier or wider copy.");
     }
     weight.page_out();
-    if (weight.rows == 1) weight = float_weight(weight.name, weight.to_matrix());
+    if (weight.rows > 1) return;
+    Matrix vector = weight.to_matrix();
+    for (float& value : vector.values) value = (value + source.adjustment.offset) * source.adjustment.factor;
+    weight = float_weight(weight.name, vector);
   }
 
  private:

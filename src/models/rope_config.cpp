@@ -107,7 +107,11 @@ struct RopeScaling {
 
 RopeSpec read_rope(const Config& config, const Settings& settings, const RopeDialect& dialect) {
   const char* key = config.has("rope_scaling") ? "rope_scaling" : "rope_parameters";
-  const Config parameters = config.has(key) ? config.child(key) : Config();
+  return read_rope(config, config.has(key) ? config.child(key) : Config(), settings, dialect);
+}
+
+RopeSpec read_rope(const Config& config, const Config& parameters, const Settings& settings,
+                   const RopeDialect& dialect) {
   const auto holder_of = [&](std::string_view name) -> const Config& {
     return parameters.has(name) ? parameters : config;
   };
@@ -115,7 +119,8 @@ RopeSpec read_rope(const Config& config, const Settings& settings, const RopeDia
   // Unlike the others, this key counts most at the top level.
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
   const int original = read_size(config.has(kOriginal) ? config : parameters, kOriginal, settings.max_context, INT_MAX);
-  RopeScaling rope{parameters, read_positive(holder_of("rope_theta"), "rope_theta", dialect.theta),
+  RopeScaling rope{parameters,
+                   read_positive(parameters, "rope_theta", read_positive(config, dialect.theta_key, dialect.theta)),
                    settings.max_context, original};
 
   const Config& share_holder = holder_of("partial_rotary_factor");
@@ -149,7 +154,7 @@ RopeSpec read_rope(const Config& config, const Settings& settings, const RopeDia
 
   const auto finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(rope.spec.frequencies, finite) || !std::ranges::all_of(rope.spec.long_frequencies, finite)) {
-    throw Error("{} gives frequencies that are not finite", config.where(key));
+    throw Error("{}: RoPE's settings give frequencies that are not finite", config.source());
   }
   return rope.spec;
 }

@@ -23,15 +23,21 @@ int yarn_context(const Config& config) {
 
 }  // namespace
 
-Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual) {
-  if (!config.has("hidden_act")) return usual;
-  const auto name = config.get<std::string>("hidden_act");
+float read_epsilon(const Config& config, std::string_view key, float usual) {
+  const float epsilon = config.get(key, usual);
+  if (!(epsilon > 0)) throw Error("{} is {}, but must be positive", config.where(key), epsilon);
+  return epsilon;
+}
+
+Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual, std::string_view key) {
+  if (!config.has(key)) return usual;
+  const auto name = config.get<std::string>(key);
   if (name == "silu" || name == "swish") return Nonlinearity::Silu;
   if (name == "gelu") return Nonlinearity::Gelu;
   if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Nonlinearity::GeluTanh;
   if (name == "quick_gelu") return Nonlinearity::QuickGelu;
-  throw Error("{} is \"{}\", but only silu, gelu, gelu_pytorch_tanh and quick_gelu are supported",
-              config.where("hidden_act"), name);
+  throw Error("{} is \"{}\", but only silu, gelu, gelu_pytorch_tanh and quick_gelu are supported", config.where(key),
+              name);
 }
 
 int read_size(const Config& config, std::string_view key, int fallback, int most) {
@@ -51,33 +57,39 @@ Settings Settings::read(const Config& config) const {
   s.kv_heads = read_size(config, "num_key_value_heads", ungrouped ? s.heads : kv_heads, kMaxHeads);
   s.head_dim = read_size(config, "head_dim", head_dim == 0 ? s.hidden / s.heads : head_dim, kMaxHeadDim);
   s.max_context = std::max(read_size(config, "max_position_embeddings", max_context, INT_MAX), yarn_context(config));
-  s.epsilon = config.get("rms_norm_eps", epsilon);
-  if (!(s.epsilon > 0)) throw Error("{} is {}, but must be positive", config.where("rms_norm_eps"), s.epsilon);
+  s.epsilon = read_epsilon(config, "rms_norm_eps", epsilon);
   s.tied = config.get("tie_word_embeddings", tied);
   s.nonlinearity = read_nonlinearity(config, nonlinearity);
   return s;
 }
 
-std::vector<int> read_layer_windows(const Config& config, int layers) {
-  return read_layer_windows(config, layers, [&](int layer) { return layer >= config.get("max_window_layers", 28); });
-}
-
-std::vector<int> read_layer_windows(const Config& config, int layers, const std::function<bool(int layer)>& may_slide) {
-  const bool slides = config.get("use_sliding_window", false) && !config.is_null("sliding_window");
-  const int window = slides ? read_size(config, "sliding_window", 4096, INT_MAX) : 0;
-  const auto types = config.get<std::vector<std::string>>("layer_types", {});
+std::vector<std::string> read_layer_types(const Config& config, int layers) {
+  auto types = config.get<std::vector<std::string>>("layer_types", {});
   if (!types.empty() && std::ssize(types) != layers) {
     throw Error("{} has {} entries for {} layers", config.where("layer_types"), types.size(), layers);
   }
+  return types;
+}
+
+std::vector<int> read_layer_windows(const Config& config, int layers) {
+  return read_layer_windows(config, layers, config.get("use_sliding_window", false),
+                            [&](int layer) { return layer >= config.get("max_window_layers", 28); });
+}
+
+std::vector<int> read_layer_windows(const Config& config, int layers, bool slides,
+                                    const std::function<bool(int layer)>& may_slide) {
+  const int window =
+      slides && !config.is_null("sliding_window") ? read_size(config, "sliding_window", 4096, INT_MAX) : 0;
+  const std::vector<std::string> types = read_layer_types(config, layers);
   std::vector<int> windows(layers);
   for (int layer = 0; layer < layers; ++layer) {
     if (types.empty()) {
       windows[layer] = may_slide(layer) ? window : 0;
-    } else if (types[layer] == "sliding_attention" && slides) {
+    } else if (types[layer] == "sliding_attention" && window > 0) {
       windows[layer] = window;
     } else if (types[layer] != "full_attention") {
-      throw Error("{} has \"{}\", but a layer must be full_attention, or sliding_attention with use_sliding_window",
-                  config.where("layer_types"), types[layer]);
+      throw Error("{} has \"{}\", but a layer must be full_attention, or sliding_attention with {}",
+                  config.where("layer_types"), types[layer], slides ? "a sliding_window" : "use_sliding_window");
     }
   }
   return windows;

@@ -18,6 +18,7 @@ std::string usual_name(const std::string& name) {
       {"embed_tokens.", "model.embed_tokens."},
       {"layers.", "model.layers."},
       {"norm.", "model.norm."},
+      {"embedding_norm.", "model.embedding_norm."},
   };
   for (const auto& [saved, usual] : kPrefixes) {
     if (name.starts_with(saved)) return std::string(usual) + name.substr(saved.size());
@@ -30,9 +31,10 @@ bool could_change_results(const std::string& name, const Graph& graph) {
   const auto is_under = [&](std::initializer_list<std::string_view> modules) {
     return std::ranges::any_of(modules, [&](std::string_view module) { return name.starts_with(module); });
   };
-  const bool is_inside = graph.takes(kPatches)
-                             ? is_under({"visual.", "model.vision_model.", "model.connector."})
-                             : is_under({"model.layers.", "model.embed_tokens.", "model.norm.", "lm_head."});
+  const bool is_inside =
+      graph.takes(kPatches)
+          ? is_under({"visual.", "model.vision_model.", "model.connector."})
+          : is_under({"model.layers.", "model.embed_tokens.", "model.norm.", "model.embedding_norm.", "lm_head."});
   return is_inside && name.find(".rotary_") == std::string::npos && !name.ends_with(".position_ids");
 }
 

@@ -57,11 +57,9 @@ class NodeEmulation {
     constexpr int kTaskElements = 8192;  // fewer are not worth another thread
     const int rows_each = ceil_div(kTaskElements, out_.columns);
     pool_.for_each(ceil_div(out_.rows, rows_each), [&](int task, int /*thread*/) {
-      const Encoding encoding = encoding_;
-      const float steps_per_unit = 1 / encoding.scale;
       for (int row = task * rows_each; row < std::min(out_.rows, (task + 1) * rows_each); ++row) {
         fill(row, out_.row(row));
-        for (float& value : out_.row(row)) value = encoding.snap(value * steps_per_unit);
+        encoding_.snap_reals(out_.row(row));
       }
     });
   }

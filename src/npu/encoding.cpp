@@ -12,7 +12,7 @@ constexpr float kNarrowestRange = 1e-4F;
 template <class Stored>
 void store_as(const Encoding encoding, std::span<const float> values, float factor, Stored* stored) {
   for (size_t i = 0; i < values.size(); ++i) {
-    stored[i] = static_cast<Stored>(static_cast<int>(encoding.snap(values[i] * factor)) + encoding.zero);
+    stored[i] = static_cast<Stored>(static_cast<int>(encoding.snap_to_whole(values[i] * factor)) + encoding.zero);
   }
 }
 
@@ -36,8 +36,21 @@ Encoding Encoding::symmetric(float peak, int bits) {
   return {bits, std::max(peak, kNarrowestRange) / static_cast<float>(zero - 1), zero};
 }
 
+void Encoding::snap_reals(std::span<float> values) const {
+  const Encoding own = *this;  // which the values cannot alias
+  const float steps_per_unit = 1 / scale;
+  if (is_half) {
+    for (float& value : values) value = own.snap(value);
+  } else {
+    for (float& value : values) value = own.snap_to_whole(value * steps_per_unit);
+  }
+}
+
 void Encoding::store(std::span<const float> values, float factor, std::byte* stored) const {
-  if (bits == 8) {
+  if (is_half) {
+    std::ranges::transform(values, reinterpret_cast<Half*>(stored),
+                           [&](float value) { return to_half(value * factor); });
+  } else if (bits == 8) {
     store_as(*this, values, factor, reinterpret_cast<uint8_t*>(stored));
   } else {
     store_as(*this, values, factor, reinterpret_cast<uint16_t*>(stored));
@@ -45,7 +58,9 @@ void Encoding::store(std::span<const float> values, float factor, std::byte* sto
 }
 
 void Encoding::load(const std::byte* stored, float factor, std::span<float> values) const {
-  if (bits == 8) {
+  if (is_half) {
+    for (size_t i = 0; i < values.size(); ++i) values[i] = to_float(reinterpret_cast<const Half*>(stored)[i]) * factor;
+  } else if (bits == 8) {
     load_as(reinterpret_cast<const uint8_t*>(stored), zero, factor, values);
   } else {
     load_as(reinterpret_cast<const uint16_t*>(stored), zero, factor, values);

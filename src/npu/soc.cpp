@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <string>
 
@@ -54,6 +55,11 @@ bool is_variant_of(std::string_view key, std::string_view part_number) {
 }
 
 }  // namespace
+
+bool Soc::has_halves() const {
+  constexpr auto kWithout = std::to_array<std::string_view>({"SM8635", "SM8735", "SM7675", "SM7750"});
+  return std::ranges::count(kWithout, name) == 0;
+}
 
 std::vector<std::string_view> Soc::part_numbers() const {
   if (other_name.empty()) return {name};

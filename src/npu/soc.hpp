@@ -17,6 +17,8 @@ struct Soc {
   int other_id = 0;  // that some devices report
 
   bool can_share_weights() const { return htp >= 73; }
+  /// Floats of 16 bits. That goes by the SoC, and not by the Hexagon version.
+  bool has_halves() const;
 
   /// Its own part number first.
   std::vector<std::string_view> part_numbers() const;

@@ -83,6 +83,7 @@ void from_json(const Json& json, std::variant<Kinds...>& value) {
 
 HEXLM_ENUM_BY_NAME(WeightFormat)
 HEXLM_ENUM_BY_NAME(Nonlinearity)
+HEXLM_ENUM_BY_NAME(Routing)
 HEXLM_ENUM_BY_NAME(Filter)
 HEXLM_ENUM_BY_NAME(Role)
 HEXLM_ENUM_BY_NAME(HtpOp)
@@ -92,8 +93,13 @@ inline void from_json(const Json& json, Range& range) {
   range = json.is_null() ? Range{} : Range{json.at(0), json.at(1)};
 }
 
-inline void to_json(Json& json, const Encoding& encoding) { json = {encoding.bits, encoding.scale, encoding.zero}; }
-inline void from_json(const Json& json, Encoding& encoding) { encoding = {json.at(0), json.at(1), json.at(2)}; }
+inline void to_json(Json& json, const Encoding& encoding) {
+  json = encoding.is_half ? Json("half") : Json{encoding.bits, encoding.scale, encoding.zero};
+}
+inline void from_json(const Json& json, Encoding& encoding) {
+  if (json.is_string() && json != "half") refuse_unknown(json.get<std::string>());
+  encoding = json.is_string() ? kHalfEncoding : Encoding{json.at(0), json.at(1), json.at(2)};
+}
 
 // Other programs read the manifest, so it has all its keys. It may gain more: what matters is in `needs`.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(FileRecord, bytes, hash)

@@ -120,7 +120,7 @@ class Quantizer {
     const QuantizeJob job = tower_job();
     tower_fingerprint_ = fingerprint(graph, job);
     const Journal journal(journals / component_file(Component::Vision, "weights"), tower_fingerprint_, reporter_);
-    if (job.method == Method::Gptq && can_rotate(model_.graph)) rotate_embeddings(graph, store, pool_);
+    if (job.method == Method::Gptq && can_rotate_stream(model_.graph)) rotate_embeddings(graph, store, pool_);
     if (records && graph.is_all_float()) reference = record_embeddings(*model_.tower, pool_, reporter_);
     Steps steps(reporter_, {1, 20});
     graph = quantize_graph(graph, job, store, journal, pool_, steps, Pass::Rotate, Pass::Rotate);

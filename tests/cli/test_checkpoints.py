@@ -6,7 +6,7 @@ import struct
 import pytest
 from harness import MODELS, assert_answers_as, refusal, result
 
-FAMILIES = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3", "phimoe"]
+FAMILIES = sorted(file.parent.name for file in MODELS.glob("*/model.safetensors"))
 TABLE = "model.embed_tokens.weight"
 
 
@@ -29,6 +29,41 @@ def test_rope_as_transformers_4_saved_it(copy_of, name, type_key):
     rope.pop("type", None)
     model.config["rope_scaling"] = None if kind == "default" else rope | {type_key: kind}
     model.config["torch_dtype"] = model.config.pop("dtype")
+    model.assert_unchanged()
+
+
+@pytest.mark.parametrize("is_multimodal", [False, True])
+def test_gemma3_as_transformers_4_saved_it(copy_of, is_multimodal):
+    model = copy_of("gemma3")
+    ropes = model.config.pop("rope_parameters")
+    del model.config["layer_types"]
+    model.config |= {
+        "rope_theta": ropes["full_attention"].pop("rope_theta"),
+        "rope_local_base_freq": ropes["sliding_attention"]["rope_theta"],
+        "rope_scaling": ropes["full_attention"],
+        "sliding_window_pattern": 2,
+    }
+    if is_multimodal:
+        model.rename(lambda key: "language_model." + key)
+        model.tensors["vision_tower.vision_model.post_layernorm.weight"] = ("F32", [1], bytes(4))
+        model.config = {"model_type": "gemma3", "text_config": model.config}
+    model.assert_unchanged()
+
+
+def test_lfm2_with_its_first_keys(copy_of):
+    model = copy_of("lfm2")
+    del model.config["layer_types"]
+    model.config |= {
+        "full_attn_idxs": [1],
+        "block_ff_dim": model.config.pop("intermediate_size"),
+        "tie_embedding": model.config.pop("tie_word_embeddings"),
+    }
+    model.assert_unchanged()
+
+
+def test_qwen3_moe_with_its_first_keys(copy_of):
+    model = copy_of("qwen3_moe")
+    model.config["num_experts"] = model.config.pop("num_local_experts")
     model.assert_unchanged()
 
 
@@ -117,7 +152,7 @@ def test_a_bom_crlf_and_key_order_change_nothing(copy_of, tmp_path):
         ({"intermediate_size": 96}, "gate_proj.weight is [128, 64], but"),
         ({"num_key_value_heads": 3}, "cannot share 3 KV heads"),
         ({"hidden_size": -1}, "hidden_size is -1"),
-        ({"model_type": "mamba"}, 'model_type is "mamba", but the supported families are idefics3, llama'),
+        ({"model_type": "mamba"}, 'model_type is "mamba", but the supported families are gemma3, idefics3'),
         ({"hidden_act": "relu"}, 'hidden_act is "relu"'),
         ({"rope_parameters": {"rope_type": "dynamic"}}, 'rope_parameters.rope_type is "dynamic"'),
         ({"rope_parameters": {"rope_type": "llama3", "factor": 8}}, "low_freq_factor"),

@@ -26,6 +26,7 @@ pytestmark = needs_compiler
 
 LLAMA = MODELS / "llama"
 DENSE = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3"]
+ILL = ["mistral", "qwen3_moe", "gemma3", "lfm2"]  # with the outliers of trained models
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +41,8 @@ def package(built, tmp_path):
     return shutil.copytree(built, tmp_path / "package")
 
 
-@pytest.mark.parametrize("name", DENSE)
-def test_each_dense_family_scores_on_the_simulator_as_on_the_emulator(name, tmp_path):
+@pytest.mark.parametrize("name", DENSE + ILL)
+def test_each_family_scores_on_the_simulator_as_on_the_emulator(name, tmp_path):
     """On a fixed text: with these weights, a random model's best two tokens are at times a tie."""
     assert compile_to(tmp_path / "out", model=MODELS / name)["verified"]
     (tmp_path / "text").write_text(TWO_CHUNKS * 4)

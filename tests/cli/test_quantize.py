@@ -3,8 +3,9 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
-from harness import MODELS, PROGRAM, ROOT, TWO_CHUNKS, continuation, hexlm, refusal, result
+from harness import MODELS, PROGRAM, ROOT, TWO_CHUNKS, compile_to, continuation, hexlm, needs_compiler, refusal, result
 
 LLAMA = MODELS / "llama"
 CHATS = [
@@ -153,3 +154,14 @@ def test_the_cpu_gets_an_8_bit_cache_only_if_the_keys_bear_it(copy_of, tmp_path)
             spiky.tensors[name] = (dtype, shape, payload[:-2] + b"\x00\x44")
     assert cache_bits(MODELS / "qwen2", tmp_path / "plain") == 8
     assert cache_bits(spiky.save(), tmp_path / "spiky") == 16
+
+
+@needs_compiler
+def test_an_expert_that_few_rows_reach_stays_near_its_float_weights(copy_of, tmp_path):
+    """Shuffled, the model's outliers meet weights of full size, and decide the routing."""
+    model = copy_of("qwen3_moe")
+    random = np.random.default_rng(0)
+    for name, (kind, shape, data) in model.tensors.items():
+        model.tensors[name] = (kind, shape, random.permutation(np.frombuffer(data, "<u2")).tobytes())
+    report = compile_to(tmp_path / "out", "--recipe", "w8a16", "--quick", model=model.save())
+    assert max(op["error"] for op in report["weights"]) < 0.05

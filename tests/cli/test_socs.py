@@ -58,6 +58,10 @@ def test_what_one_soc_cannot_take_is_refused_before_any_work(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_stream_of_floats_is_refused_where_the_npu_has_none():
+    assert "16-bit floats" in refusal("plan", MODELS / "gemma3", "--soc", "8s Gen 4")
+
+
 def test_a_failure_names_each_soc_that_has_no_build(tmp_path):
     words = ("compile", MODELS / "llama", "-o", tmp_path / "out", "--soc", "SM8650,SM8750", *TINY)
     assert "No build was written for SM8650, SM8750" in hexlm(*words, "--max-kl", 0, status=3).stderr

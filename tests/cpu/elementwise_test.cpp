@@ -40,6 +40,13 @@ TEST(Elementwise, Norms) {
   }
 }
 
+TEST(Elementwise, HadamardOfEachBlock) {
+  for (int block = 1; block <= Hadamard::kLargestBlock; block *= 2) {
+    const Matrix x = random_matrix(1, 3 * block, 1);
+    expect_plain_row({}, Hadamard{block}, {&x});
+  }
+}
+
 TEST(Elementwise, RopeOnWholeAndPartialHeads) {
   for (const int head_dim : kWidths) {
     const Graph graph = {{.ropes = {{random_floats(head_dim / 2, 1)}, {random_floats(ceil_div(head_dim, 4), 2)}}}};
@@ -55,7 +62,8 @@ TEST(Elementwise, SumsAndGatesFromSmallToHugeInputs) {
       x.values[0] = deviation;
       const Matrix y = random_matrix(1, width, 2);
       expect_plain_row({}, Add{}, {&x, &y});
-      for (const Nonlinearity nonlinearity : {Nonlinearity::Silu, Nonlinearity::Gelu, Nonlinearity::GeluTanh}) {
+      for (const Nonlinearity nonlinearity :
+           {Nonlinearity::Silu, Nonlinearity::Gelu, Nonlinearity::GeluTanh, Nonlinearity::Identity}) {
         expect_plain_row({}, Gated{nonlinearity}, {&x, &y});
       }
     }

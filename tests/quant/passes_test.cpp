@@ -90,7 +90,26 @@ TEST(Gradients, InInt8AreNearThoseInFloat) {
 
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
                          ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3",
-                                           "phimoe"));
+                                           "phimoe", "qwen3_moe-unnormalized", "lfm2"));
+
+TEST(Rotate, NormedBranchesGetTheirOwnRotationWhichSpreadsOutliers) {
+  const TempDir folder;
+  const Graph original = tiny_model("gemma3");
+  const Window window = Window::of_text(random_tokens(6, 1));
+  Graph graph = original;
+  rotate(graph, WeightStore(folder.path()), shared_pool(), Reporter::silent());
+  graph.check_structure();
+  EXPECT_THAT(evaluate_plainly(graph, window).values,
+              ::testing::Pointwise(::testing::FloatNear(1e-3), evaluate_plainly(original, window).values));
+  expect_gradients_of_first_layer(graph, window);
+
+  calibrate_ranges(graph, {window}, shared_pool(), Reporter::silent());
+  EXPECT_EQ(std::ranges::count_if(graph.nodes, &Node::is<Hadamard>), 2 * graph.layers());
+  for (const Node& node : graph.nodes) {
+    if (!node.is<Hadamard>()) continue;
+    EXPECT_LT(node.range.peak(), graph.nodes[node.inputs[0]].range.peak() / 2) << node.name;
+  }
+}
 
 TEST(Rotate, ATiedHeadsGainLosesLittleInInt8) {
   const TempDir folder;

@@ -133,12 +133,14 @@ TEST_F(FaultTest, ShardsThatDisagreeOnTheScaleOfTheirBoundary) {
 }
 
 TEST_F(FaultTest, RowsRoutedToAnotherExpert) {
-  use("phimoe");
   pass = [](Lowered& lowered) {
     std::vector<Launch>& experts = steps_of<MixExperts>(decode_of(lowered))[0]->experts;
     std::swap(experts[1], experts[2]);
   };
+  use("phimoe");
   expect(FaultKind::Lowering, 0, "never got a row that chose it");
+  use("qwen3_moe");
+  expect(FaultKind::Lowering, 1, "model.layers.1.mlp");
 }
 
 TEST_F(FaultTest, AnActivationWithTheScaleZero) {

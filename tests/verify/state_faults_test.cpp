@@ -72,5 +72,14 @@ TEST_F(StateFaults, AHeadThatTakesItsRowsFromAnotherLayer) {
   expect(FaultKind::Lowering, 3, "the stream into model.side.rows");
 }
 
+using GatedConvolution = FaultTest;
+
+TEST_F(GatedConvolution, AProductThatHasBecomeASum) {
+  use("lfm2");
+  at_each("2.conv.gated_output (multiply)",
+          [](StaticGraph& /*graph*/, StaticNode& product) { product.op = HtpOp::Add; });
+  expect(FaultKind::Lowering, 2, "at model.layers.2.conv.gated_output:");
+}
+
 }  // namespace
 }  // namespace hexlm::test

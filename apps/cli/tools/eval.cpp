@@ -103,7 +103,7 @@ void compare_embeddings(const ToolArguments& arguments, Source& source, Console&
   const ImageSettings settings = origin.require_vision();
   Graph tower = import_tower(origin.checkpoint(), console);
   if (package != nullptr && package->manifest().source.method == kMethods.name_of(Method::Gptq) &&
-      can_rotate(import_model(origin.checkpoint(), console)))
+      can_rotate_stream(import_model(origin.checkpoint(), console)))
     rotate_embeddings(tower, WeightStore(fs::temp_directory_path()), pool);
   const Vision exact(settings,
                      [&](Reporter& /*reporter*/) { return make_cpu_model(tower, pool, {.float_activations = true}); });

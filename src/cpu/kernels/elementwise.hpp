@@ -33,6 +33,7 @@ class Elementwise {
       case Nonlinearity::Gelu: return apply([](Floats x) { return x * normal_cdf(x); });
       case Nonlinearity::GeluTanh: return apply([](Floats x) { return gelu_tanh(x); });
       case Nonlinearity::QuickGelu: return apply([](Floats x) { return times_sigmoid(x, kQuickGeluSlope * x); });
+      case Nonlinearity::Identity: return apply([](Floats x) { return x; });
     }
   }
 

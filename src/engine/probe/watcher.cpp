@@ -17,7 +17,9 @@ std::map<std::string, int> layers_of_new_rows(const Graph& graph, const Program&
 }
 
 float rounding_of(const ProgramBuffer& buffer) {
-  return buffer.encoding.scale * std::sqrt(static_cast<float>(buffer.columns));
+  constexpr float kFinestHalf = 0x1p-24F;
+  return (buffer.encoding.is_half ? kFinestHalf : buffer.encoding.scale) *
+         std::sqrt(static_cast<float>(buffer.columns));
 }
 
 Watcher::Watcher(const Graph& graph, const Program& program, std::shared_ptr<Device> device)

@@ -16,20 +16,30 @@ struct Route {
   float weight = 0;
 };
 
+/// How a row's experts are weighted. All rules choose those with the highest logits.
+enum class Routing {
+  SparseMixer,  // each by a softmax over the experts that are left, and within a margin of it
+  Softmax,      // by a softmax over all experts
+  SoftmaxOfChosen
+};
+
+std::string_view name_of(Routing routing);
+
 /// Over (x, router logits): the weighted sum of the gated MLPs that `route` picks for each row.
 struct Experts {
   static constexpr std::string_view kName = "experts";
   static constexpr Traits kTraits = {.row_by_row = true, .reads_graph_inputs = false};
   std::vector<Expert> experts;
   int chosen = 0;
-  float margin = 0;  // how close to a chosen logit, relatively, another must be to take some of its weight
+  float margin = 0;  // of SparseMixer: how close to a chosen logit, relatively, another must be to take some weight
   Nonlinearity nonlinearity = Nonlinearity::Silu;
+  Routing routing = Routing::SparseMixer;
 
   /// Calibrated: for each node of `expand_expert` but the first. All experts share them, so that one that calibration
   /// hardly reaches has sound ones too.
   std::vector<Range> inner;
   static constexpr int kInnerNodes = 4;
-  HEXLM_FIELDS(experts, chosen, margin, nonlinearity, inner)
+  HEXLM_FIELDS(experts, chosen, margin, nonlinearity, routing, inner)
 
   std::vector<WeightId> weights() const {
     std::vector<WeightId> all;
@@ -68,8 +78,7 @@ struct Experts {
     return out;
   }
 
-  /// Picks `chosen` experts for one row, by the sparsemixer rule: the best that is left, weighted by a softmax over
-  /// those that are left and within the margin of it. The weights are not renormalized.
+  /// Picks `chosen` experts for one row, the best first.
   void route(std::span<const float> logits, std::span<Route> routes) const;
 };
 

@@ -23,7 +23,7 @@ Blueprint llama(const Config& config) {
     x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s));
     return x + gated_mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s), s, mlp_bias);
   };
-  return language_model(s, {.rope = read_rope(config, s), .layer = layer});
+  return language_model(s, {.ropes = {read_rope(config, s)}, .layer = layer});
 }
 
 }  // namespace hexlm::families

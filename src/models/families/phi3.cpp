@@ -34,7 +34,8 @@ Blueprint phi3(const Config& config) {
     x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s));
     return x + mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s));
   };
-  return language_model(s, {.rope = read_rope(config, s, {.partial = true, .yarn_is_longrope = true}), .layer = layer});
+  return language_model(s,
+                        {.ropes = {read_rope(config, s, {.partial = true, .yarn_is_longrope = true})}, .layer = layer});
 }
 
 }  // namespace hexlm::families

@@ -27,7 +27,7 @@ Blueprint qwen2_decoder(const Config& config, const Settings& s, const RopeSpec&
     x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s), windows[index]);
     return x + gated_mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s), s);
   };
-  return language_model(s, {.rope = rope, .layer = layer});
+  return language_model(s, {.ropes = {rope}, .layer = layer});
 }
 
 }  // namespace hexlm::families

@@ -1,8 +1,27 @@
-// Qwen3: each head's queries and keys are normalized before RoPE.
+// Qwen3: each head's queries and keys are normalized before RoPE. In Qwen3-MoE, experts take the place of MLPs.
 #include "models/blocks.hpp"
 #include "models/families.hpp"
 
 namespace hexlm::families {
+namespace {
+
+Blueprint qwen3_decoder(const Config& config, const Settings& s, const std::vector<int>& windows,
+                        const std::function<Value(const Scope& scope, Value x, int index)>& mlp) {
+  const Bias bias = read_bias(config, "attention_bias");
+  const auto attention = [&](const Scope& scope, Value x, int window) {
+    Qkv qkv = project_qkv(scope, x, s, bias);
+    qkv.queries = rms_norm(scope / "q_norm", qkv.queries, s, s.head_dim);
+    qkv.keys = rms_norm(scope / "k_norm", qkv.keys, s, s.head_dim);
+    return attend(scope, qkv, s, window, bias);
+  };
+  const auto layer = [&](const Scope& scope, Value x, int index) {
+    x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s), windows[index]);
+    return x + mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s), index);
+  };
+  return language_model(s, {.ropes = {read_rope(config, s)}, .layer = layer});
+}
+
+}  // namespace
 
 Blueprint qwen3(const Config& config) {
   constexpr Settings kDefaults{.vocabulary = 151936,
@@ -15,20 +34,35 @@ Blueprint qwen3(const Config& config) {
                                .max_context = 32768,
                                .epsilon = 1e-6};
   const Settings s = kDefaults.read(config);
-  const Bias bias = read_bias(config, "attention_bias");
-  const std::vector<int> windows = read_layer_windows(config, s.layers);
+  return qwen3_decoder(config, s, read_layer_windows(config, s.layers),
+                       [&](const Scope& scope, Value x, int /*index*/) { return gated_mlp(scope, x, s); });
+}
 
-  const auto attention = [&](const Scope& scope, Value x, int window) {
-    Qkv qkv = project_qkv(scope, x, s, bias);
-    qkv.queries = rms_norm(scope / "q_norm", qkv.queries, s, s.head_dim);
-    qkv.keys = rms_norm(scope / "k_norm", qkv.keys, s, s.head_dim);
-    return attend(scope, qkv, s, window, bias);
+Blueprint qwen3_moe(const Config& config) {
+  constexpr Settings kDefaults{.vocabulary = 151936,
+                               .hidden = 2048,
+                               .intermediate = 6144,
+                               .layers = 24,
+                               .heads = 32,
+                               .kv_heads = 4,
+                               .max_context = 32768,
+                               .epsilon = 1e-6};
+  const Settings s = kDefaults.read(config);
+  const int experts =
+      read_size(config, config.has("num_local_experts") ? "num_local_experts" : "num_experts", 128, kMaxExperts);
+  const int channels = read_size(config, "moe_intermediate_size", 768, 1 << 20);
+  const int sparse_step = read_size(config, "decoder_sparse_step", 1);
+  const auto dense_layers = config.get<std::vector<int>>("mlp_only_layers", {});
+  const Experts op{.chosen = read_size(config, "num_experts_per_tok", 8, experts),
+                   .nonlinearity = s.nonlinearity,
+                   .routing = config.get("norm_topk_prob", false) ? Routing::SoftmaxOfChosen : Routing::Softmax};
+
+  const auto mlp = [&](const Scope& scope, Value x, int index) {
+    if ((index + 1) % sparse_step != 0 || std::ranges::count(dense_layers, index) > 0) return gated_mlp(scope, x, s);
+    return mixture(scope, x, op, experts, channels, {"gate_proj", "up_proj", "down_proj"});
   };
-  const auto layer = [&](const Scope& scope, Value x, int index) {
-    x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s), windows[index]);
-    return x + gated_mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s), s);
-  };
-  return language_model(s, {.rope = read_rope(config, s), .layer = layer});
+  const bool slides = config.get("use_sliding_window", false);
+  return qwen3_decoder(config, s, read_layer_windows(config, s.layers, slides, [](int) { return true; }), mlp);
 }
 
 }  // namespace hexlm::families

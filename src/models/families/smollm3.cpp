@@ -36,8 +36,9 @@ Blueprint smollm3(const Config& config) {
   const Bias attention_bias = read_bias(config, "attention_bias");
   const Bias mlp_bias = read_bias(config, "mlp_bias");
   const std::vector<int> uses_rope = read_uses_rope(config, s.layers);
-  const std::vector<int> windows = read_layer_windows(
-      config, s.layers, [&](int layer) { return config.has("sliding_window") && uses_rope[layer] == 0; });
+  const std::vector<int> windows =
+      read_layer_windows(config, s.layers, config.get("use_sliding_window", false),
+                         [&](int layer) { return config.has("sliding_window") && uses_rope[layer] == 0; });
 
   const auto attention = [&](const Scope& scope, Value x, int index) {
     const Qkv qkv = project_qkv(scope, x, s, attention_bias);
@@ -47,7 +48,7 @@ Blueprint smollm3(const Config& config) {
     x = x + attention(scope / "self_attn", rms_norm(scope / "input_layernorm", x, s), index);
     return x + gated_mlp(scope / "mlp", rms_norm(scope / "post_attention_layernorm", x, s), s, mlp_bias);
   };
-  return language_model(s, {.rope = read_rope(config, s, {.theta = 2e6}), .layer = layer});
+  return language_model(s, {.ropes = {read_rope(config, s, {.theta = 2e6})}, .layer = layer});
 }
 
 }  // namespace hexlm::families

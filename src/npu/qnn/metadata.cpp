@@ -21,6 +21,10 @@ std::vector<TensorSignature> signatures_of(const TensorRecord* records, uint32_t
 
 }  // namespace
 
+DataType data_type_of(const Encoding& encoding) {
+  return encoding.is_half ? DataType::F16 : encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16;
+}
+
 TensorSignature TensorSignature::of(const TensorRecord& record) {
   // QNN's own records may hold anything between their 32-bit fields.
   TensorSignature signature{record.name, {record.dims, record.dims + record.rank}, {}};

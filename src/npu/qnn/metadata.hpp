@@ -4,9 +4,12 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "npu/encoding.hpp"
 #include "npu/qnn/abi.hpp"
 
 namespace hexlm::qnn {
+
+DataType data_type_of(const Encoding& encoding);
 
 /// An input or an output of a compiled graph.
 struct TensorSignature {

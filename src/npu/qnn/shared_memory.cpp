@@ -76,10 +76,8 @@ void SharedMemory::share(std::span<std::byte> bytes, const ProgramBuffer& buffer
   const std::array<uint32_t, 4> dims = {1, uint32_t(buffer.planes()),
                                         uint32_t(bytes.size() / buffer.planes() / buffer.row_bytes()),
                                         uint32_t(buffer.columns)};
-  const MemoryRecord record{.rank = dims.size(),
-                            .dims = dims.data(),
-                            .type = buffer.encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16,
-                            .place = &place};
+  const MemoryRecord record{
+      .rank = dims.size(), .dims = dims.data(), .type = data_type_of(buffer.encoding), .place = &place};
   Handle handle = nullptr;
   backend_.call(kMemoryRegister, context, &record, 1, &handle);
   block.handles[{bytes.data(), context}] = handle;

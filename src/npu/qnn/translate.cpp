@@ -113,7 +113,8 @@ class Translator {
   TensorRecord declare(const StaticTensor& tensor, bool as_vector) {
     Quantization quantization = quantized(Quantization::Kind::PerTensor);
     quantization.per_tensor = {tensor.encoding.scale, -tensor.encoding.zero};
-    const DataType type = tensor.encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16;
+    if (tensor.encoding.is_half) quantization = {};
+    const DataType type = data_type_of(tensor.encoding);
     const Dims dims =
         as_vector ? Dims{static_cast<uint32_t>(tensor.columns)} : dims_of(tensor.rows, tensor.columns, tensor.planes);
     if (tensor.role == Role::Constant) return create_static(tensor.name, type, dims, tensor.stored(), quantization);
@@ -212,7 +213,9 @@ class Translator {
       case HtpOp::Gelu: return {"Gelu"};
       case HtpOp::Add: return {"ElementWiseAdd"};
       case HtpOp::Multiply: return {"ElementWiseMultiply"};
-      case HtpOp::Convert: return {"Convert"};
+      case HtpOp::Convert:
+        if (graph_.tensors[node.output].encoding.is_half) return {"Dequantize"};
+        return {graph_.tensors[node.inputs[0]].encoding.is_half ? "Quantize" : "Convert"};
       case HtpOp::Slice: return slice(node, 0, node.first);
       case HtpOp::Pick: return slice(node, node.first, 0);
       case HtpOp::Stack: return {"Concat", {scalar("axis", DataType::U32, kPlaneAxis)}};

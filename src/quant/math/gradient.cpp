@@ -163,6 +163,7 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
           gated,
           convolution,
           [&](const Activate& /*op*/) { return Gradients{through_nonlinearity()}; },
+          [&](const Hadamard& /*op*/) { return Gradients{evaluate(graph_, node, {&gradient}, window, pool_)}; },
           [&](const RmsNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, false); },
           [&](const LayerNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, true); },
           [&](const Attention& op) { return through_attention(op, inputs, gradient, window, pool_); },

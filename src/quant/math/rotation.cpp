@@ -5,22 +5,12 @@
 #include <numeric>
 #include <random>
 
+#include "graph/ops/hadamard.hpp"
+
 namespace hexlm {
 namespace {
 
 constexpr size_t kRounds = 4;
-
-void hadamard(std::span<float> x) {
-  for (size_t half = 1; half < x.size(); half *= 2) {
-    for (size_t first = 0; first < x.size(); first += 2 * half) {
-      for (size_t i = first; i < first + half; ++i) {
-        const float other = x[i + half];
-        x[i + half] = x[i] - other;
-        x[i] += other;
-      }
-    }
-  }
-}
 
 }  // namespace
 
@@ -41,7 +31,7 @@ void Rotation::mix(std::span<float> x) const {
   for (size_t round = 0; round < kRounds; ++round) {
     const std::span part = round % 2 == 0 ? x.first(width) : x.last(width);
     for (size_t i = 0; i < width; ++i) part[i] *= signs_[round * width + i];
-    hadamard(part);
+    Hadamard::butterflies(part, width);
     if (round % 2 == 0) continue;
     for (size_t i = 0; i < size_; ++i) dealt[i / 2 + i % 2 * ((size_ + 1) / 2)] = x[i];
     std::copy(dealt.begin(), dealt.end(), x.begin());

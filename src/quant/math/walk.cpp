@@ -43,21 +43,21 @@ void walk(const Graph& graph, std::span<const Window> windows, const std::string
   for (int layer = -1; layer <= graph.layers(); ++layer) pass_layer(walkers, layer, pool, progress, observer);
 }
 
-Matrix Routing::take(const Matrix& all) const {
+Matrix RoutedRows::take(const Matrix& all) const {
   Matrix taken(0, all.columns);
   for (const int row : rows) taken.append(all.row(row));
   return taken;
 }
 
-Matrix Routing::weighted(Matrix taken) const {
+Matrix RoutedRows::weighted(Matrix taken) const {
   for (int row = 0; row < taken.rows; ++row) {
     for (float& value : taken.row(row)) value *= weights[row];
   }
   return taken;
 }
 
-Routing routing_to(const Experts& op, int expert, const Matrix& logits) {
-  Routing routing;
+RoutedRows routing_to(const Experts& op, int expert, const Matrix& logits) {
+  RoutedRows routing;
   std::vector<Route> routes(op.chosen);
   for (int row = 0; row < logits.rows; ++row) {
     op.route(logits.row(row), routes);

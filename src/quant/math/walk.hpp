@@ -47,7 +47,7 @@ void walk(const Graph& graph, std::span<const Window> windows, const std::string
           Reporter& reporter, const NodeObserver& observer, LinearInputs linear_inputs = LinearInputs::Float);
 
 /// The rows of a window that go to one expert.
-struct Routing {
+struct RoutedRows {
   std::vector<int> rows;
   std::vector<float> weights;  // of the expert's output
 
@@ -55,7 +55,7 @@ struct Routing {
   Matrix weighted(Matrix taken) const;
 };
 
-Routing routing_to(const Experts& op, int expert, const Matrix& logits);
+RoutedRows routing_to(const Experts& op, int expert, const Matrix& logits);
 
 /// Takes the rows `x` through one expert of the node.
 void walk_expert(const Graph& graph, const Node& node, int expert, Matrix x, LinearInputs linear_inputs,

@@ -94,7 +94,7 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
   std::visit(
       Overloaded{of_attention, [&](Experts& /*op*/) { include_experts(graph, node, *inputs[0], *inputs[1], pool); },
                  [](AnyOf<Embed, EmbedPatches, InputRows, Linear, RmsNorm, LayerNorm, Rope, Add, Gated, Activate,
-                          SelectRows, CausalConv> auto& /*has_no_inner_range*/) {}},
+                          SelectRows, CausalConv, Hadamard> auto& /*has_no_inner_range*/) {}},
       node.op);
 }
 

@@ -2,9 +2,10 @@
 
 #include <cmath>
 #include <map>
-#include <optional>
-
 #include <numeric>
+#include <optional>
+#include <random>
+
 #include "base/error.hpp"
 #include "quant/math/algebra.hpp"
 
@@ -19,12 +20,33 @@ struct Change {
   bool outputs_by_head = false;
   bool outputs = false;
   int head_dim = 0;
+  std::optional<Hadamard> transform;  // of its inputs, in the place of their rotation
 };
 
-/// Finds the changes by following the residual stream from the embedding. Throws at a node that it cannot pass.
+/// Finds the changes that a rotation needs. Throws at a node that it cannot pass.
 class RotationPlan {
  public:
   explicit RotationPlan(Graph graph) : graph_(std::move(graph)) {
+    if (graph_.has_normed_branches()) {
+      rotate_branches();
+    } else {
+      rotate_stream();
+    }
+  }
+
+  Graph& graph() { return graph_; }
+  const std::map<WeightId, Change>& changes() const { return changes_; }
+
+  /// The linear that was put before a tied head.
+  std::optional<ValueId> gain_node() const { return gain_node_; }
+
+ private:
+  [[noreturn]] static void refuse(const Node& node) {
+    throw Error("a rotation cannot pass {} ({})", node.name, name_of(node.op));
+  }
+
+  /// Follows it from the embedding.
+  void rotate_stream() {
     keep_head_tied();
     std::vector<bool> is_stream(graph_.size());
     for (ValueId id = 0; id < graph_.size(); ++id) {
@@ -52,15 +74,38 @@ class RotationPlan {
     }
   }
 
-  Graph& graph() { return graph_; }
-  const std::map<WeightId, Change>& changes() const { return changes_; }
+  /// Where the stream has to stay as it is, each branch gets a rotation of its own input, which is computed as the
+  /// model runs. The gain stays before it: such models silence their stream's loudest channels there.
+  void rotate_branches() {
+    for (ValueId id = 0; id < graph_.layer(graph_.layers()).first; ++id) {
+      const Node& node = graph_.nodes[id];
+      const std::vector<ValueId> readers = graph_.readers(id);
+      if (const auto* attention = node.as<Attention>()) {
+        rotate_values(id, attention->head_dim);
+      } else if (node.is<RmsNorm>() && node.as<RmsNorm>()->gain != kNoWeight &&
+                 std::ranges::all_of(readers, [&](ValueId reader) { return graph_.nodes[reader].is<Linear>(); })) {
+        transform_behind(id);
+      }
+    }
+  }
 
-  /// The linear that was put before a tied head.
-  std::optional<ValueId> gain_node() const { return gain_node_; }
-
- private:
-  [[noreturn]] static void refuse(const Node& node) {
-    throw Error("a rotation cannot pass {} ({})", node.name, name_of(node.op));
+  /// Random signs go into the gain. Without them, what all channels have in common would become an outlier.
+  void transform_behind(ValueId norm) {
+    const Node node = graph_.nodes[norm];
+    Weight& gain = graph_.weights[node.as<RmsNorm>()->gain];
+    std::mt19937 random(norm);
+    std::vector<float> signs(gain.columns);
+    Matrix values = gain.to_matrix();
+    for (int i = 0; i < values.columns; ++i) values.values[i] *= signs[i] = random() % 2 == 0 ? 1 : -1;
+    gain = float_weight(gain.name, values);
+    const Hadamard transform = {std::gcd(node.width, Hadamard::kLargestBlock)};
+    for (const ValueId reader : graph_.readers(norm)) {
+      Change& change = changes_[graph_.nodes[reader].as<Linear>()->weight];
+      change.gain = signs;
+      change.transform = transform;
+    }
+    graph_.insert_after(norm,
+                        {.name = node.name + ".hadamard", .op = transform, .inputs = {norm}, .layer = node.layer});
   }
 
   /// The table cannot take the final norm's gain, so an identity goes between the two and takes it.
@@ -189,6 +234,8 @@ Matrix changed(Matrix matrix, const Change& change, int stream_width, ThreadPool
     for (size_t i = 0; i < change.gain.size(); ++i) matrix.values[first + i] *= change.gain[i];
   }
   if (change.inputs || change.inputs_by_head) rotate_rows(matrix, change.inputs ? stream_width : change.head_dim, pool);
+  if (change.transform)
+    pool.for_each(matrix.rows, [&](int row, int /*thread*/) { change.transform->transform(matrix.row(row)); });
   if (!change.outputs && !change.outputs_by_head) return matrix;
   matrix = transposed(matrix);
   rotate_rows(matrix, change.outputs ? matrix.columns : change.head_dim, pool);
@@ -237,9 +284,9 @@ void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& 
   if (const std::optional<ValueId> id = plan->gain_node()) bypass_diagonal(graph, *id, store);
 }
 
-bool can_rotate(const Graph& graph) try {
+bool can_rotate_stream(const Graph& graph) try {
   const RotationPlan plan(graph);
-  return true;
+  return !graph.has_normed_branches();
 } catch (const Error&) {
   return false;
 }

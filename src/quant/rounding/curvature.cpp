@@ -95,7 +95,7 @@ class CurvatureMeter {
 
   void visit_expert(const NodeGradients& at, int expert) {
     const Node& node = graph_.nodes[at.id];
-    const Routing routing = routing_to(*node.as<Experts>(), expert, *at.inputs[1]);
+    const RoutedRows routing = routing_to(*node.as<Experts>(), expert, *at.inputs[1]);
     if (routing.rows.empty()) return;
     const std::vector<Node> nodes = expand_expert(graph_, node, expert);
     const Window none;

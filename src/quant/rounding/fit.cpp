@@ -59,6 +59,12 @@ void Examples::weigh(int row, float weight) {
   }
 }
 
+void Examples::weigh_for_norm(const Matrix& outputs) {
+  const std::vector<float> lengths = row_lengths(outputs);
+  const float usual = median_of(lengths);
+  for (int row = 0; row < outputs.rows; ++row) weigh(row, std::pow(std::min(usual / lengths[row], 1.0F), 2.0F));
+}
+
 void Examples::append(const Examples& more) {
   inputs.append(more.inputs.values);
   missing.append(more.missing.values);

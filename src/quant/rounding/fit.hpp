@@ -17,6 +17,8 @@ struct Examples {
 
   /// Makes a row count as often as `weight` says.
   void weigh(int row, float weight);
+  /// Behind a norm, an error counts as a share of its row of `outputs`. Else a huge row would decide the whole fit.
+  void weigh_for_norm(const Matrix& outputs);
   void append(const Examples& more);
 };
 

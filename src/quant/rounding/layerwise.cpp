@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <numeric>
 #include <optional>
 
 #include "base/functional.hpp"
@@ -15,6 +17,7 @@ namespace hexlm {
 namespace {
 
 constexpr const char* kStreamsEntry = "streams";
+constexpr float kOtherRows = 0.1;  // what rows that are not routed to an expert count, of its even share
 
 /// The few tokens with a huge stream are attention's sinks. All others look at them, so an error in their values costs
 /// many times what it does in the rest of the window.
@@ -102,8 +105,8 @@ class LayerwiseRounding {
       run_up_to(id, progress);
       if (node.is<Experts>()) {
         round_experts(id, progress);
-      } else if (const std::optional<ValueId> stream = stream_beside(id)) {
-        round_writer(node, *stream, progress);
+      } else if (const std::optional<ValueId> stream = stream_beside(id); stream || ends_normed_branch(id)) {
+        round_writer(node, stream, progress);
       } else {
         round_readers(node.inputs[0], layer, progress);
       }
@@ -173,6 +176,12 @@ class LayerwiseRounding {
     return other < id ? std::optional(other) : std::nullopt;
   }
 
+  bool ends_normed_branch(ValueId id) const {
+    return std::ranges::any_of(original_.nodes, [&](const Node& sum) {
+      return adds_normed_branch(original_.nodes, sum) && original_.nodes[sum.inputs[1]].inputs[0] == id;
+    });
+  }
+
   Moments moments_of(int input_width, int missing_width, const ExamplesOf& examples_of, Progress& progress) const {
     return sum_moments(static_cast<int>(windows_.size()), input_width, missing_width, examples_of, pool_, progress);
   }
@@ -182,7 +191,8 @@ class LayerwiseRounding {
     const auto takes_values = [&](const Node& node) {
       return node.is<Attention>() && original_.nodes[node.inputs[2]].inputs == std::vector{input};
     };
-    const std::vector<ValueId>& sources = original_.nodes[input].inputs;
+    const ValueId norm = original_.nodes[input].is<Hadamard>() ? original_.nodes[input].inputs[0] : input;
+    const std::vector<ValueId>& sources = original_.nodes[norm].inputs;
     if (sources.size() != 1 || std::ranges::none_of(original_.nodes, takes_values)) return std::nullopt;
     return exact_.front().values.contains(sources[0]) ? std::optional(sources[0]) : std::nullopt;
   }
@@ -193,15 +203,19 @@ class LayerwiseRounding {
     return difference;
   }
 
-  /// A linear that adds to the residual stream makes up for the stream's error too.
-  void round_writer(const Node& node, ValueId stream, Progress& progress) {
+  /// A linear that adds to the residual stream makes up for the stream's error too, unless a norm lies between.
+  void round_writer(const Node& node, std::optional<ValueId> stream, Progress& progress) {
     const WeightId id = node.as<Linear>()->weight;
     const Weight rough = round_to_nearest(original_.weights[id], formats_[id]);  // an error needs few digits
     const auto examples_of = [&](int window, ThreadPool& pool) {
       Examples examples = {actual_[window][node.inputs[0]],
                            multiply_quantized(error_in(node.inputs[0], window), rough, nullptr, pool)};
-      add_scaled(examples.missing, exact_[window][stream]);
-      add_scaled(examples.missing, actual_[window][stream], -1);
+      if (stream) {
+        add_scaled(examples.missing, exact_[window][*stream]);
+        add_scaled(examples.missing, actual_[window][*stream], -1);
+      } else {
+        examples.weigh_for_norm(multiply_quantized(actual_[window][node.inputs[0]], rough, nullptr, pool));
+      }
       return examples;
     };
     const int width = original_.nodes[node.inputs[0]].width;
@@ -234,7 +248,6 @@ class LayerwiseRounding {
   /// An expert is fitted to the rows that are routed to it, and a little to all others: one that calibration hardly
   /// reaches must still come out sound.
   void round_experts(ValueId id, Progress& progress) {
-    constexpr float kOthers = 0.1;  // of an expert's even share
     const Node& node = original_.nodes[id];
     const Experts& op = *node.as<Experts>();
     const ValueId input = node.inputs[0];
@@ -243,30 +256,29 @@ class LayerwiseRounding {
     };
     const Moments common = moments_of(node.width, node.width, all_rows, progress);
     for (int index = 0; index < std::ssize(op.experts); ++index) {
-      const std::vector<Routing> routings =
+      const std::vector<RoutedRows> routings =
           map_to_vector(actual_, [&](const Walker& walker) { return routing_to(op, index, walker[node.inputs[1]]); });
       int routed = 0;
-      for (const Routing& routing : routings) routed += static_cast<int>(routing.rows.size());
+      for (const RoutedRows& routing : routings) routed += static_cast<int>(routing.rows.size());
       const auto own_rows = [&](int window, ThreadPool& pool) {
         const Examples all = all_rows(window, pool);
         return Examples{routings[window].take(all.inputs), routings[window].take(all.missing)};
       };
       Moments moments = moments_of(node.width, node.width, own_rows, progress);
-      moments.add(common, kOthers * static_cast<float>(op.chosen) / static_cast<float>(op.experts.size()));
-      const int rows = std::min(rows_, routed + static_cast<int>(kOthers * static_cast<float>(rows_)));
+      moments.add(common, kOtherRows * static_cast<float>(op.chosen) / static_cast<float>(op.experts.size()));
+      const int rows = std::min(rows_, routed + static_cast<int>(kOtherRows * static_cast<float>(rows_)));
       round_readers({op.experts[index].gate, op.experts[index].up}, solve(std::move(moments), rows, pool_), node.layer);
       round_expert_writer(id, index, routings, std::min(routed, rows_), progress);
     }
   }
 
   /// Each of a row's experts makes up for its own error, and for an even part of the stream's.
-  void round_expert_writer(ValueId id, int index, std::span<const Routing> routings, int rows, Progress& progress) {
+  void round_expert_writer(ValueId id, int index, std::span<const RoutedRows> routings, int rows, Progress& progress) {
     const Node& node = original_.nodes[id];
     const Experts& op = *node.as<Experts>();
     const WeightId down = op.experts[index].down;
     const std::optional<ValueId> stream = stream_beside(id);
-    const auto examples_of = [&](int window, ThreadPool& pool) {
-      const Routing& routing = routings[window];
+    const auto examples_for = [&](const RoutedRows& routing, int window, ThreadPool& pool) {
       const auto inner_of = [&](const Walker& walker) {
         return routing.weighted(expert_inner(*walker.graph, node, index, routing.take(walker[node.inputs[0]]), pool));
       };
@@ -274,8 +286,21 @@ class LayerwiseRounding {
       add_scaled(examples.missing, examples.inputs, -1);
       examples.missing = evaluate(guide_, {.op = Linear{down}, .width = node.width}, {&examples.missing}, {}, pool,
                                   LinearInputs::Int8);
+      return examples;
+    };
+    const auto examples_of = [&](int window, ThreadPool& pool) {
+      const RoutedRows& routing = routings[window];
+      Examples examples = examples_for(routing, window, pool);
       if (stream)
         add_scaled(examples.missing, routing.take(error_in(*stream, window)), 1.0F / static_cast<float>(op.chosen));
+      // Each row would have to go through each expert, so a window for each half of the text stands for all others.
+      if (window < 2) {
+        const float share = kOtherRows * static_cast<float>(windows_.size()) / 2 / op.chosen / op.experts.size();
+        RoutedRows all = {std::vector<int>(windows_[window].rows()),
+                          std::vector(windows_[window].rows(), std::sqrt(share))};
+        std::iota(all.rows.begin(), all.rows.end(), 0);
+        examples.append(examples_for(all, window, pool));
+      }
       return examples;
     };
     const int inner = original_.weights[down].columns;

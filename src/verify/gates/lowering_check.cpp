@@ -246,7 +246,7 @@ class CheckedEmulator final : public Device {
             [&](const Gated& /*op*/) {
               compare(by_definition(), activation_step_of(launch.graph, origin, *inputs[1]));
             },
-            [&](const AnyOf<InputRows, RmsNorm, LayerNorm, Rope, Add, Activate> auto& /*op*/) {
+            [&](const AnyOf<InputRows, RmsNorm, LayerNorm, Rope, Add, Activate, Hadamard> auto& /*op*/) {
               compare(by_definition(), 0);
             },
             [&](const AnyOf<Embed, EmbedPatches, Experts, SelectRows> auto& /*op*/) {

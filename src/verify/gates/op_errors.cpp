@@ -52,6 +52,19 @@ double beyond_rounding(double distance, double signal, int columns, const Encodi
   return std::max(0.0, (distance - rounding) / std::max({signal, rounding, 1e-30}));
 }
 
+std::vector<float> units_of(std::span<const float> row, const Encoding& encoding) {
+  constexpr float kRelativeStep = 0x1p-10F;
+  constexpr float kLeastNormal = 0x1p-14F;
+  std::vector<float> units(row.size(), 1);
+  if (!encoding.is_half) return units;
+  std::ranges::transform(row, units.begin(), [](float value) { return std::abs(value); });
+  std::ranges::nth_element(units, units.begin() + std::ssize(units) / 2);
+  const float least = std::max(units[units.size() / 2], kLeastNormal);
+  std::ranges::transform(row, units.begin(),
+                         [&](float value) { return std::max(std::abs(value), least) * kRelativeStep; });
+  return units;
+}
+
 void OpLedger::enter(const OpError& subject, std::string_view graph, const Comparison& comparison) {
   constexpr int kTellingRows = 16;
   const auto& [expected, found, encoding, is_clipped_within, inner_step] = comparison;
@@ -64,19 +77,24 @@ void OpLedger::enter(const OpError& subject, std::string_view graph, const Compa
     double cut = 0;
     double rounded = 0;
     double off = 0;
+    double squares = 0;
+    const std::vector<float> units = units_of(expected.row(row), encoding);
     for (int i = 0; i < expected.columns; ++i) {
+      const auto squared = [&](float amount) { return amount / units[i] * (amount / units[i]); };
       const float value = expected.row(row)[i];
       const float held = std::min(std::max(range.low, value), range.high);
       const float stored = encoding.snap(value / encoding.scale) * encoding.scale;
-      cut += (value - held) * (value - held);
-      rounded += (held - stored) * (held - stored);
-      off += (found.row(row)[i] - stored) * (found.row(row)[i] - stored);
+      cut += squared(value - held);
+      rounded += squared(held - stored);
+      off += squared(found.row(row)[i] - stored);
+      squares += squared(value);
     }
-    const double signal = length_of(expected.row(row));
+    const double signal = std::max(std::sqrt(squares), 1e-30);
     const double unexplained = beyond_rounding(std::sqrt(off), signal, expected.columns, resolution);
     // What a coarse input explains is lost to rounding too.
     if (op.has_coarse_input && unexplained == 0) rounded += off;
-    op.coarse += (std::sqrt(rounded) / signal - op.coarse) / ++op.rows;
+    // A row of zeros cannot lose more than itself.
+    op.coarse += (std::min(std::sqrt(rounded) / signal, 1.0) - op.coarse) / ++op.rows;
 
     const bool clips_within = !is_clipped_within.empty() && is_clipped_within[row] != 0;
     if (!clips_within) op.lowering = std::max(op.lowering, unexplained);

@@ -60,6 +60,10 @@ struct RangeFaultFound : FaultFound {
 /// on its way, so that much is left out.
 double beyond_rounding(double distance, double signal, int columns, const Encoding& encoding);
 
+/// What to divide each of a row's values by before it is compared: 1, unless they are floats. Then it is the value's
+/// own step, or that of the row's median if that is larger, so that a huge channel counts no more than another.
+std::vector<float> units_of(std::span<const float> row, const Encoding& encoding);
+
 /// Gathers the errors of all ops over many launches.
 class OpLedger {
  public:

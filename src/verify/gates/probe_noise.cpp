@@ -5,6 +5,7 @@
 
 #include "base/steps.hpp"
 #include "npu/emulator.hpp"
+#include "verify/gates/op_errors.hpp"
 
 namespace hexlm {
 namespace {
@@ -26,7 +27,11 @@ class ShakenEmulator final : public Device {
     const StaticGraph& launched = find_graph(lowered_.graphs, graph);
     emulate_launch(launched, graph_.weights, ports, pool_, reporter, [&](const StaticNode& node, Matrix& steps) {
       if (node.op != HtpOp::RmsNorm && node.op != HtpOp::LayerNorm) return;
-      for (float& value : steps.values) value += static_cast<float>(random_() % 3) - 1;
+      const Encoding& encoding = launched.tensors[node.output].encoding;
+      for (int row = 0; row < steps.rows; ++row) {
+        const std::vector<float> units = units_of(steps.row(row), encoding);
+        for (int i = 0; i < steps.columns; ++i) steps.row(row)[i] += (static_cast<float>(random_() % 3) - 1) * units[i];
+      }
     });
   }
 
