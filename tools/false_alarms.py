@@ -27,7 +27,7 @@ MODELS = {
     for file in DATA.glob(f"{group}/*/model.safetensors")
 }
 ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2")
-SOCS_WITHOUT_HALVES = ("SM8635", "SM8735", "SM7675", "SM7750")
+SOCS_WITHOUT_FP16 = ("SM8635", "SM8735", "SM7675", "SM7750")
 BFLOAT16_SIGN, BFLOAT16_ONE = 0x8000, 0x3F80
 RECIPES = ("w4a16", "w8a16", "w8a8")
 LAYOUT = ("--context", "64", "--chunk", "16", "--no-estimate")
@@ -102,7 +102,7 @@ def main() -> None:
     for name, seed, recipe in itertools.product(args.models, range(args.seeds), RECIPES):
         has_layer_norm = name in ("phimoe", "qwen2_vl", "idefics3")
         socs = [soc for soc, htp in versions.items() if htp >= 73 or not has_layer_norm]
-        socs = [soc for soc in socs if name != "gemma3" or soc not in SOCS_WITHOUT_HALVES]
+        socs = [soc for soc in socs if name != "gemma3" or soc not in SOCS_WITHOUT_FP16]
         cases.append((args.hexlm, MODELS[name], seed, recipe, socs[len(cases) % len(socs)]))
 
     worst: dict[str, dict[str, float]] = {}

@@ -72,7 +72,7 @@ def main() -> None:
             speed("decode", "--depth", 2048, "--kv-bits", 8),
             speed("decode", "--depth", 2048, "--kv-bits", 16),
         ),
-        "The head's shortlist, decode": (speed("decode"), speed("decode", "--full-head")),
+        "The head's shortlist, decoding a plain answer": (answer(QUESTION, "--full-head"), answer(QUESTION)),
     } | {
         f"Two threads for each core, {phase}": (speed(phase, "--threads", 2 * cores), speed(phase))
         for phase in ("prefill", "decode")

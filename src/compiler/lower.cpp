@@ -13,8 +13,13 @@ StaticGraph lower_span(const Graph& graph, const Plan& plan, const ChunkShape& s
 }
 
 Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last) {
-  for (const Node& node : graph.nodes) {
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    const Node& node = graph.nodes[id];
     if (node.range.empty()) throw Error("{} has no calibrated range, which the NPU needs", node.name);
+    if (node.range.peak() > kFp16Encoding.range().high && value_encoding(graph.nodes, id).is_fp16) {
+      throw Error("{} reaches {:.0f}, which is more than the NPU's 16-bit floats hold", node.name, node.range.peak())
+          .with_hint("run the model on the CPU: `hexlm quantize` writes its package.");
+    }
   }
   std::vector<StaticGraph> graphs;
   for (const ChunkShape& shape : plan.layout.shapes) {

@@ -69,7 +69,7 @@ class OpLowering {
   Slices operator()(const RmsNorm& op) {
     const std::vector<float> ones(node().width / op.groups, 1);
     const std::span gain = op.gain == kNoWeight ? ones : graph_.weights[op.gain].vector();
-    if (encoding().is_half || value_encoding(nodes_, node().inputs[0]).is_half) return {normalize_in_halves(op, gain)};
+    if (encoding().is_fp16 || value_encoding(nodes_, node().inputs[0]).is_fp16) return {normalize_in_fp16(op, gain)};
     return normalize({.op = HtpOp::RmsNorm, .inputs = {out_.vector(name("gain"), gain)}, .factor = op.epsilon},
                      op.groups);
   }
@@ -211,20 +211,20 @@ class OpLowering {
     return parts;
   }
 
-  /// An input that is too large for them is first made smaller, which a norm undoes.
-  TensorId normalize_in_halves(const RmsNorm& op, std::span<const float> gain) {
+  /// An input that is too large for fp16 is first made smaller, which a norm undoes.
+  TensorId normalize_in_fp16(const RmsNorm& op, std::span<const float> gain) {
     TensorId x = operand(0);
-    const float shrink = std::min(1.0F, kHalfEncoding.range().high / out_[x].encoding.range().peak());
+    const float shrink = std::min(1.0F, kFp16Encoding.range().high / out_[x].encoding.range().peak());
     if (shrink < 1) {
       Encoding smaller = out_[x].encoding;
       smaller.scale *= shrink;
       x = out_.scale_columns(name("smaller"), x, {&shrink, 1}, Encoding::symmetric(shrink), smaller);
     }
-    if (!out_[x].encoding.is_half) x = out_.emit(name("halves"), {HtpOp::Convert, {x}}, kHalfEncoding);
-    const TensorId gains = out_.constant(name("gain"), 1, node().width, {gain.begin(), gain.end()}, kHalfEncoding);
+    if (!out_[x].encoding.is_fp16) x = out_.emit(name("fp16"), {HtpOp::Convert, {x}}, kFp16Encoding);
+    const TensorId gains = out_.constant(name("gain"), 1, node().width, {gain.begin(), gain.end()}, kFp16Encoding);
     const StaticNode norm = {.op = HtpOp::RmsNorm, .inputs = {x, gains}, .factor = op.epsilon * shrink * shrink};
-    return finish(encoding().is_half ? norm
-                                     : StaticNode{HtpOp::Convert, {out_.emit(name("normed"), norm, kHalfEncoding)}});
+    return finish(encoding().is_fp16 ? norm
+                                     : StaticNode{HtpOp::Convert, {out_.emit(name("normed"), norm, kFp16Encoding)}});
   }
 
   /// Of the first operand: writes all but the last node, which it returns.

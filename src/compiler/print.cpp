@@ -10,7 +10,7 @@ namespace hexlm {
 namespace {
 
 std::string format_encoding(const Encoding& encoding) {
-  if (encoding.is_half) return "f16";
+  if (encoding.is_fp16) return "f16";
   return fmt::format("u{}(scale {:.4g}, zero {})", encoding.bits, encoding.scale, encoding.zero);
 }
 

@@ -27,9 +27,11 @@ class NodeRules {
     check_tensor(out_);
     for (const TensorId input : node_.inputs) {
       check_tensor(graph_.tensors[input]);
-      if (node_.op != HtpOp::Convert && graph_.tensors[input].encoding.is_half != out_.encoding.is_half)
+      if (node_.op != HtpOp::Convert && graph_.tensors[input].encoding.is_fp16 != out_.encoding.is_fp16)
         throw Error("it has both floats and integers, which only a conversion can");
     }
+    if (out_.encoding.is_fp16 && node_.op != HtpOp::Convert && node_.op != HtpOp::Add && node_.op != HtpOp::RmsNorm)
+      throw Error("it has floats, which only sums and RMS norms can");
     switch (node_.op) {
       case HtpOp::Conv: return check_conv(weights[node_.weight]);
       case HtpOp::MatMul:
@@ -51,7 +53,7 @@ class NodeRules {
   const StaticTensor& in(size_t operand) const { return graph_.tensors[node_.inputs[operand]]; }
 
   static void check_tensor(const StaticTensor& tensor) {
-    const auto& [bits, scale, zero, is_half] = tensor.encoding;
+    const auto& [bits, scale, zero, is_fp16] = tensor.encoding;
     if (!std::isnormal(scale) || scale < 0 || zero < 0 || zero > tensor.encoding.top()) {
       throw Error("{} has the scale {} and the zero point {}, which is no {}-bit encoding", tensor.name, scale, zero,
                   bits);
@@ -123,7 +125,7 @@ void add_load(const StaticGraph& graph, const std::vector<Weight>& weights, bool
 }  // namespace
 
 void check_ops(const Graph& graph, const Soc& soc) {
-  if (graph.has_normed_branches() && !soc.has_halves()) {
+  if (graph.has_normed_branches() && !soc.has_fp16) {
     throw Error("this model's residual stream needs 16-bit floats, which the NPU of {} lacks", soc.name)
         .with_hint(kUseTheCpu);
   }

@@ -14,7 +14,7 @@ Encoding value_encoding(std::span<const Node> nodes, ValueId id) {
   const auto is_its_sum = [&](const Node& node) {
     return adds_normed_branch(nodes, node) && (&node == &nodes[source] || std::ranges::count(node.inputs, source) > 0);
   };
-  return std::ranges::any_of(nodes, is_its_sum) ? kHalfEncoding : activation_encoding(nodes[id].range);
+  return std::ranges::any_of(nodes, is_its_sum) ? kFp16Encoding : activation_encoding(nodes[id].range);
 }
 
 void StaticWriter::begin(const Node& node, ValueId id) {

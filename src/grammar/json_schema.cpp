@@ -14,6 +14,8 @@
 namespace hexlm {
 namespace {
 
+constexpr int kLongestCounted = 2100;  // of a string that an automaton reads: each length is a copy of its states
+
 /// One code point of a string, in a quote with escapes.
 RuleId character_rule(Grammar& g, char mark) {
   const RuleId hex = g.byte_in("09afAF");
@@ -320,27 +322,28 @@ class SchemaReader {
         if (quote.has_escapes)
           return texts ? texts->rule_within(g_, quote) : g_.repeat(character_rule(g_, quote.mark.front()), least, most);
         const TextSet unended = TextSet::without(notation_.end_of(quote, schema.depth));
-        return (unended & (texts ? *texts : counted(least, most))).rule_within(g_, quote);
+        if (texts) return (unended & *texts).rule_within(g_, quote);
+        // A lower limit in its place would cut a long text off.
+        const bool is_too_long = most > kLongestCounted && most != Rule::kUnbounded;
+        if (is_too_long)
+          give_up(schema / "maxLength",
+                  fmt::format("is over the {} that can be counted in this model's calls", kLongestCounted));
+        return (unended & TextSet::of_lengths(least, is_too_long ? Rule::kUnbounded : most)).rule_within(g_, quote);
       };
       return g_.sequence({g_.literal(quote.mark), inside(), g_.literal(quote.mark)});
     }));
   }
 
-  static TextSet counted(int least, int most) {
-    constexpr int kLongestCounted = 2100;  // each length is a copy of a pattern's states
-    return TextSet::of_lengths(least,
-                               most == Rule::kUnbounded ? most : std::max(least, std::min(most, kLongestCounted)));
-  }
-
   /// Nothing if only its length is bound.
   std::optional<TextSet> patterned(const Subschema& schema, int least, int most) const {
+    if (most != Rule::kUnbounded) most = std::max(least, std::min(most, kLongestCounted));
     std::optional<TextSet> texts;
     for (const std::string keyword : {"format", "pattern"}) {
       if (!schema.json.contains(keyword) || !is_enforced(keyword, schema.json[keyword])) continue;
       const std::string value = schema.json[keyword];
       try {
         texts = texts_matching(keyword == "format" ? pattern_of_format(value).value_or("") : value) &
-                (texts ? *texts : counted(least, most));
+                (texts ? *texts : TextSet::of_lengths(least, most));
       } catch (const Error& error) {
         give_up(schema / keyword, error.what());
       }

@@ -39,7 +39,7 @@ Encoding Encoding::symmetric(float peak, int bits) {
 void Encoding::snap_reals(std::span<float> values) const {
   const Encoding own = *this;  // which the values cannot alias
   const float steps_per_unit = 1 / scale;
-  if (is_half) {
+  if (is_fp16) {
     for (float& value : values) value = own.snap(value);
   } else {
     for (float& value : values) value = own.snap_to_whole(value * steps_per_unit);
@@ -47,7 +47,7 @@ void Encoding::snap_reals(std::span<float> values) const {
 }
 
 void Encoding::store(std::span<const float> values, float factor, std::byte* stored) const {
-  if (is_half) {
+  if (is_fp16) {
     std::ranges::transform(values, reinterpret_cast<Half*>(stored),
                            [&](float value) { return to_half(value * factor); });
   } else if (bits == 8) {
@@ -58,7 +58,7 @@ void Encoding::store(std::span<const float> values, float factor, std::byte* sto
 }
 
 void Encoding::load(const std::byte* stored, float factor, std::span<float> values) const {
-  if (is_half) {
+  if (is_fp16) {
     for (size_t i = 0; i < values.size(); ++i) values[i] = to_float(reinterpret_cast<const Half*>(stored)[i]) * factor;
   } else if (bits == 8) {
     load_as(reinterpret_cast<const uint8_t*>(stored), zero, factor, values);

@@ -9,12 +9,12 @@
 namespace hexlm {
 
 /// A static, unsigned quantization: real = scale * (stored - zero). `stored - zero` is called steps.
-/// Or kHalfEncoding, whose steps are the real values.
+/// Or kFp16Encoding, whose steps are the real values.
 struct Encoding {
   int bits = 16;  // or 8
   float scale = 0;
   int zero = 0;
-  bool is_half = false;
+  bool is_fp16 = false;
 
   /// The finest encoding that holds the range, and 0 exactly.
   static Encoding covering(Range range, int bits = 16);
@@ -27,12 +27,12 @@ struct Encoding {
   bool is_symmetric() const { return zero == 1 << (bits - 1); }
   Range range() const {
     constexpr float kLargestHalf = 65504;
-    if (is_half) return {-kLargestHalf, kLargestHalf};
+    if (is_fp16) return {-kLargestHalf, kLargestHalf};
     return {static_cast<float>(-zero) * scale, static_cast<float>(top() - zero) * scale};
   }
 
   /// Rounds to the nearest steps that can be stored.
-  float snap(float steps) const { return is_half ? to_float(to_half(steps)) : snap_to_whole(steps); }
+  float snap(float steps) const { return is_fp16 ? to_float(to_half(steps)) : snap_to_whole(steps); }
 
   /// Real values to such steps, in place.
   void snap_reals(std::span<float> values) const;
@@ -55,6 +55,6 @@ struct Encoding {
 };
 
 /// Floats of 16 bits, which hold small values beside huge ones. Few of the HTP's ops are fast with them.
-inline constexpr Encoding kHalfEncoding = {.scale = 1, .is_half = true};
+inline constexpr Encoding kFp16Encoding = {.scale = 1, .is_fp16 = true};
 
 }  // namespace hexlm

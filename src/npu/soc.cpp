@@ -2,7 +2,6 @@
 
 #include <fmt/ranges.h>
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <string>
 
@@ -13,26 +12,27 @@ namespace {
 
 // The numbers are those that QNN 2.51 writes into a binary which asks for all there is.
 constexpr Soc kSocs[] = {
-    {"SM8450", "8 Gen 1", 36, 69, 8, 4},
-    {"SM8475", "8+ Gen 1", 42, 69, 8, 4},
-    {"SM8550", "8 Gen 2", 43, 73, 8, 4},
-    {"SM8650", "8 Gen 3", 57, 75, 8, 4},
-    {"SM8750", "8 Elite", 69, 79, 8, 6},
-    {"SM8850", "8 Elite Gen 5", 87, 81, 8, 8},
-    {"SA8255", "", 52, 73, 8, 4},
-    {"QCS9100", "", 77, 73, 8, 4, "QCS9075"},
-    {"SA8797", "", 72, 81, 16, 8},
-    {"SM8635", "8s Gen 3", 68, 73, 4, 4},
-    {"SM8735", "8s Gen 4", 85, 73, 4, 4, "", 91},  // QNN gives number 85 twice the VTCM, but a build must fit both
-    {"SM8845", "8 Gen 5", 97, 81, 8, 6},
-    {"SM8950", "8 Elite Gen 6", 113, 85, 8, 2},
-    {"SM8975", "8 Elite Extreme Gen 6", 103, 85, 12, 6},
-    {"SM7675", "7+ Gen 3", 70, 73, 4, 4},
-    {"SM7750", "7 Gen 4", 86, 73, 4, 4},
-    {"SC8380XP", "X Elite", 60, 73, 8, 4},
-    {"SC8480XP", "X2 Elite", 88, 81, 8, 8},
-    {"QCS8550", "", 66, 73, 8, 4},
-    {"QCS8275", "", 82, 75, 8, 4, "QCS8300"},
+    {"SM8450", "8 Gen 1", 36, 69, 8, 4, true},
+    {"SM8475", "8+ Gen 1", 42, 69, 8, 4, true},
+    {"SM8550", "8 Gen 2", 43, 73, 8, 4, true},
+    {"SM8650", "8 Gen 3", 57, 75, 8, 4, true},
+    {"SM8750", "8 Elite", 69, 79, 8, 6, true},
+    {"SM8850", "8 Elite Gen 5", 87, 81, 8, 8, true},
+    {"SA8255", "", 52, 73, 8, 4, true},
+    {"QCS9100", "", 77, 73, 8, 4, true, "QCS9075"},
+    {"SA8797", "", 72, 81, 16, 8, true},
+    {"SM8635", "8s Gen 3", 68, 73, 4, 4, false},
+    {"SM8735", "8s Gen 4", 85, 73, 4, 4, false, "",
+     91},  // QNN gives number 85 twice the VTCM, but a build must fit both
+    {"SM8845", "8 Gen 5", 97, 81, 8, 6, true},
+    {"SM8950", "8 Elite Gen 6", 113, 85, 8, 2, true},
+    {"SM8975", "8 Elite Extreme Gen 6", 103, 85, 12, 6, true},
+    {"SM7675", "7+ Gen 3", 70, 73, 4, 4, false},
+    {"SM7750", "7 Gen 4", 86, 73, 4, 4, false},
+    {"SC8380XP", "X Elite", 60, 73, 8, 4, true},
+    {"SC8480XP", "X2 Elite", 88, 81, 8, 8, true},
+    {"QCS8550", "", 66, 73, 8, 4, true},
+    {"QCS8275", "", 82, 75, 8, 4, true, "QCS8300"},
 };
 
 std::string soc_key(std::string_view name) {
@@ -55,11 +55,6 @@ bool is_variant_of(std::string_view key, std::string_view part_number) {
 }
 
 }  // namespace
-
-bool Soc::has_halves() const {
-  constexpr auto kWithout = std::to_array<std::string_view>({"SM8635", "SM8735", "SM7675", "SM7750"});
-  return std::ranges::count(kWithout, name) == 0;
-}
 
 std::vector<std::string_view> Soc::part_numbers() const {
   if (other_name.empty()) return {name};

@@ -13,12 +13,11 @@ struct Soc {
   int htp;                   // the Hexagon version: 75 for v75
   int vtcm_megabytes;        // the NPU's own memory
   int hvx_threads;           // one for each vector unit
+  bool has_fp16;             // which does not follow from the Hexagon version
   std::string_view other_name;
   int other_id = 0;  // that some devices report
 
   bool can_share_weights() const { return htp >= 73; }
-  /// Floats of 16 bits. That goes by the SoC, and not by the Hexagon version.
-  bool has_halves() const;
 
   /// Its own part number first.
   std::vector<std::string_view> part_numbers() const;

@@ -94,11 +94,11 @@ inline void from_json(const Json& json, Range& range) {
 }
 
 inline void to_json(Json& json, const Encoding& encoding) {
-  json = encoding.is_half ? Json("half") : Json{encoding.bits, encoding.scale, encoding.zero};
+  json = encoding.is_fp16 ? Json("fp16") : Json{encoding.bits, encoding.scale, encoding.zero};
 }
 inline void from_json(const Json& json, Encoding& encoding) {
-  if (json.is_string() && json != "half") refuse_unknown(json.get<std::string>());
-  encoding = json.is_string() ? kHalfEncoding : Encoding{json.at(0), json.at(1), json.at(2)};
+  if (json.is_string() && json != "fp16") refuse_unknown(json.get<std::string>());
+  encoding = json.is_string() ? kFp16Encoding : Encoding{json.at(0), json.at(1), json.at(2)};
 }
 
 // Other programs read the manifest, so it has all its keys. It may gain more: what matters is in `needs`.

@@ -49,19 +49,10 @@ TextCodec::TextCodec(Tokenizer tokenizer, TextSettings settings)
 
 /// Some configs name only the end of a document, as Gemma's do, and the model would go on past its turn.
 void TextCodec::add_end_of_turn() {
-  constexpr std::string_view kAnswer = "probe_answer";
-  std::string chat;
-  try {
-    chat = render_chat(std::vector<Message>{{"user", "?"}, {"assistant", std::string(kAnswer)}},
-                       {.add_generation_prompt = false});
-  } catch (const Error&) {
-    return;  // a real chat will get the template's error
-  }
-  const size_t answer = chat.rfind(kAnswer);
-  if (answer == std::string::npos) return;
   constexpr size_t kLongestToken = 64;
+  if (!has_template()) return;
   std::string rest;
-  utf8::append_repaired(rest, std::string_view(chat).substr(answer + kAnswer.size(), kLongestToken));
+  utf8::append_repaired(rest, settings_->templates.at("default").text_after_answer().substr(0, kLongestToken));
   const Tokens tokens = tokenizer_.encode(rest, {.add_special = false});
   if (!tokens.empty() && tokenizer_.is_special(tokens.front())) add_stop_tokens(std::span(tokens).first(1));
 }

@@ -147,8 +147,18 @@ def test_a_template_that_wants_ids_of_nine_letters_gets_them(tmp_path):
     pieces = ["[TOOL_CALLS]", "tide_at", "[ARGS]", '{"port": "Oban"}']
     model = scripted(tmp_path, pieces, pieces[::2], template)
     assert [call.arguments for call in reply(model, tools=TOOLS).tool_calls] == [{"port": "Oban"}]
-    ids = prompt_of(model, called_twice(("call_1", "call_2")), tools=TOOLS)[0].split("#")[1::2]
+    messages = called_twice(("call_1", "call_2"))
+    del messages[-1]["tool_call_id"]
+    ids = prompt_of(model, messages, tools=TOOLS)[0].split("#")[1::2]
     assert ids[:2] == ids[2:] and ids[0] != ids[1] and all(len(own) == 9 and own.isalnum() for own in ids)
+
+
+def test_the_results_of_several_calls_are_one_turn_of_the_user(tmp_path):
+    model = scripted(
+        tmp_path, ["Yes."], template="{% for turn in messages %}[{{ turn.role }}] {{ turn.content }}{% endfor %}"
+    )
+    text = prompt_of(model, called_twice(), tools=TOOLS)[0]
+    assert (text.count("[user]"), text.count("<tool_response>")) == (2, 2)
 
 
 def test_the_token_that_ends_a_turn_in_the_template_ends_an_answer(tmp_path):

@@ -83,6 +83,8 @@ TEST(Calls, InTagsTakeTheirTypesFromTheSchema) {
   caller.expect(call({{"code", "\"a\"\n</p>"}, {"either", "10"}, {"mode", "1"}, {"tree", R"([{"leaf": "x"}])"}}),
                 {"", R"(f{"code":"\"a\"\n</p>","either":10,"mode":"1","tree":[{"leaf": "x"}]})"});
   caller.expect("<tool_call>\n<function=f>\n<parameter=code>\nab", {"", R"(f{"code":"ab...)"});
+  caller.expect("<tool_call>\n<function=f>\n<parameter=code>\n12\n</parameter>\n<parameter=count>\n1",
+                {"", R"(f{"code":"12","count":1...)"});
   EXPECT_FALSE(caller.takes(call({{"code", ""}, {"count", "9"}})));
   EXPECT_FALSE(caller.takes(call({{"count", "12"}})));
 }
@@ -128,6 +130,19 @@ TEST(Calls, WhateverTheGrammarAllowsIsReadAsJsonThatTheSchemaAllows) {
       }
     }
   }
+}
+
+TEST(Calls, ALongTextIsNotCutOffBeforeItsMaxLength) {
+  const AnswerForm form = {.tools = known_syntaxes().front().syntax};
+  const Demands demands = {.tools =
+                               R"([{"name": "f", "parameters": {"properties": {"text": {"maxLength": 100000}}}}])"};
+  Grammar grammar;
+  TestReporter reporter;
+  Automaton automaton(grammar, answer_rule(grammar, form, demands, reporter));
+  EXPECT_NE(
+      automaton.next(automaton.start(), form.tools->opening("f") + "\n<parameter=text>\n" + std::string(3000, 'a')),
+      Automaton::kDead);
+  EXPECT_THAT(reporter.notes, ElementsAre(HasSubstr("maxLength")));
 }
 
 TEST(Calls, AKeyThatTheSyntaxCannotHoldIsRefused) {

@@ -32,11 +32,18 @@ TEST_F(NormedBranches, ABranchMayBeLargerThanAnyFloatOf16Bits) {
   });
   Range& range = node("2.mlp.down_proj").range;
   range = {range.low * kFactor, range.high * kFactor};
-  ASSERT_GT(range.peak(), 2 * kHalfEncoding.range().high);
+  ASSERT_GT(range.peak(), 2 * kFp16Encoding.range().high);
   model->reference.reset();
   const Report report = verify();
   EXPECT_TRUE(report.verified()) << (report.fault ? report.fault->message() : "");
 }
+
+TEST_F(NormedBranches, AStreamThatNoFloatOf16BitsHoldsIsRefusedByName) {
+  node("1.post_attention_layernorm.residual").range.include(70'000);
+  EXPECT_THAT(error_of([&] { verify(); }), HasSubstr("1.post_attention_layernorm.residual reaches 70000"));
+}
+
+TEST(Floats, ThatAreNotANumberAreBeyondAnyLimit) { EXPECT_GT(beyond_rounding(NAN, 1, 1, kFp16Encoding), 1); }
 
 TEST_F(NormedBranches, AWrongSignInTheHadamardMatrix) {
   at_each("0.input_layernorm.hadamard:block0 (matmul)", [](StaticGraph& own, StaticNode& product) {

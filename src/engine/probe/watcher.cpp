@@ -18,7 +18,7 @@ std::map<std::string, int> layers_of_new_rows(const Graph& graph, const Program&
 
 float rounding_of(const ProgramBuffer& buffer) {
   constexpr float kFinestHalf = 0x1p-24F;
-  return (buffer.encoding.is_half ? kFinestHalf : buffer.encoding.scale) *
+  return (buffer.encoding.is_fp16 ? kFinestHalf : buffer.encoding.scale) *
          std::sqrt(static_cast<float>(buffer.columns));
 }
 

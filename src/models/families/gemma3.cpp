@@ -16,6 +16,9 @@ std::vector<RopeSpec> read_gemma3_ropes(const Config& config, const Settings& s)
   };
   const Config global = child(child(config, "rope_parameters"), "full_attention");
   const Config local = child(child(config, "rope_parameters"), "sliding_attention");
+  if (config.has("rope_scaling") && global.get<std::string>("rope_type", "default") != "default")
+    throw Error("{} scales RoPE, but so does rope_parameters", config.where("rope_scaling"))
+        .with_hint("keep one of them.");
   return {read_rope(config, config.has("rope_scaling") ? config.child("rope_scaling") : global, s,
                     {.theta = global.get("rope_theta", 1e6)}),
           read_rope(config, local, s, {.theta_key = "rope_local_base_freq"})};

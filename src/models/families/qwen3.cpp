@@ -61,8 +61,8 @@ Blueprint qwen3_moe(const Config& config) {
     if ((index + 1) % sparse_step != 0 || std::ranges::count(dense_layers, index) > 0) return gated_mlp(scope, x, s);
     return mixture(scope, x, op, experts, channels, {"gate_proj", "up_proj", "down_proj"});
   };
-  const bool slides = config.get("use_sliding_window", false);
-  return qwen3_decoder(config, s, read_layer_windows(config, s.layers, slides, [](int) { return true; }), mlp);
+  const bool slides = config.get("use_sliding_window", false) && !config.is_null("sliding_window");
+  return qwen3_decoder(config, s, std::vector(s.layers, slides ? read_size(config, "sliding_window", 4096) : 0), mlp);
 }
 
 }  // namespace hexlm::families

@@ -22,7 +22,7 @@ std::vector<TensorSignature> signatures_of(const TensorRecord* records, uint32_t
 }  // namespace
 
 DataType data_type_of(const Encoding& encoding) {
-  return encoding.is_half ? DataType::F16 : encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16;
+  return encoding.is_fp16 ? DataType::F16 : encoding.bits == 8 ? DataType::UnsignedQ8 : DataType::UnsignedQ16;
 }
 
 TensorSignature TensorSignature::of(const TensorRecord& record) {

@@ -113,7 +113,7 @@ class Translator {
   TensorRecord declare(const StaticTensor& tensor, bool as_vector) {
     Quantization quantization = quantized(Quantization::Kind::PerTensor);
     quantization.per_tensor = {tensor.encoding.scale, -tensor.encoding.zero};
-    if (tensor.encoding.is_half) quantization = {};
+    if (tensor.encoding.is_fp16) quantization = {};
     const DataType type = data_type_of(tensor.encoding);
     const Dims dims =
         as_vector ? Dims{static_cast<uint32_t>(tensor.columns)} : dims_of(tensor.rows, tensor.columns, tensor.planes);
@@ -214,8 +214,8 @@ class Translator {
       case HtpOp::Add: return {"ElementWiseAdd"};
       case HtpOp::Multiply: return {"ElementWiseMultiply"};
       case HtpOp::Convert:
-        if (graph_.tensors[node.output].encoding.is_half) return {"Dequantize"};
-        return {graph_.tensors[node.inputs[0]].encoding.is_half ? "Quantize" : "Convert"};
+        if (graph_.tensors[node.output].encoding.is_fp16) return {"Dequantize"};
+        return {graph_.tensors[node.inputs[0]].encoding.is_fp16 ? "Quantize" : "Convert"};
       case HtpOp::Slice: return slice(node, 0, node.first);
       case HtpOp::Pick: return slice(node, node.first, 0);
       case HtpOp::Stack: return {"Concat", {scalar("axis", DataType::U32, kPlaneAxis)}};

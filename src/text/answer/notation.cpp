@@ -47,14 +47,17 @@ class NotationReader {
     Notation::Reading reading = {.length = is_sound ? at_ : std::string::npos};
     if (is_sound && can_go_on && choose(pieces_, reading.json, can_go_on)) return reading;
     reading.json.clear();
-    for (const Piece& piece : pieces_) reading.json += piece.ways.front() + piece.rest;
+    for (const auto& [readings, rest] : pieces_) {
+      const bool fits = readings.size() == 1 || !can_go_on || can_go_on(reading.json + readings.front());
+      reading.json += (fits ? readings.front() : readings.back()) + rest;
+    }
     return reading;
   }
 
  private:
   /// A value that can be read in several ways, and the JSON up to the next such value.
   struct Piece {
-    std::vector<std::string> ways = {""};
+    std::vector<std::string> readings = {""};  // as a string last
     std::string rest;
   };
 
@@ -67,8 +70,8 @@ class NotationReader {
   static bool choose(std::span<const Piece> pieces, std::string& json, const auto& can_go_on) {
     if (pieces.empty()) return true;
     const size_t size = json.size();
-    for (const std::string& way : pieces.front().ways) {
-      json.replace(size, std::string::npos, way + pieces.front().rest);
+    for (const std::string& reading : pieces.front().readings) {
+      json.replace(size, std::string::npos, reading + pieces.front().rest);
       if (can_go_on(json) && choose(pieces.subspan(1), json, can_go_on)) return true;
     }
     return false;

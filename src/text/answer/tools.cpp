@@ -81,28 +81,49 @@ std::optional<ToolSyntax> find_known_syntax(const TextCodec& codec, bool lists_t
   return std::nullopt;
 }
 
-/// Calls that lack an id are answered in their order.
+/// A result without an id is that of the oldest call that has none yet.
 void fit_ids(std::vector<Message>& messages, size_t length) {
-  std::array<int, 2> unnamed{};  // calls, and results
-  const auto fit = [&](OrderedJson& id, int& count) {
-    const std::string given =
-        id.is_string() && !id.get<std::string>().empty() ? id.get<std::string>() : std::to_string(count++);
-    id = given.size() == length ? given : hash_text(given).substr(0, length);
+  std::vector<std::string> unanswered;
+  int unnamed = 0;
+  const auto is_given = [](const OrderedJson& id) { return id.is_string() && !id.get<std::string>().empty(); };
+  const auto fit = [&](OrderedJson& id) {
+    const std::string given = is_given(id) ? id.get<std::string>() : std::to_string(unnamed++);
+    return id = given.size() == length ? given : hash_text(given).substr(0, length);
   };
   for (Message& message : messages) {
     OrderedJson fields = extra_of(message);
-    if (message.role == "tool") fit(fields["tool_call_id"], unnamed[1]);
-    if (fields.contains("tool_calls")) {
-      for (OrderedJson& call : fields["tool_calls"]) fit(call["id"], unnamed[0]);
+    if (message.role == "tool") {
+      OrderedJson& id = fields["tool_call_id"];
+      if (!is_given(id) && !unanswered.empty()) id = unanswered.front();
+      std::erase(unanswered, fit(id).get<std::string>());
+    } else if (fields.contains("tool_calls")) {
+      unanswered.clear();
+      for (OrderedJson& call : fields["tool_calls"]) unanswered.push_back(fit(call["id"]).get<std::string>());
     }
     set_extra(message, fields);
   }
 }
 
+/// Results that follow one another become one message, since many templates demand that roles take turns.
+void give_results_to_user(std::vector<Message>& messages) {
+  std::vector<Message> given;
+  bool follows_result = false;
+  for (Message& message : messages) {
+    const bool is_result = message.role == "tool";
+    if (is_result) message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
+    if (std::exchange(follows_result, is_result) && is_result) {
+      given.back().content += "\n" + message.content;
+    } else {
+      given.push_back(std::move(message));
+    }
+  }
+  messages = std::move(given);
+}
+
 /// Appends them to its text.
 void spell_calls(const ToolSyntax& syntax, OrderedJson& calls, Message& message) {
   const auto append_own = [&](const std::string& text) {
-    if (syntax.notation) message.own_words.push_back({message.content.size(), text.size()});
+    if (message.role == "assistant") message.own_words.push_back({message.content.size(), text.size()});
     message.content += text;
   };
   for (size_t index = 0; index < calls.size(); ++index) {
@@ -187,9 +208,8 @@ std::vector<CallOpening> ToolSyntax::openings(const std::string& name) const {
 
 void spell_out_tools(const ToolSyntax& syntax, std::vector<Message>& messages, ChatOptions& options) {
   if (syntax.id_length > 0) fit_ids(messages, syntax.id_length);
+  if (!syntax.is_native && !syntax.is_requested) give_results_to_user(messages);
   for (Message& message : syntax.is_native ? std::span<Message>() : messages) {
-    if (message.role == "tool" && !syntax.is_requested)
-      message = {"user", "<tool_response>\n" + message.content + "\n</tool_response>"};
     OrderedJson fields = extra_of(message);
     spell_calls(syntax, fields["tool_calls"], message);
     fields.erase("tool_calls");
@@ -226,6 +246,8 @@ Message normalized(Message message) {
     for (const OrderedJson& part : fields["content"]) message.content += part["text"].get<std::string>();
     fields.erase("content");
   }
+  if (!fields["tool_calls"].is_null() && !fields["tool_calls"].is_array())
+    throw Error("\"tool_calls\" should be a list");
   for (OrderedJson& call : fields["tool_calls"]) {
     if (call.contains("name")) call = {{"type", "function"}, {"function", call}};
     if (!call.contains("function") || !call["function"].is_object() || !call["function"]["name"].is_string())

@@ -10,6 +10,8 @@
 namespace hexlm {
 namespace {
 
+constexpr uint64_t kProbeSteps = 20'000;  // a template that never ends must not slow loading
+
 OrderedJson as_parts(const OrderedJson& text) {
   return OrderedJson::array({OrderedJson::object({{"type", "text"}, {"text", text}})});
 }
@@ -101,8 +103,18 @@ TracedText ChatTemplate::render_as(Content content, std::span<const Message> mes
   });
 }
 
+std::string ChatTemplate::text_after_answer() const {
+  const std::vector<Message> probe = {{"user", "?"}, {"assistant", "probe_answer"}};
+  try {
+    const TracedText chat = render_as(content_, probe, {.add_generation_prompt = false}, kProbeSteps);
+    const size_t answer = chat.view().rfind(probe[1].content);
+    return answer == std::string_view::npos ? "" : std::string(chat.view().substr(answer + probe[1].content.size()));
+  } catch (const Error&) {
+    return "";  // a real chat will get the template's error
+  }
+}
+
 bool ChatTemplate::shows_text_given_as(Content content) const {
-  constexpr uint64_t kProbeSteps = 20'000;  // a template that never ends must not slow loading
   const Message probe = {"user", "Is this shown?"};
   try {
     return render_as(content, {&probe, 1}, {}, kProbeSteps).view().find(probe.content) != std::string_view::npos;

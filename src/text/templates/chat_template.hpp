@@ -31,6 +31,9 @@ class ChatTemplate {
 
   TracedText render(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
+  /// What it ends a chat with whose last message is an answer. Empty if that cannot be told.
+  std::string text_after_answer() const;
+
  private:
   /// How a plain text is given to the template: as it is, or as [{"type": "text", "text": ...}].
   enum class Content { Text, Parts };

@@ -159,7 +159,7 @@ class Inquiry {
     fault.op = errors.front().tensor;
     // Tensors of 8 bits round alike on both sides, and a convolution is emulated exactly.
     const StaticTensor& input = alone.tensors.front();
-    const bool is_fine = input.role == Role::Input && input.encoding.bits == 16 && !input.encoding.is_half &&
+    const bool is_fine = input.role == Role::Input && input.encoding.bits == 16 && !input.encoding.is_fp16 &&
                          alone.nodes.front().op != HtpOp::Conv;
     if (const double steps = is_fine ? fewest_steps(load_steps(input, memory.ports().inputs)) : INFINITY;
         steps < kCoarseSteps) {
@@ -198,7 +198,7 @@ class Inquiry {
     constexpr double kMostRounding = 2;  // in steps; a tensor that differs by more has taken that from earlier ones
     const auto writer = std::ranges::find(layer_.nodes, tensor, &StaticNode::output);
     if (writer == layer_.nodes.end() || layer_.tensors[tensor].role != Role::Internal ||
-        layer_.tensors[tensor].encoding.is_half)
+        layer_.tensors[tensor].encoding.is_fp16)
       return std::nullopt;
     const double effect = effect_of(static_cast<int>(writer - layer_.nodes.begin()), simulated_.ports());
     const Matrix emulated = load_steps(layer_.tensors[writer->output], emulated_.ports().outputs);

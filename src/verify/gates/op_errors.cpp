@@ -47,6 +47,8 @@ double share_of_layer(const std::vector<OpError>& errors, int layer) {
 }  // namespace
 
 double beyond_rounding(double distance, double signal, int columns, const Encoding& encoding) {
+  constexpr double kNotFinite = 100;  // floats can be so; a report holds only numbers
+  if (!std::isfinite(distance)) return kNotFinite;
   const double steps = encoding.bits == 8 ? 0.5 : 1.5;  // an 8-bit output has only its own rounding to speak of
   const double rounding = steps * std::sqrt(columns) * encoding.scale;
   return std::max(0.0, (distance - rounding) / std::max({signal, rounding, 1e-30}));
@@ -56,7 +58,7 @@ std::vector<float> units_of(std::span<const float> row, const Encoding& encoding
   constexpr float kRelativeStep = 0x1p-10F;
   constexpr float kLeastNormal = 0x1p-14F;
   std::vector<float> units(row.size(), 1);
-  if (!encoding.is_half) return units;
+  if (!encoding.is_fp16) return units;
   std::ranges::transform(row, units.begin(), [](float value) { return std::abs(value); });
   std::ranges::nth_element(units, units.begin() + std::ssize(units) / 2);
   const float least = std::max(units[units.size() / 2], kLeastNormal);
