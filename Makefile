@@ -82,7 +82,7 @@ test-arm: all qnn arm
 test-jvm:
 	@tools/setup build python jvm
 	cmake --preset release -DHEXLM_JNI=ON
-	cmake --build build --target hexlm_jni
+	cmake --build build --target hexlm hexlm_jni
 	.deps/venv/bin/pytest tests/jvm
 
 test-threads:

@@ -26,7 +26,7 @@ MODELS = {
     for group in ("models", "vision")
     for file in DATA.glob(f"{group}/*/model.safetensors")
 }
-ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2")
+ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2", "qwen3_5", "gemma4")
 SOCS_WITHOUT_FP16 = ("SM8635", "SM8735", "SM7675", "SM7750")
 BFLOAT16_SIGN, BFLOAT16_ONE = 0x8000, 0x3F80
 RECIPES = ("w4a16", "w8a16", "w8a8")

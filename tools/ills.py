@@ -14,6 +14,7 @@ SINK_SIZE = 500
 GEMMA_SINK_SIZE = 100_000
 GEMMA_STEADY_SIZE = 2000
 OUTLIER_FACTOR = 20
+LAYER_SCALARS = (0.9, 0.005, 0.5, 0.8)
 
 READERS = ("q_proj", "k_proj", "v_proj", "in_proj", "gate_proj", "up_proj", "gate_up_proj", "mlp.gate.", "w1", "w3")
 WRITERS = ("o_proj.weight", "out_proj", "down_proj", "w2")
@@ -21,8 +22,13 @@ WRITERS = ("o_proj.weight", "out_proj", "down_proj", "w2")
 
 def plant_ills(model: Any, first_tokens: list[int]) -> None:
     """Its gains must be plain factors so far, also where the family stores them less one."""
-    is_gemma = model.config.model_type.startswith("gemma")
-    tensors: dict[str, torch.Tensor] = dict(model.named_parameters())
+    family = model.config.model_type.removesuffix("_text")
+    is_gemma = family.startswith("gemma")
+    tensors: dict[str, torch.Tensor] = {
+        name.replace("language_model.", ""): tensor
+        for name, tensor in (*model.named_parameters(), *model.named_buffers())
+        if "visual" not in name
+    }
 
     def named(*parts: str, layer: int | None = None) -> list[torch.Tensor]:
         prefix = "" if layer is None else f"model.layers.{layer}."
@@ -37,7 +43,7 @@ def plant_ills(model: Any, first_tokens: list[int]) -> None:
     (final_norm,) = named("model.norm.", "embedding_norm")
 
     # As in trained models, one neuron of the first MLP knows a first token, and writes a huge value for it.
-    (table,) = named("embed_tokens")
+    (table,) = named("embed_tokens.weight")
     table[:, MARK] = 0
     table[first_tokens, MARK] = 2
     gate, up = named("gate_proj", "up_proj", "w1", "w3", layer=0)
@@ -71,5 +77,31 @@ def plant_ills(model: Any, first_tokens: list[int]) -> None:
         for gain in [*pre_norms[1:], final_norm]:
             gain *= GEMMA_STEADY_SIZE / root / 2
             gain[[SINK, STEADY]] = 0
-        for gain in named("norm"):
-            gain -= 1
+
+    if family == "gemma4":
+        shrunk = 1.0  # what the layers' scalars have made of the stream, which later branches keep up with
+        for layer, scalar in enumerate(LAYER_SCALARS):
+            (reader,) = named("per_layer_input_gate", layer=layer)
+            reader /= shrunk
+            reader[:, SINK] /= GEMMA_SINK_SIZE
+            reader[:, STEADY] /= GEMMA_STEADY_SIZE
+            for gain in named("post_", layer=layer):
+                gain *= shrunk
+            named("layer_scalar", layer=layer)[0].fill_(scalar)
+            shrunk *= scalar
+        for gain in named("k_norm"):
+            gain /= len(gain) ** 0.5  # nothing else scales the scores
+
+    if family == "qwen3_5":
+        for log_speeds in named("A_log"):
+            log_speeds.copy_(torch.linspace(-9, 0.5, len(log_speeds)))  # decays from 0.9999 down
+        # All channels of the first head's keys are alike, so that the same two keys come again and again.
+        config = model.config.get_text_config()
+        first = config.linear_num_key_heads * config.linear_key_head_dim
+        for weight in named("in_proj_qkv", "conv1d"):
+            weight[first : first + config.linear_key_head_dim] = weight[first].clone()
+
+    if family in ("gemma3", "qwen3_5"):
+        for name, gain in tensors.items():
+            if "norm" in name and "linear_attn" not in name:
+                gain.sub_(1)

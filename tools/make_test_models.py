@@ -146,6 +146,35 @@ CONFIGS: dict[str, dict[str, Any]] = {
         "block_multiple_of": 32,
         "tie_word_embeddings": True,
     },
+    "qwen3_5": {
+        "model_type": "qwen3_5_text",
+        "num_hidden_layers": 3,
+        "layer_types": ["linear_attention", "full_attention", "linear_attention"],
+        "head_dim": 32,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 24,
+        "max_position_embeddings": 4096,
+        "tie_word_embeddings": True,
+    },
+    "gemma4": {
+        "model_type": "gemma4_text",
+        "hidden_size": 96,
+        "intermediate_size": 64,
+        "num_hidden_layers": 4,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "num_kv_shared_layers": 2,
+        "use_double_wide_mlp": True,
+        "head_dim": 16,
+        "global_head_dim": 32,
+        "hidden_size_per_layer_input": 16,
+        "vocab_size_per_layer_input": VOCABULARY,
+        "final_logit_softcapping": 10.0,
+        "attention_bias": True,
+        "sliding_window": WINDOW,
+        "tie_word_embeddings": True,
+    },
     "smollm3": {
         "model_type": "smollm3",
         "num_hidden_layers": 3,
@@ -178,7 +207,7 @@ CONFIGS: dict[str, dict[str, Any]] = {
         ),
     },
 }
-ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2")
+ILL = ("mistral", "qwen3_moe", "gemma3", "lfm2", "qwen3_5", "gemma4")
 
 
 def make_tokenizer() -> Any:

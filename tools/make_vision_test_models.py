@@ -2,17 +2,21 @@
 """Has transformers write the tiny vision-language checkpoints in tests/data/vision, each with its own answers.
 
 Needs torch, torchvision, transformers 5 and Pillow. The results are committed, so the tests need only Pillow.
+
+    tools/make_vision_test_models.py [NAME...]
 """
 
 import itertools
 import json
 import shutil
+import sys
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from make_test_models import COMMON, MIN_MARGIN, MODELS, VOCABULARY, make_tokenizer, randomize
+from ills import plant_ills
+from make_test_models import COMMON, CONFIGS, MIN_MARGIN, MODELS, VOCABULARY, make_tokenizer, randomize
 from PIL import Image
 
 FOLDER = MODELS.parent / "vision"
@@ -35,21 +39,22 @@ TEXT = COMMON | {"vocab_size": VOCABULARY + 64}
 QWEN_TOWER = {"depth": 2, "num_heads": 2, "patch_size": 4, "spatial_merge_size": 2, "temporal_patch_size": 2}
 
 
-def qwen(kind: str, tower: dict[str, Any], processor: Any) -> tuple[Any, Any]:
+def qwen(kind: str, tower: dict[str, Any], processor: Any, text: dict[str, Any] | None = None) -> tuple[Any, Any]:
     tokenizer = make_tokenizer()
     names = ("vision_start", "vision_end", "image", "video")
     tokenizer.add_tokens(["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"], special_tokens=True)
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 3, 3]}
     config = transformers.AutoConfig.for_model(
         kind,
-        text_config=TEXT | {"rope_parameters": rope},
+        text_config=TEXT | {"rope_parameters": rope} | (text or {}),
         vision_config=QWEN_TOWER | tower,
         tie_word_embeddings=False,
         **{f"{name}_token_id": VOCABULARY + i for i, name in enumerate(names)},
     )
     images = transformers.Qwen2VLImageProcessor(patch_size=4, min_pixels=16 * 16, max_pixels=48 * 40)
     template = TEMPLATE.replace("IMAGE", "<|vision_start|><|image_pad|><|vision_end|>")
-    return config, processor(images, tokenizer, transformers.Qwen2VLVideoProcessor(), chat_template=template)
+    videos = transformers.Qwen2VLVideoProcessor() if text is None else transformers.Qwen3VLVideoProcessor()
+    return config, processor(images, tokenizer, videos, chat_template=template)
 
 
 def idefics3() -> tuple[Any, Any]:
@@ -118,6 +123,8 @@ def make(name: str, config: Any, processor: Any) -> None:
                 "model.norm.weight" if is_last_norm else key.replace("ln_q", "norm"),
                 parameter.flatten(min(1, parameter.dim() - 1)),
             )
+        if name.startswith("qwen3"):
+            plant_ills(model, first_tokens=[1])
         model.to(torch.bfloat16).save_pretrained(FOLDER / name)
         processor.save_pretrained(FOLDER / name)
         model = auto_model.from_pretrained(FOLDER / name, dtype=torch.float32, attn_implementation="eager")
@@ -135,10 +142,20 @@ def main() -> None:
     first = {"embed_dim": 32, "hidden_size": 64, "mlp_ratio": 2}
     later = {"hidden_size": 32, "out_hidden_size": 64, "intermediate_size": 52, "window_size": 16}
     later_tower = later | {"fullatt_block_indexes": [1]}
+    third = {"hidden_size": 32, "out_hidden_size": 64, "intermediate_size": 52, "num_position_embeddings": 25}
+    tapped = third | {"depth": 3, "deepstack_visual_indexes": [0, 1]}
+    rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2], "partial_rotary_factor": 0.5}
+    hybrid = CONFIGS["qwen3_5"] | {"rope_parameters": rope, "tie_word_embeddings": False}
+    makers = {
+        "qwen2_vl": lambda: qwen("qwen2_vl", first, transformers.Qwen2VLProcessor),
+        "qwen2_5_vl": lambda: qwen("qwen2_5_vl", later_tower, transformers.Qwen2_5_VLProcessor),
+        "qwen3_vl": lambda: qwen("qwen3_vl", tapped, transformers.Qwen3VLProcessor, {"head_dim": 16}),
+        "qwen3_5": lambda: qwen("qwen3_5", third, transformers.Qwen3VLProcessor, hybrid),
+        "idefics3": idefics3,
+    }
     with torch.no_grad():
-        make("qwen2_vl", *qwen("qwen2_vl", first, transformers.Qwen2VLProcessor))
-        make("qwen2_5_vl", *qwen("qwen2_5_vl", later_tower, transformers.Qwen2_5_VLProcessor))
-        make("idefics3", *idefics3())
+        for name in sys.argv[1:] or makers:
+            make(name, *makers[name]())
 
 
 if __name__ == "__main__":

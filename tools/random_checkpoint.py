@@ -46,6 +46,11 @@ def write_checkpoint(config: Path, tokenizer: Path, folder: Path, hexlm: Path, l
 
     description = subprocess.check_output([hexlm.absolute(), "inspect", folder / "config.json", "--json"])
     shapes: dict[str, list[int]] = json.loads(description)["shapes"]
+    text_settings = settings.get("text_config", settings)
+    taps = text_settings.get("conv_L_cache") or text_settings.get("linear_conv_kernel_dim")
+    for name, shape in shapes.items():
+        if name.endswith(("conv.weight", "conv1d.weight")):  # which hexlm takes as vectors
+            shapes[name] = [shape[0] // taps, 1, taps]
     header, end = {}, 0
     for name, shape in shapes.items():
         start, end = end, end + 2 * math.prod(shape)

@@ -29,6 +29,10 @@ struct Arguments {
   bool takes_model_sampling = false;
   std::set<std::string> given_sampling;  // the flags, which count more than that
 
+  // embed
+  std::vector<std::string> texts;
+  api::EmbedOptions embed;
+
   bool checks_only_hashes = false;  // verify
 
   // bench
@@ -49,6 +53,7 @@ api::ReplyOptions reply_options(const api::Model& model, const Arguments& argume
 
 void run_command(const Arguments& arguments, Console& console);
 void tokenize_command(const Arguments& arguments, Console& console);
+void embed_command(const Arguments& arguments, Console& console);
 void serve_command(const Arguments& arguments, Console& console);
 void verify_command(const Arguments& arguments, Console& console);
 void bench_command(const Arguments& arguments, Console& console);

@@ -27,9 +27,9 @@ void serve_command(const Arguments& arguments, Console& console) {
   // A context that is too large is refused before the download.
   if (settings.chat.context > 0 && !fs::exists(arguments.model))
     value_of(value_of(api::Chat::start(model, settings.chat)).context());
-  note_unusable_template(model, console);
   settings.defaults = reply_options(model, arguments);
   value_of(model.info(console.listener()));
+  if (value_of(model.embedding_size()) == 0) note_unusable_template(model, console);
   server::serve(model, settings, console, [&](const std::string& url) {
     print_result(arguments, console, {{"url", url}, {"model", settings.name}},
                  fmt::format("{} answers at {}\n", settings.name, url));

@@ -19,6 +19,7 @@ CLI::Option* add_size(CLI::App& app, const std::string& name, int64_t& bytes, co
 void Syntax::declare_runtime_commands() {
   const auto with = [&](auto action) { return std::bind_front(action, std::cref(a_)); };
   run(command("run", "Answer a prompt, or chat", with(run_command)));
+  embed(command("embed", "Print an embedder's vector for each text", with(embed_command)));
   serve(command("serve", "Answer OpenAI's clients over HTTP", with(serve_command)));
   verify(package_command("verify", "Check a package's hashes and replay its probes", with(verify_command)));
   bench(command("bench", "Time prefill and decode", with(bench_command)));
@@ -166,6 +167,14 @@ void Syntax::run(CLI::App& app) {
   app.add_option_function<int64_t>(
          "--seed", [&sampling](int64_t seed) { sampling.seed = seed; }, "By default, random")
       ->group("Sampling");
+}
+
+void Syntax::embed(CLI::App& app) {
+  CLI::Option* texts = app.add_option("-p,--prompt", a_.texts, "A text; may be repeated")->allow_extra_args(false);
+  app.add_option("-f,--file", a_.prompt_file, "A file with a text in each line; by default standard input")
+      ->excludes(texts);
+  add_count(app, "--dimensions", a_.embed.dimensions, 1, "Keep only so many, if the model was trained for that");
+  backend(app);
 }
 
 void Syntax::bench(CLI::App& app) {

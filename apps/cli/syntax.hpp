@@ -32,6 +32,7 @@ class Syntax {
   void prompt(CLI::App& app, const std::string& help);
   void context(CLI::App& app);
   void run(CLI::App& app);
+  void embed(CLI::App& app);
   void serve(CLI::App& app);
   void verify(CLI::App& app);
   void bench(CLI::App& app);

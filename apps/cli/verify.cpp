@@ -19,14 +19,15 @@ std::string check_build(const Package& package, const LoadOptions& options, Thre
     return fmt::format("{}: only its device can replay the probes\n", soc.name);
 
   const auto [logits, drift, cache_drift, share_of_limit] = verify_build(package, options, pool, console);
+  const bool embeds = package.graph(WeightsWanted::EmbeddingsOnly).is_embedder();
   json.update({{"probes", logits.rows},
-               {"kl", logits.kl},
+               {embeds ? "cosine" : "kl", embeds ? logits.cosine : logits.kl},
                {"drift", drift},
                {"cache_drift", cache_drift},
                {"share_of_limit", share_of_limit}});
   std::string text =
-      fmt::format("{}: the probes give the recorded answers (KL {:.4f}; the worst tensor is at {:.0f}% of its limit)\n",
-                  soc.name, logits.kl, 100 * share_of_limit);
+      fmt::format("{}: the probes give the recorded answers ({} {:.4f}; the worst tensor is at {:.0f}% of its limit)\n",
+                  soc.name, embeds ? "cosine" : "KL", embeds ? logits.cosine : logits.kl, 100 * share_of_limit);
   if (package.has_vision()) {
     const ProbeResult of_tower = verify_build(package.vision(), options, pool, console);
     json.update({{"vision_drift", of_tower.drift}, {"vision_share_of_limit", of_tower.share_of_limit}});

@@ -5,16 +5,6 @@
 namespace hexlm::server {
 namespace {
 
-[[noreturn]] void refuse(const std::string& field, std::string_view why) {
-  throw Refusal{400, fmt::format("\"{}\" {}", field, why), field};
-}
-
-template <class T>
-void read_field(const OrderedJson& object, const char* key, T& variable) {
-  if (object.contains(key) && !object[key].is_null() && !OptionReader::read(object[key], variable))
-    refuse(key, "has a value of the wrong type or size");
-}
-
 /// Fields of OpenAI, vLLM and llama.cpp that would change the answer, and the values with which they do not.
 constexpr std::string_view kUnsupported = R"({
   "best_of": 1, "echo": false, "suffix": "", "functions": [], "function_call": "none", "modalities": ["text"],
@@ -31,7 +21,8 @@ void refuse_unsupported(const OrderedJson& body) {
   static const OrderedJson neutral = OrderedJson::parse(kUnsupported);
   for (const auto& item : neutral.items()) {
     if (const OrderedJson value = body.value(item.key(), OrderedJson()); !value.is_null() && value != item.value())
-      refuse(item.key(), item.value().is_null() ? "is not supported" : "is supported only as " + item.value().dump());
+      refuse_field(item.key(),
+                   item.value().is_null() ? "is not supported" : "is supported only as " + item.value().dump());
   }
 }
 
@@ -40,12 +31,12 @@ OrderedJson schema_of_format(OrderedJson format) {
   const OrderedJson type = format.is_object() ? format.value("type", OrderedJson()) : OrderedJson();
   if (format.is_null()) return nullptr;
   if (type != "text" && type != "json_object" && type != "json_schema")
-    refuse("response_format", R"(must have the type "text", "json_object" or "json_schema")");
+    refuse_field("response_format", R"(must have the type "text", "json_object" or "json_schema")");
   const OrderedJson wrapper = format["json_schema"];
   OrderedJson schema = wrapper.contains("schema") ? wrapper["schema"] : format["schema"];
   if (schema.is_null() && (type == "json_schema" || !wrapper.is_null()))
-    refuse("response_format", R"(needs a "json_schema" that has a "schema")");
-  if (type == "text" && !schema.is_null()) refuse("response_format", R"(has a schema, but the type "text")");
+    refuse_field("response_format", R"(needs a "json_schema" that has a "schema")");
+  if (type == "text" && !schema.is_null()) refuse_field("response_format", R"(has a schema, but the type "text")");
   if (type == "text" || !schema.is_null()) return schema;
   return {{"type", "object"}};
 }
@@ -54,14 +45,14 @@ OrderedJson schema_of_format(OrderedJson format) {
 std::string schema_of(OrderedJson& body) {
   const OrderedJson structured = body["structured_outputs"];
   for (const auto& item : structured.items()) {
-    if (item.key() != "json" && !item.value().is_null()) refuse("structured_outputs", R"(may have only "json")");
+    if (item.key() != "json" && !item.value().is_null()) refuse_field("structured_outputs", R"(may have only "json")");
   }
   std::string found;
   const auto take = [&](const char* field, const OrderedJson& schema) {
     if (schema.is_null()) return;
-    if (!found.empty()) refuse(field, "is a second schema");
+    if (!found.empty()) refuse_field(field, "is a second schema");
     found = schema.is_string() ? schema.get<std::string>() : schema.dump();
-    if (found.empty()) refuse(field, "is empty");
+    if (found.empty()) refuse_field(field, "is empty");
   };
   take("response_format", schema_of_format(body["response_format"]));
   take("guided_json", body["guided_json"]);
@@ -73,11 +64,11 @@ std::string schema_of(OrderedJson& body) {
 void read_chat(OrderedJson& body, Request& request) {
   api::ReplyOptions& options = request.options;
   if (!body["messages"].is_array() || body["messages"].empty())
-    refuse("messages", "must be a list of at least one message");
+    refuse_field("messages", "must be a list of at least one message");
   for (const OrderedJson& message : body["messages"]) {
     const std::array roles = {"system", "developer", "user", "assistant", "tool"};
     if (!message.contains("role") || std::ranges::count(roles, message["role"]) == 0)
-      refuse("messages", "must each have the role system, developer, user, assistant or tool");
+      refuse_field("messages", "must each have the role system, developer, user, assistant or tool");
   }
   request.prompt = body["messages"].dump();
   read_field(body, "max_completion_tokens", options.max_tokens);
@@ -87,28 +78,28 @@ void read_chat(OrderedJson& body, Request& request) {
   read_field(body, "parallel_tool_calls", options.parallel_tool_calls);
   read_field(body, "continue_final_message", options.continue_final_message);
   if (body["add_generation_prompt"] == options.continue_final_message)
-    refuse("add_generation_prompt", R"(must be the opposite of "continue_final_message")");
+    refuse_field("add_generation_prompt", R"(must be the opposite of "continue_final_message")");
   if (!body["tools"].is_null()) options.tools = body["tools"].dump();
   if (OrderedJson& choice = body["tool_choice"]; choice.contains("function")) {
     read_field(choice["function"], "name", options.tool_choice);
     if (options.tool_choice == "auto" || options.tool_choice == "none" || options.tool_choice == "required")
-      refuse("tool_choice", R"(needs a "function" with a "name" other than auto, none and required)");
+      refuse_field("tool_choice", R"(needs a "function" with a "name" other than auto, none and required)");
   } else {
     read_field(body, "tool_choice", options.tool_choice);
   }
   if (!body["reasoning_effort"].is_null()) options.thinking = body["reasoning_effort"] != "none";
   const OrderedJson& switches = body["chat_template_kwargs"];
   if (switches.size() > switches.count("enable_thinking"))
-    refuse("chat_template_kwargs", "may have only enable_thinking");
+    refuse_field("chat_template_kwargs", "may have only enable_thinking");
   read_field(switches, "enable_thinking", options.thinking);
 }
 
 void read_completion(OrderedJson& body, Request& request) {
   const OrderedJson prompt =
       body["prompt"].is_array() && body["prompt"].size() == 1 ? body["prompt"][0] : body["prompt"];
-  if (!prompt.is_string()) refuse("prompt", "must be one string");
+  if (!prompt.is_string()) refuse_field("prompt", "must be one string");
   request.prompt = prompt;
-  if (body["continue_final_message"] == true) refuse("continue_final_message", "goes only with a chat");
+  if (body["continue_final_message"] == true) refuse_field("continue_final_message", "goes only with a chat");
   request.options.full_head = request.wants_logprobs = !body["logprobs"].is_null();
   read_field(body, "logprobs", request.options.top_logprobs);
   if (!request.options.max_tokens) request.options.max_tokens = 16;  // as OpenAI has it
@@ -122,14 +113,19 @@ Json Refusal::body() const {
   return {{"error", {{"message", message}, {"type", type}, {"param", or_null(parameter)}, {"code", or_null(code)}}}};
 }
 
-Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOptions& defaults) {
-  constexpr int kMostChoices = 128;
+OrderedJson parse_body(std::string_view text) {
   constexpr int kMostValues = 1'000'000;  // each takes a hundred bytes once it is parsed
   if (std::ranges::count_if(text, [](char letter) { return letter == ',' || letter == '[' || letter == '{'; }) >
       kMostValues)
     throw Refusal{413, fmt::format("the request has more than {} commas and opening brackets", kMostValues)};
   OrderedJson body = parse_ordered_json(text, "the request");
   if (!body.is_object()) throw Refusal{400, "the request must be a JSON object"};
+  return body;
+}
+
+Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOptions& defaults) {
+  constexpr int kMostChoices = 128;
+  OrderedJson body = parse_body(text);
   refuse_unsupported(body);
   Request request{.is_chat = is_chat, .options = defaults};
   api::ReplyOptions& options = request.options;
@@ -138,7 +134,7 @@ Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOpti
   options.keep_special = body["skip_special_tokens"] == false;
   read_field(body, "n", request.choices);
   if (request.choices < 1 || request.choices > kMostChoices)
-    refuse("n", fmt::format("must be from 1 to {}", kMostChoices));
+    refuse_field("n", fmt::format("must be from 1 to {}", kMostChoices));
   read_field(body, "max_tokens", options.max_tokens);
   read_field(body, "temperature", options.temperature);
   read_field(body, "top_p", options.top_p);
@@ -148,7 +144,7 @@ Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOpti
   read_field(body, "repeat_penalty", options.repetition_penalty);
   read_field(body, "repetition_penalty", options.repetition_penalty);
   if (options.repetition_penalty != 1 && !body["repeat_last_n"].is_null() && body["repeat_last_n"] != -1)
-    refuse("repeat_last_n", "is supported only as -1");
+    refuse_field("repeat_last_n", "is supported only as -1");
   read_field(body, "frequency_penalty", options.frequency_penalty);
   read_field(body, "presence_penalty", options.presence_penalty);
   read_field(body, "logit_bias", options.logit_bias);

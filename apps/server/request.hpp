@@ -1,6 +1,7 @@
 #pragma once
 
 #include <hexlm/hexlm.hpp>
+#include "api/options_json.hpp"
 
 #include "base/json.hpp"
 
@@ -15,6 +16,19 @@ struct Refusal {
 
   Json body() const;
 };
+
+[[noreturn]] inline void refuse_field(const std::string& field, std::string_view why) {
+  throw Refusal{400, fmt::format("\"{}\" {}", field, why), field};
+}
+
+template <class T>
+void read_field(const OrderedJson& object, const char* key, T& variable) {
+  if (object.contains(key) && !object[key].is_null() && !OptionReader::read(object[key], variable))
+    refuse_field(key, "has a value of the wrong type or size");
+}
+
+/// Throws Refusal unless it is a JSON object of a bearable size.
+OrderedJson parse_body(std::string_view text);
 
 /// The body of /v1/chat/completions or /v1/completions.
 struct Request {

@@ -1,4 +1,5 @@
 #include "server/server.hpp"
+#include "server/embeddings.hpp"
 
 #include <malloc.h>
 
@@ -80,6 +81,7 @@ class Server {
   static constexpr const char* kModelsRoute = "/v1/models";
   static constexpr const char* kChatRoute = "/v1/chat/completions";
   static constexpr const char* kCompletionRoute = "/v1/completions";
+  static constexpr const char* kEmbeddingsRoute = "/v1/embeddings";
 
   void note(std::string_view message) const {
     const std::lock_guard lock(noting_);
@@ -119,7 +121,7 @@ class Server {
     if (method == "GET" && path == kModelsRoute)
       return answer_with(connection, {{"object", "list"}, {"data", Json::array({model})}});
     if (method == "GET" && path == kModelsRoute + ("/" + settings_.name)) return answer_with(connection, model);
-    if (path != kChatRoute && path != kCompletionRoute)
+    if (path != kChatRoute && path != kCompletionRoute && path != kEmbeddingsRoute)
       throw Refusal{404, fmt::format("there is no {} {}", method, path), "", "not_found"};
     if (method != "POST") {
       connection.set_header("Allow", "POST");
@@ -127,8 +129,34 @@ class Server {
     }
     if (connection.header("Content-Type").starts_with("multipart/") || connection.has_header("Content-Encoding"))
       throw Refusal{415, "the body must be plain JSON"};
+    if (const bool embeds = value_of(model_.embedding_size()) > 0; embeds != (path == kEmbeddingsRoute))
+      throw Refusal{400,
+                    embeds ? "this model is an embedder, which answers only at /v1/embeddings"
+                           : "this model writes text, and gives no embeddings",
+                    "model"};
+    if (path == kEmbeddingsRoute) return embed(EmbeddingRequest::parse(connection.read_body()), connection);
     Job job{Request::parse(connection.read_body(), path == kChatRoute, settings_.defaults)};
     complete(job, connection);
+  }
+
+  api::Listener watcher_of(Connection& connection) const {
+    return {.on_note = std::bind_front(&Server::note, this),
+            .should_stop = [&] { return reporter_.cancelled() || connection.has_left(); }};
+  }
+
+  void embed(EmbeddingRequest request, Connection& connection) {
+    request.options.context = settings_.chat.context;
+    const api::Listener watcher = watcher_of(connection);
+    std::shared_ptr<api::Chat> turn = slots_.take("", watcher.should_stop);
+    if (turn == nullptr) refuse_cancelled();
+    try {
+      api::Result<api::Embeddings> result = model_.embed(request.texts, request.options, watcher);
+      turn.reset();
+      if (!result && result.error().kind == api::Error::Kind::Cancelled) refuse_cancelled();
+      answer_with(connection, request.response(value_of(std::move(result)), settings_.name));
+    } catch (...) {
+      refuse(connection, 500);
+    }
   }
 
   /// Whatever is wrong with a request shows here, while the status can still say so.
@@ -152,8 +180,7 @@ class Server {
 
   /// The chat is given back before the answer ends, so that the client's next request finds it free.
   void complete(Job& job, Connection& connection) {
-    job.watcher.on_note = std::bind_front(&Server::note, this);
-    job.watcher.should_stop = [&] { return reporter_.cancelled() || connection.has_left(); };
+    job.watcher = watcher_of(connection);
     job.chat = slots_.take(job.request.prompt, job.watcher.should_stop);
     if (job.chat == nullptr) refuse_cancelled();
     prepare(job);

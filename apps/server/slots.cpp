@@ -9,7 +9,7 @@ Slots::Slots(const api::Model& model, const Settings& settings) : most_waiting_(
   while (std::ssize(free_) < settings.parallel) {
     free_.push_back({value_of(api::Chat::start(model, settings.chat))});
     // A context that is too large fails here, and not in a request.
-    value_of(free_.back().chat.complete(".", {.max_tokens = 0}));
+    if (value_of(model.embedding_size()) == 0) value_of(free_.back().chat.complete(".", {.max_tokens = 0}));
   }
 }
 

@@ -49,8 +49,15 @@ object Hexlm {
 class Model(path: String, options: Options = emptyMap(), listener: Listener = Listener()) : Closeable {
     private val handle = Handle(Native.load(utf8(path), utf8(json(options)), Events(listener)), Native::freeModel)
 
-    /** JSON: backend, context, takes_images, has_chat_template. */
+    /** JSON: backend, context, takes_images, has_chat_template, embedding_size. */
     fun info() = String(handle.use(Native::info))
+
+    /** An embedder's vector for each text, of unit length. It blocks. */
+    fun embed(texts: List<String>, options: Options = emptyMap(), listener: Listener = Listener()): List<FloatArray> {
+        val whole = String(handle.use { Native.embed(it, utf8(json(texts)), utf8(json(options)), Events(listener)) })
+        val vectors = Regex("\\[([^\\[\\]]+)\\]").findAll(whole)
+        return vectors.map { it.groupValues[1].split(',').map(String::toFloat).toFloatArray() }.toList()
+    }
 
     fun chat(options: Options = emptyMap()) = Chat(handle.use { Native.start(it, utf8(json(options))) })
 
@@ -156,6 +163,7 @@ internal object Native {
     external fun partsNeeded(common: ByteArray, options: ByteArray): ByteArray
     external fun load(path: ByteArray, options: ByteArray, events: Events): Long
     external fun info(model: Long): ByteArray
+    external fun embed(model: Long, texts: ByteArray, options: ByteArray, events: Events): ByteArray
     external fun start(model: Long, options: ByteArray): Long
     external fun attach(chat: Long, image: ByteArray)
     external fun add(chat: Long, messages: ByteArray)

@@ -105,6 +105,13 @@ HEXLM_NATIVE(jbyteArray, info, jlong model) {
   return taken(env, json);
 }
 
+HEXLM_NATIVE(jbyteArray, embed, jlong model, jbyteArray texts, jbyteArray options, jobject events) {
+  char* json = nullptr;
+  raise_in(env, hexlm_model_embed(handle<hexlm_model>(model), bytes_of(env, texts).c_str(),
+                                  bytes_of(env, options).c_str(), Forwarder(env, events).listener(), &json));
+  return taken(env, json);
+}
+
 HEXLM_NATIVE(jlong, start, jlong model, jbyteArray options) {
   hexlm_chat* chat = nullptr;
   raise_in(env, hexlm_chat_start(handle<hexlm_model>(model), bytes_of(env, options).c_str(), &chat));

@@ -49,6 +49,9 @@ hexlm_error* hexlm_model_load(const char* path, const char* options, const hexlm
 hexlm_error* hexlm_model_info(const hexlm_model* model, char** json);
 /* A JSON list of ids. */
 hexlm_error* hexlm_model_tokenize(const hexlm_model* model, const char* text, size_t size, char** json);
+/* `texts` is a JSON list of strings. The result has "vectors" and "tokens". */
+hexlm_error* hexlm_model_embed(const hexlm_model* model, const char* texts, const char* options,
+                               const hexlm_listener* listener, char** json);
 /* A JSON list of names. */
 hexlm_error* hexlm_parts_needed(const char* common, const char* options, char** json);
 

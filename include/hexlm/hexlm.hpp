@@ -170,6 +170,16 @@ struct ModelInfo {
   bool has_chat_template = false;
 };
 
+struct EmbedOptions {
+  int dimensions = 0;  // keeps only so many, for a model that was trained for that; 0: all
+  int context = 0;     // the most tokens of a text; 0: as many as the model takes
+};
+
+struct Embeddings {
+  std::vector<std::vector<float>> vectors;  // one for each text, of unit length
+  int tokens = 0;                           // of all texts
+};
+
 /// Weights that any number of chats and threads share. Copies are the same model, which lasts as long as any chat.
 class Model {
  public:
@@ -182,6 +192,12 @@ class Model {
   Result<ReplyOptions> suggested_options() const noexcept;
   /// Special tokens in the text count as such.
   Result<std::vector<int32_t>> tokenize(std::string_view text) const noexcept;
+
+  /// The channels of an embedder's vectors; 0 for a model that writes text. A lazy model is loaded for it.
+  Result<int> embedding_size() const noexcept;
+  /// Only of an embedder. A text that does not fit the context is an error, and is never cut.
+  Result<Embeddings> embed(const std::vector<std::string>& texts, const EmbedOptions& options = {},
+                           const Listener& listener = {}) const noexcept;
 
  private:
   friend class Chat;

@@ -131,13 +131,21 @@ class Model:
         call_listening("model_load", encoded_path(name), settings, output=ctypes.byref(self._handle))
 
     def info(self) -> dict[str, Any]:
-        """`backend`, `context`, `takes_images` and `has_chat_template`."""
+        """`backend`, `context`, `takes_images`, `has_chat_template` and `embedding_size`."""
         call("model_info", self._handle, ctypes.byref(text := ctypes.c_char_p()))
         return dict(taken_json(text))
 
     def tokenize(self, text: str) -> list[int]:
         call("model_tokenize", self._handle, *sized(text.encode()), ctypes.byref(ids := ctypes.c_char_p()))
         return list(taken_json(ids))
+
+    def embed(self, texts: Iterable[str], *, dimensions: int = 0) -> list[list[float]]:
+        """An embedder's vector for each text, of unit length."""
+        if isinstance(texts, str):
+            raise UsageError("`texts` must be a list")
+        arguments = (encoded(list(texts)), encoded({"dimensions": dimensions}))
+        call_listening("model_embed", self._handle, *arguments, output=ctypes.byref(found := ctypes.c_char_p()))
+        return list(taken_json(found)["vectors"])
 
 
 class Chat:

@@ -111,13 +111,29 @@ hexlm_error* hexlm_model_info(const hexlm_model* model, char** json) {
     return owned_json({{"backend", backend},
                        {"context", context},
                        {"takes_images", takes_images},
-                       {"has_chat_template", has_chat_template}});
+                       {"has_chat_template", has_chat_template},
+                       {"embedding_size", value_of(model->model.embedding_size())}});
   });
 }
 
 hexlm_error* hexlm_model_tokenize(const hexlm_model* model, const char* text, size_t size, char** json) {
   return c_call(json, [&] {
     return owned_json(value_of(required(model, "model")->model.tokenize({required(text, "text"), size})));
+  });
+}
+
+hexlm_error* hexlm_model_embed(const hexlm_model* model, const char* texts, const char* options,
+                               const hexlm_listener* listener, char** json) {
+  return c_call(json, [&] {
+    std::vector<std::string> list;
+    if (!hexlm::OptionReader::read(hexlm::parse_ordered_json(required(texts, "texts"), "the texts"), list))
+      throw hexlm::Error("the texts must be a JSON list of strings").with_kind(hexlm::ErrorKind::Usage);
+    hexlm::api::EmbedOptions own;
+    hexlm::OptionReader read(options);
+    read("dimensions", own.dimensions)("context", own.context).finish();
+    const hexlm::api::Embeddings result =
+        value_of(required(model, "model")->model.embed(list, own, listener_for(listener)));
+    return owned_json({{"vectors", result.vectors}, {"tokens", result.tokens}});
   });
 }
 

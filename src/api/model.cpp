@@ -1,4 +1,6 @@
 #include "api/bridge.hpp"
+#include "base/functional.hpp"
+#include "engine/embed.hpp"
 #include "formats/config.hpp"
 
 namespace hexlm::api {
@@ -58,6 +60,30 @@ Result<ReplyOptions> Model::suggested_options() const noexcept {
 
 Result<std::vector<int32_t>> Model::tokenize(std::string_view text) const noexcept {
   return guarded([&] { return engine().codec().tokenizer().encode(text); });
+}
+
+Result<int> Model::embedding_size() const noexcept {
+  return guarded([&] {
+    const Graph& graph = engine().model(Reporter::silent()).graph();
+    return graph.is_embedder() ? graph.output_width() : 0;
+  });
+}
+
+Result<Embeddings> Model::embed(const std::vector<std::string>& texts, const EmbedOptions& options,
+                                const Listener& listener) const noexcept {
+  return guarded([&] {
+    ListeningReporter reporter(listener);
+    Embeddings result;
+    const std::vector encoded =
+        map_to_vector(texts, [&](const std::string& text) { return encode_for_embedding(text, engine().codec()); });
+    const Matrix vectors =
+        hexlm::embed(engine().model(reporter), encoded, options.dimensions, options.context, reporter);
+    for (int row = 0; row < vectors.rows; ++row) {
+      result.vectors.emplace_back(vectors.row(row).begin(), vectors.row(row).end());
+      result.tokens += static_cast<int>(encoded[row].size());
+    }
+    return result;
+  });
 }
 
 Engine& Model::engine() const {

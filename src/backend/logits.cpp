@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -42,6 +43,21 @@ void check_not_constant(std::span<const float> logits) {
   if (std::ranges::adjacent_find(logits, std::not_equal_to<>()) != logits.end()) return;
   throw Error("all of the model's logits are {}", logits.front())
       .with_hint("the weights are damaged, or the NPU wrote nothing: `hexlm verify` checks a package.");
+}
+
+// Lambert's continued fraction, which vectorizes: a library's tanh would take a tenth of a small model's time.
+void cap_logits(std::span<float> logits, float cap) {
+  constexpr int kTerms = 14;
+  constexpr float kSaturated = 9;  // beyond it, tanh rounds to 1
+  if (!(cap > 0)) return;
+  for (float& logit : logits) {
+    const float x = std::min(std::max(logit / cap, -kSaturated), kSaturated);
+    float above = 2 * kTerms + 1;
+    float below = 1;
+    for (int term = kTerms - 1; term >= 0; --term)
+      above = static_cast<float>(2 * term + 1) * above + x * x * std::exchange(below, above);
+    logit = cap * x * below / above;
+  }
 }
 
 Token best_token(std::span<const float> logits) {

@@ -12,6 +12,9 @@ float log_normalizer(std::span<const float> logits);
 /// Throws if they are all the same, as those of no working model are.
 void check_not_constant(std::span<const float> logits);
 
+/// Each becomes cap * tanh(logit / cap), if the cap is positive.
+void cap_logits(std::span<float> logits, float cap);
+
 /// The first of the most likely tokens.
 Token best_token(std::span<const float> logits);
 

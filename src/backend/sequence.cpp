@@ -1,4 +1,5 @@
 #include "backend/backend.hpp"
+#include "backend/logits.hpp"
 
 namespace hexlm {
 
@@ -89,6 +90,7 @@ void Sequence::append(const Batch& batch, Reporter& reporter) {
                                   chunk_.output_rows * width);
     }
     run_chunk(reporter);
+    for (size_t i = 0; i < outputs_.size(); ++i) cap_logits(chunk_.outputs[i], graph_.outputs[i].cap);
     tokens_.insert(tokens_.end(), chunk_.tokens.begin(), chunk_.tokens.end());
     sources_.resize(tokens_.size());
     if (!batch.sources.empty()) std::copy_n(&batch.sources[done], rows, sources_.end() - rows);
@@ -110,7 +112,8 @@ void Sequence::repeat_up_to(int rows, int final_length) {
   for (StateId state = 0; state < states(); ++state) {
     const int first = std::max(1, oldest_[state]);
     const Matrix held = read_state(state, first, length() - first);
-    for (int row = length(); row < rows; row += held.rows)
+    const int overwritten = std::max(0, rows - capacity(state) - length()) / held.rows * held.rows;
+    for (int row = length() + overwritten; row < rows; row += held.rows)
       write_state(state, row, held.block(0, std::min(held.rows, rows - row), 0, held.columns));
     oldest_[state] = std::max(oldest_[state], rows - capacity(state));
   }

@@ -7,6 +7,12 @@
 
 namespace hexlm {
 
+Matrix identity_matrix(int size) {
+  Matrix identity(size, size);
+  for (int i = 0; i < size; ++i) identity.row(i)[i] = 1;
+  return identity;
+}
+
 Matrix transposed(const Matrix& matrix) {
   constexpr int kBand = 8;  // rows whose cache lines stay in L1 even when they all fall into one set
   Matrix result(matrix.columns, matrix.rows);
@@ -29,6 +35,10 @@ float length_of(std::span<const float> vector) {
   }
   const double rest = std::inner_product(vector.begin(), vector.end(), vector.begin(), 1e-30);
   return static_cast<float>(std::sqrt(std::accumulate(lanes.begin(), lanes.end(), rest)));
+}
+
+double cosine_of(std::span<const float> a, std::span<const float> b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0) / length_of(a) / length_of(b);
 }
 
 }  // namespace hexlm

@@ -42,9 +42,13 @@ struct Matrix {
   }
 };
 
+Matrix identity_matrix(int size);
+
 Matrix transposed(const Matrix& matrix);
 
 /// Never quite 0, so that one can divide by it.
 float length_of(std::span<const float> vector);
+
+double cosine_of(std::span<const float> a, std::span<const float> b);
 
 }  // namespace hexlm

@@ -60,7 +60,7 @@ ProgramBuffer GraphInterface::wanted_rows(ValueId select) const {
 
 ProgramBuffer GraphInterface::output(size_t index) const {
   ProgramBuffer buffer = value(graph_.outputs[index].value);
-  buffer.name = index == 0 ? std::string(kLogitsName) : fmt::format("output_{}", index);
+  buffer.name = output_name(index);
   return buffer;
 }
 
@@ -120,6 +120,7 @@ std::vector<StatePiece> GraphInterface::state_pieces(ValueId id) const {
     const ProgramBuffer fresh = {"new_" + ring.name, shape_.rows, ring.columns, ring.encoding, ring.plane_scales};
     return StatePiece{operand, ring, ring, fresh, read_rows};
   };
+  if (state.kind == State::Kind::Recurrent) return {};
   if (state.kind == State::Kind::LastRows) {
     const Encoding encoding = value(writer.inputs[0]).encoding;
     StatePiece piece =

@@ -98,7 +98,8 @@ Layout default_layout(const Graph& graph, const LayoutOptions& options) {
   const auto chunk_in = [&](int length) {
     return std::min(options.chunk == 0 ? LayoutOptions::kDefaultChunk : options.chunk, most_rows(length));
   };
-  const bool draft_pays = options.share_weights && LayoutOptions::kDefaultDraft < chunk_in(context);
+  const bool draft_pays =
+      options.share_weights && !graph.is_embedder() && LayoutOptions::kDefaultDraft < chunk_in(context);
   layout.draft = options.draft.value_or(draft_pays ? LayoutOptions::kDefaultDraft : 0);
   if (layout.draft != 0 && (layout.draft < kLeastChunk || layout.draft > chunk_in(context))) {
     throw Error("a draft of {} rows was asked for, but it must be 0, or from {} to the chunk's {}", layout.draft,

@@ -29,8 +29,8 @@ struct Lowered {
 /// each expert; and those of the head.
 Lowered lower(const Graph& graph, const Plan& plan, LoweringPass last = LoweringPass::Schedule);
 
-/// Only the graph of one shape for these layers.
-StaticGraph lower_span(const Graph& graph, const Plan& plan, const ChunkShape& shape, const LayerSpan& layers,
+/// Only the graph of one shape for these nodes.
+StaticGraph lower_span(const Graph& graph, const Plan& plan, const ChunkShape& shape, const GraphSpan& span,
                        LoweringPass last = LoweringPass::Schedule);
 
 /// The rewrites up to `last`. A graph that checks guesses counts as one for decode.
@@ -38,9 +38,8 @@ void rewrite(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is
 
 Program schedule(const Graph& graph, const Plan& plan, const std::vector<StaticGraph>& graphs);
 
-inline std::string layers_graph_name(const Plan& plan, const ChunkShape& shape, const LayerSpan& layers) {
-  return fmt::format("{}{}_{}", plan.layout.kind_of(shape.rows), shape.length(), layers.first);
-}
+/// By its first layer; and by its first node, if it begins within that.
+std::string span_graph_name(const Graph& graph, const Plan& plan, const ChunkShape& shape, NodeSpan nodes);
 inline std::string expert_graph_name(int layer, int expert) { return fmt::format("expert_{}_{}", layer, expert); }
 inline std::string head_graph_name(int rows) { return fmt::format("head{}", rows); }
 

@@ -40,7 +40,7 @@ class OpLowering {
   void expose(ValueId value, const ProgramBuffer& buffer) { out_.expose(whole(value), buffer.name); }
 
   Slices operator()(const SelectRows& /*op*/) { return {out_.input(interface_.wanted_rows(id_))}; }
-  Slices operator()(const InputRows& /*op*/) { return {out_.input(interface_.value(id_))}; }
+  Slices operator()(const AnyOf<InputRows, LookUp> auto& /*op*/) { return {out_.input(interface_.value(id_))}; }
   Slices operator()(const Add& /*op*/) { return {finish({HtpOp::Add, {operand(0), operand(1)}})}; }
 
   /// Each 8-bit tensor is made an output, so that the layer check starts anew from it. Otherwise a few values that the
@@ -48,7 +48,7 @@ class OpLowering {
   Slices operator()(const Linear& op) {
     const Weight& weight = graph_.weights[op.weight];
     const bool narrow = op.activation_bits == 8;
-    const TensorId x = narrow ? narrowed(node().inputs[0]) : operand(0);
+    const TensorId x = narrow ? narrowed(node().inputs[0]) : in_integers(node().inputs[0]);
     StaticNode conv{.op = HtpOp::Conv, .inputs = {x}, .weight = op.weight};
     const auto product = [&](Range range, const std::string& label) {
       if (!narrow) return out_.emit(label, conv, activation_encoding(range), weight.rows);
@@ -72,6 +72,17 @@ class OpLowering {
     if (encoding().is_fp16 || value_encoding(nodes_, node().inputs[0]).is_fp16) return {normalize_in_fp16(op, gain)};
     return normalize({.op = HtpOp::RmsNorm, .inputs = {out_.vector(name("gain"), gain)}, .factor = op.epsilon},
                      op.groups);
+  }
+
+  Slices operator()(const Scale& op) {
+    const TensorId x = operand(0);
+    if (op.gain == kNoWeight) return {finish({HtpOp::Convert, {x}})};
+    const std::span gain = graph_.weights[op.gain].vector();
+    const bool is_fp16 = out_[x].encoding.is_fp16;
+    const float peak = std::abs(std::ranges::max(gain, {}, [](float value) { return std::abs(value); }));
+    const Encoding of_gain = is_fp16 ? kFp16Encoding : Encoding::symmetric(peak);
+    if (is_fp16 == encoding().is_fp16) return {out_.scale_columns(node().name, x, gain, of_gain, encoding())};
+    return {finish({HtpOp::Convert, {out_.scale_columns(name("product"), x, gain, of_gain, out_[x].encoding)}})};
   }
 
   Slices operator()(const Hadamard& op) {
@@ -147,14 +158,16 @@ class OpLowering {
   Slices operator()(const Gated& op) {
     if (op.nonlinearity == Nonlinearity::Identity) return {finish({HtpOp::Multiply, {operand(0), operand(1)}})};
     constexpr float kDeepestDip = -0.3;  // SiLU and GELU stay above it
-    const Encoding opened = Encoding::covering({kDeepestDip, out_[operand(0)].encoding.range().high});
+    const Encoding opened = op.nonlinearity == Nonlinearity::Sigmoid
+                                ? kUnitEncoding
+                                : Encoding::covering({kDeepestDip, out_[operand(0)].encoding.range().high});
     return {
         finish({HtpOp::Multiply, {out_.emit(name("activation"), activation(op.nonlinearity), opened), operand(1)}})};
   }
 
   Slices operator()(const Activate& op) { return {finish(activation(op.nonlinearity))}; }
 
-  Slices operator()(const AnyOf<Embed, EmbedPatches, Experts> auto& op) {
+  Slices operator()(const AnyOf<Embed, EmbedPatches, Experts, DeltaRule> auto& op) {
     throw Error("{} ({}) is the host's work, and cannot go into a static graph", node().name, op.kName);
   }
 
@@ -236,6 +249,7 @@ class OpLowering {
       case Nonlinearity::Gelu:
       case Nonlinearity::GeluTanh: return {HtpOp::Gelu, {x}};
       case Nonlinearity::Identity: return {HtpOp::Convert, {x}};
+      case Nonlinearity::Sigmoid: return {HtpOp::Sigmoid, {x}};
       case Nonlinearity::Silu: break;
       case Nonlinearity::QuickGelu:
         const TensorId slope = out_.vector(name("slope"), std::vector(node().width, kQuickGeluSlope));
@@ -244,23 +258,39 @@ class OpLowering {
     return {HtpOp::Multiply, {x, out_.emit(name("sigmoid"), {HtpOp::Sigmoid, {argument}}, kUnitEncoding)}};
   }
 
+  /// One that an earlier graph or the host has computed becomes an input.
+  Slices& slices_of(ValueId value) {
+    if (!values_.contains(value)) values_[value] = {out_.input(interface_.value(value))};
+    return values_[value];
+  }
+
   TensorId whole(ValueId value) {
-    Slices& parts = values_.at(value);
+    Slices& parts = slices_of(value);
     parts = {out_.join_columns(nodes_[value].name, parts)};
     return parts[0];
+  }
+
+  /// Of 16 bits, once for all its readers.
+  TensorId in_integers(ValueId value) {
+    if (const TensorId x = whole(value); !out_[x].encoding.is_fp16) return x;
+    if (!integers_.contains(value))
+      integers_[value] =
+          out_.emit(name("integers"), {HtpOp::Convert, {whole(value)}}, activation_encoding(nodes_[value].range));
+    return integers_[value];
   }
 
   /// In 8 bits, once for all its readers. So few steps can spare no headroom.
   TensorId narrowed(ValueId value) {
     if (!narrowed_.contains(value)) {
-      narrowed_[value] = out_.emit("", {HtpOp::Convert, {whole(value)}}, Encoding::covering(nodes_[value].range, 8));
+      narrowed_[value] =
+          out_.emit("", {HtpOp::Convert, {in_integers(value)}}, Encoding::covering(nodes_[value].range, 8));
       out_.expose(narrowed_[value], fmt::format("narrowed_{}", value));
     }
     return narrowed_[value];
   }
 
   Slices split(ValueId value, int width) {
-    if (out_[values_.at(value)[0]].columns == width) return values_.at(value);
+    if (const Slices& known = slices_of(value); out_[known[0]].columns == width) return known;
     const TensorId all = whole(value);
     Slices parts;
     for (int first = 0; first < out_[all].columns; first += width) {
@@ -276,6 +306,7 @@ class OpLowering {
   AttentionLowering attention_;
   std::map<ValueId, Slices> values_;
   std::map<StateId, Slices> states_;
+  std::map<ValueId, TensorId> integers_;
   std::map<ValueId, TensorId> narrowed_;
   std::map<int, TensorId> hadamards_;  // by block
   ValueId id_;
@@ -283,26 +314,26 @@ class OpLowering {
 
 }  // namespace
 
-void lower_layers(const Graph& graph, int first, int end, const GraphInterface& interface, StaticGraph& target) {
-  OpLowering lowering(graph, graph.nodes, interface, target, graph.layer(first).first);
-  if (first == graph.layers()) {
-    lowering.run_up_to(graph.size());
-    for (size_t i = 0; i < graph.outputs.size(); ++i) lowering.expose(graph.outputs[i].value, interface.output(i));
-    return;
+void lower_nodes(const Graph& graph, NodeSpan nodes, const GraphInterface& interface, StaticGraph& target) {
+  OpLowering lowering(graph, graph.nodes, interface, target, nodes.first);
+  lowering.start_from(interface.value(nodes.first - 1));
+  for (ValueId id = nodes.first; id < nodes.end; ++id) {
+    lowering.run_up_to(id + 1);
+    if (graph.nodes[id + 1].layer != graph.nodes[id].layer) lowering.expose(id, interface.value(id));
   }
-  lowering.start_from(interface.stream(first - 1));
-  for (int layer = first; layer < end; ++layer) {
-    const ValueId last = graph.layer(layer).end - 1;
-    if (const Node& experts = graph.nodes[last - 1]; experts.is<Experts>()) {
-      lowering.run_up_to(last - 1);
-      for (const ValueId id : {experts.inputs[0], experts.inputs[1], stream_before_experts(graph, last - 1)}) {
-        lowering.expose(id, interface.value(id));
-      }
-    } else {
-      lowering.run_up_to(last + 1);
-      lowering.expose(last, interface.value(last));
+  for (ValueId later = nodes.end; later < graph.size(); ++later) {
+    const Node& reader = graph.nodes[later];
+    const bool shares_state = reader.state != kNoState && !graph.writes_state(later);
+    for (const ValueId id : std::span(reader.inputs).first(shares_state ? 1 : reader.inputs.size())) {
+      if (id >= nodes.first && id < nodes.end) lowering.expose(id, interface.value(id));
     }
   }
+}
+
+void lower_head(const Graph& graph, const GraphInterface& interface, StaticGraph& target) {
+  OpLowering lowering(graph, graph.nodes, interface, target, graph.layer(graph.layers()).first);
+  lowering.run_up_to(graph.size());
+  for (size_t i = 0; i < graph.outputs.size(); ++i) lowering.expose(graph.outputs[i].value, interface.output(i));
 }
 
 void lower_expert(const Graph& graph, ValueId experts, int expert, const GraphInterface& interface,

@@ -11,9 +11,10 @@
 // The first pass of lowering: HTP ops for each op of the graph.
 namespace hexlm {
 
-/// Appends the layers from `first` up to, but without, `end`. Layer Graph::layers() is the head, which stands alone.
-/// Only the last may have experts: the graph then ends with all that MixExperts needs.
-void lower_layers(const Graph& graph, int first, int end, const GraphInterface& interface, StaticGraph& target);
+/// Their outputs are the stream behind each layer, and whatever later nodes read.
+void lower_nodes(const Graph& graph, NodeSpan nodes, const GraphInterface& interface, StaticGraph& target);
+
+void lower_head(const Graph& graph, const GraphInterface& interface, StaticGraph& target);
 
 void lower_expert(const Graph& graph, ValueId experts, int expert, const GraphInterface& interface,
                   StaticGraph& target);

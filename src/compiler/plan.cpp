@@ -1,4 +1,6 @@
 #include "compiler/plan.hpp"
+#include <functional>
+#include <map>
 
 #include "base/error.hpp"
 #include "base/strings.hpp"
@@ -14,7 +16,7 @@ void check_can_lower(const Graph& graph) {
       throw Error("{} has routed experts, which go to the NPU only if adding them is their layer's last step",
                   node.name);
     }
-    for (const WeightId weight : weights_of(node.op)) {
+    for (const WeightId weight : node.runs_on_host() ? std::vector<WeightId>() : weights_of(node.op)) {
       if (graph.weights[weight].rows == 1 || graph.weights[weight].format != WeightFormat::Float) continue;
       throw Error("{} is float, but the NPU takes int8 and LPBQ weights", graph.weights[weight].name)
           .with_hint("quantize with a recipe that leaves no matrix in float.");
@@ -22,11 +24,27 @@ void check_can_lower(const Graph& graph) {
   }
 }
 
-/// The layer before which a graph that starts at `first` ends.
-int end_of_graph(const Graph& graph, const Shard& shard, int first) {
-  int last = first;
-  while (last + 1 < std::min(shard.end, graph.layers()) && !experts_in(graph, last)) ++last;
-  return last + 1;
+std::vector<NodeSpan> spans_in(const Graph& graph, const Shard& shard) {
+  const ValueId end = graph.layer(std::min(shard.end, graph.layers())).first;
+  std::vector<NodeSpan> spans;
+  for (ValueId first = graph.layer(shard.first).first, id = first; first < end; ++id) {
+    if (id < end && !graph.nodes[id].is<Experts>() && !graph.nodes[id].is<DeltaRule>()) continue;
+    spans.push_back({first, id});
+    first = id + (id < end && graph.nodes[id].is<Experts>() ? 2 : 1);  // the host adds the experts too
+    id = first - 1;
+  }
+  return spans;
+}
+
+/// At most, even if some prefill graphs are yet to get half their rows.
+int graphs_of(const Graph& graph, const Layout& layout, NodeSpan nodes) {
+  if (attends_in(graph, nodes)) return static_cast<int>(layout.shapes.size());
+  std::map<int, int> by_rows;
+  for (const ChunkShape& shape : layout.shapes)
+    by_rows[shape.rows] = std::min(by_rows[shape.rows] + 1, layout.is_prefill(shape) ? 2 : 1);
+  int count = 0;
+  for (const auto& entry : by_rows) count += entry.second;
+  return count;
 }
 
 class Planner {
@@ -79,9 +97,7 @@ class Planner {
       load.shard.loader_bytes +=
           int64_t{count} * loader_megabytes(vtcm_megabytes == 0 ? options_.vtcm_megabytes : vtcm_megabytes) << 20;
     };
-    for (int layer = first; layer < std::min(end, graph_.layers()); layer = end_of_graph(graph_, load.shard, layer)) {
-      add_graphs(static_cast<int>(plan_.layout.shapes.size()), 0);
-    }
+    for (const NodeSpan& nodes : spans_in(graph_, load.shard)) add_graphs(graphs_of(graph_, plan_.layout, nodes), 0);
     if (end > graph_.layers()) add_graphs(static_cast<int>(plan_.layout.head_rows().size()), 0);
     for (int layer = first; layer < end; ++layer) {
       if (const auto experts = experts_in(graph_, layer)) {
@@ -184,13 +200,20 @@ std::optional<ValueId> experts_in(const Graph& graph, int layer) {
   return std::nullopt;
 }
 
-std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan) {
-  std::vector<LayerSpan> spans;
-  for (int first = 0, binary = 0; first < graph.layers(); first = spans.back().end) {
-    if (first == plan.shards[binary].end) ++binary;
-    spans.push_back({first, end_of_graph(graph, plan.shards[binary], first), binary});
+std::vector<GraphSpan> graph_spans(const Graph& graph, const Plan& plan) {
+  std::vector<GraphSpan> spans;
+  for (int binary = 0; binary < std::ssize(plan.shards); ++binary) {
+    for (const NodeSpan& nodes : spans_in(graph, plan.shards[binary])) spans.push_back({nodes, binary});
   }
   return spans;
+}
+
+bool attends_in(const Graph& graph, NodeSpan nodes) {
+  return std::any_of(&graph.nodes[nodes.first], &graph.nodes[nodes.end], std::mem_fn(&Node::is<Attention>));
+}
+
+ChunkShape serving_shape(const Graph& graph, const Layout& layout, NodeSpan nodes, const ChunkShape& shape) {
+  return attends_in(graph, nodes) ? shape : *std::ranges::find(layout.shapes, shape.rows, &ChunkShape::rows);
 }
 
 Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_budget) {

@@ -39,17 +39,21 @@ struct Plan {
 /// `int8_budget` is the share by which quantization will yet let the 4-bit weights grow.
 Plan make_plan(const Graph& graph, const LayoutOptions& options, double int8_budget = 0);
 
-/// The Experts node of a layer, if it has one. A graph ends there, since the host does the routing.
+/// The Experts node of a layer, if it has one.
 std::optional<ValueId> experts_in(const Graph& graph, int layer);
 
-/// The layers that one static graph computes.
-struct LayerSpan {
-  int first = 0;
-  int end = 0;
+/// The nodes that one static graph computes. It ends with its shard, or where the host has to step in.
+struct GraphSpan : NodeSpan {
   int binary = 0;
 };
 
-std::vector<LayerSpan> graph_spans(const Graph& graph, const Plan& plan);
+std::vector<GraphSpan> graph_spans(const Graph& graph, const Plan& plan);
+
+bool attends_in(const Graph& graph, NodeSpan nodes);
+
+/// The shape whose graph computes the nodes in a schedule of this one. Without attention the context makes no
+/// difference, so shapes of the same rows share the first one's graph.
+ChunkShape serving_shape(const Graph& graph, const Layout& layout, NodeSpan nodes, const ChunkShape& shape);
 
 // What Qualcomm's compiler makes of a layer. The factors are fitted to QAIRT 2.51's binaries.
 

@@ -30,8 +30,9 @@ class NodeRules {
       if (node_.op != HtpOp::Convert && graph_.tensors[input].encoding.is_fp16 != out_.encoding.is_fp16)
         throw Error("it has both floats and integers, which only a conversion can");
     }
-    if (out_.encoding.is_fp16 && node_.op != HtpOp::Convert && node_.op != HtpOp::Add && node_.op != HtpOp::RmsNorm)
-      throw Error("it has floats, which only sums and RMS norms can");
+    constexpr std::array kTakeFloats = {HtpOp::Convert, HtpOp::Add, HtpOp::Multiply, HtpOp::RmsNorm};
+    if (out_.encoding.is_fp16 && std::ranges::count(kTakeFloats, node_.op) == 0)
+      throw Error("it has floats, which only sums, elementwise products and RMS norms can");
     switch (node_.op) {
       case HtpOp::Conv: return check_conv(weights[node_.weight]);
       case HtpOp::MatMul:

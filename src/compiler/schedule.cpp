@@ -1,6 +1,7 @@
 // The last pass of lowering: what the host does around the static graphs.
 #include <map>
 
+#include "base/functional.hpp"
 #include "compiler/lower.hpp"
 #include "compiler/lower_ops.hpp"
 
@@ -74,6 +75,11 @@ class ProgramWriter {
             .experts = experts};
   }
 
+  Recur recur(ValueId id, const GraphInterface& interface) {
+    const auto buffer_of = [&](ValueId value) { return buffer(interface.value(value)); };
+    return {id, map_to_vector(graph_.nodes[id].inputs, buffer_of), buffer_of(id)};
+  }
+
   void add_head(int rows) {
     const GraphInterface interface(graph_, {rows, 0});
     std::vector<Step>& steps = program_.heads.emplace_back(Schedule{rows}).steps;
@@ -93,10 +99,11 @@ class ProgramWriter {
       if (graph_.nodes[id].inputs.empty()) schedule.steps.emplace_back(WriteValue{buffer(interface.value(id)), id});
     }
     write_tables(interface, schedule.steps);
-    for (const LayerSpan& layers : graph_spans(graph_, plan_)) {
-      schedule.steps.emplace_back(launch(layers_graph_name(plan_, shape, layers)));
-      if (const auto experts = experts_in(graph_, layers.end - 1))
-        schedule.steps.emplace_back(mix(*experts, interface));
+    for (const GraphSpan& span : graph_spans(graph_, plan_)) {
+      const ChunkShape serving = serving_shape(graph_, plan_.layout, span, shape);
+      schedule.steps.emplace_back(launch(span_graph_name(graph_, plan_, serving, span)));
+      if (graph_.nodes[span.end].is<Experts>()) schedule.steps.emplace_back(mix(span.end, interface));
+      if (graph_.nodes[span.end].is<DeltaRule>()) schedule.steps.emplace_back(recur(span.end, interface));
     }
     program_.states.clear();
     for (const State& state : graph_.states) {

@@ -6,13 +6,17 @@ namespace hexlm {
 
 namespace {
 
-/// The outputs are a chunk's rows of each state, both sides of each sum, and the head's.
+/// The outputs are a chunk's rows of each state, both sides of each sum, what the host takes and gives, and the head's.
 int64_t predict_buffers(const Graph& graph, int layer, const Layout& layout) {
   constexpr int64_t kValueBytes = 2;
   int64_t bytes = layer == graph.layers() ? kValueBytes * layout.head_rows().back() * graph.output_width() : 0;
   for (const State& state : graph.states) {
-    if (graph.nodes[state.writer].layer == layer)
-      bytes += state_bytes(state, layout.context) + layout.chunk() * state_bytes(state, 1);
+    const Node& writer = graph.nodes[state.writer];
+    if (writer.layer != layer) continue;
+    const int64_t row_bytes = writer.runs_on_host()
+                                  ? kValueBytes * (graph.nodes[writer.inputs[0]].width + 2 * writer.width)
+                                  : state_bytes(state, 1);
+    bytes += state_bytes(state, layout.context) + layout.chunk() * row_bytes;
   }
   const int64_t sum_rows = graph.has_states() ? 2 * layout.chunk() : layout.context;  // a tower gives only the sum
   for (auto [id, end] = graph.layer(layer); id < end; ++id)
@@ -24,6 +28,7 @@ int64_t predict_buffers(const Graph& graph, int layer, const Layout& layout) {
 
 int64_t state_bytes(const State& state, int length) {
   if (state.kind == State::Kind::LastRows) return int64_t{2} * state.width * state.reach;
+  if (state.kind == State::Kind::Recurrent) return int64_t{2 * sizeof(float)} * state.width;  // before and after
   return int64_t{state.width} * state.ring_rows(length, State::kSpareRows);
 }
 
@@ -51,7 +56,7 @@ LayerSizes predict_sizes(const Graph& graph, int layer, const Plan& plan, double
     if (const auto* attention = node.as<Attention>()) binary += graphs * attention->heads * kOpBytesOfHead;
     for (const WeightId weight_id : weights_of(node.op)) {
       const Weight& weight = graph.weights[weight_id];
-      if (weight.rows == 1) continue;
+      if (weight.rows == 1 || node.runs_on_host()) continue;
       const double count = double(weight.rows) * round_up(weight.columns, kConvInputMultiple);
       const int block = block_of(weight.format);
       const double bytes =

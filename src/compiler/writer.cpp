@@ -14,7 +14,10 @@ Encoding value_encoding(std::span<const Node> nodes, ValueId id) {
   const auto is_its_sum = [&](const Node& node) {
     return adds_normed_branch(nodes, node) && (&node == &nodes[source] || std::ranges::count(node.inputs, source) > 0);
   };
-  return std::ranges::any_of(nodes, is_its_sum) ? kFp16Encoding : activation_encoding(nodes[id].range);
+  const auto is_its_linear = [&](const Node& node) { return node.is<Linear>() && node.inputs[0] == source; };
+  const bool scales_floats = nodes[source].is<Scale>() && std::ranges::none_of(nodes, is_its_linear) &&
+                             value_encoding(nodes, nodes[source].inputs[0]).is_fp16;
+  return scales_floats || std::ranges::any_of(nodes, is_its_sum) ? kFp16Encoding : activation_encoding(nodes[id].range);
 }
 
 void StaticWriter::begin(const Node& node, ValueId id) {

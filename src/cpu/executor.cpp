@@ -50,6 +50,7 @@ Executor::Executor(const Setup& setup, int context, int sequences)
           states_.emplace_back(KvCache(*nodes_[state.writer].as<Attention>(), rows, setup.cache_storage));
           break;
         case State::Kind::LastRows: states_.emplace_back(LastRows(state)); break;
+        case State::Kind::Recurrent: states_.emplace_back(RecurrentState(state)); break;
       }
     }
   }
@@ -74,17 +75,16 @@ void Executor::run(const Chunk& chunk, Reporter& reporter) {
         break;
       case Stage::Kind::Single:
         if (chunk.rows() > 1) reporter.check_cancelled();
-        measure(nodes_[id].is<Attention>() ? &CpuProfile::attention
-                : nodes_[id].is<Experts>() ? &CpuProfile::experts
-                                           : &CpuProfile::elementwise,
+        measure(nodes_[id].is<Attention>() || nodes_[id].is<DeltaRule>() ? &CpuProfile::attention
+                : nodes_[id].is<Experts>()                               ? &CpuProfile::experts
+                                                                         : &CpuProfile::elementwise,
                 [&] { return run_single(id); });
         break;
     }
     if (setup_.pages_out) setup_.graph.page_out(nodes_[id].layer);
   }
-  for (StateMemory& state : states_) {
-    if (auto* last_rows = std::get_if<LastRows>(&state)) last_rows->commit();
-  }
+  for (StateMemory& state : states_)
+    std::visit(Overloaded{[](KvCache& /*is_written_at_once*/) {}, [](auto& waiting) { waiting.commit(); }}, state);
 }
 
 template <class Action>
@@ -159,7 +159,8 @@ Work Executor::run_single(ValueId id) {
 
 void Executor::write_state(const Call& call) const {
   std::visit(Overloaded{[&](KvCache& cache) { cache.write(setup_.machine, call.past, call.in[1], call.in[2]); },
-                        [&](LastRows& last_rows) { last_rows.stage(call.past, call.in[0]); }},
+                        [&](LastRows& last_rows) { last_rows.stage(call.past, call.in[0]); },
+                        [](RecurrentState& /*is_written_by_its_op*/) {}},
              *call.state);
 }
 

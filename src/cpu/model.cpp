@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/logits.hpp"
 #include "base/error.hpp"
 
 namespace hexlm::cpu {
@@ -78,6 +79,7 @@ void hexlm::run_in_lockstep(Graph graph, ThreadPool& pool, Tokens first_tokens, 
     for (const Token token : chunk.tokens) setup.graph.check_token(token);
     chunk.positions.assign(count, {chunk.past, chunk.past, chunk.past});
     executor.run(chunk, Reporter::silent());
+    cap_logits(outputs.front().values, setup.graph.outputs.front().cap);
     next(outputs.front(), chunk.tokens);
   }
 }

@@ -7,6 +7,8 @@ namespace hexlm::cpu {
 void OpRunner::reserve(const Node& node, int rows, int context) {
   if (const auto* attention = node.as<Attention>()) attender_.reserve(*attention, context);
   if (const auto* mixture = node.as<Experts>()) mixer_.reserve(*mixture, rows);
+  if (const auto* convolution = node.as<CausalConv>()) convolver_.reserve(*convolution);
+  if (const auto* rule = node.as<DeltaRule>()) delta_mixer_.reserve(*rule, rows);
 }
 
 Work OpRunner::run(const LightOp auto& /*op*/, const Call& call) {
@@ -25,11 +27,10 @@ Work OpRunner::run(const EmbedPatches& op, const Call& call) {
     throw Error("{} takes patches of {} values, but gets {}", weight.name, weight.columns, patches.columns);
   const Projection projection = {&weight, vector_of(graph_, op.bias), call.out};
   const Work work = project(machine_, {rows_of(patches)}, {&projection, 1});
-  std::vector<float> place(call.out.columns);
-  for (int row = 0; op.places != kNoWeight && row < call.out.rows; ++row) {
-    graph_.weights[op.places].read_row(op.place_of(call.window.positions[row]), place);
-    machine_.kernels.floats.add(call.out.row(row), place.data(), call.out.columns, call.out.row(row));
-  }
+  if (op.places == kNoWeight) return work;
+  const Matrix places = op.places_for(graph_, call.window.positions);
+  for (int row = 0; row < call.out.rows; ++row)
+    machine_.kernels.floats.add(call.out.row(row), places.row(row).data(), call.out.columns, call.out.row(row));
   return work;
 }
 
@@ -54,19 +55,23 @@ Work OpRunner::run(const Experts& op, const Call& call) {
 }
 
 Work OpRunner::run(const CausalConv& op, const Call& call) {
-  const float* weights = vector_of(graph_, op.weight);
   const Rows<const float>& x = call.in[0];
+  const auto row_at = [&](int row) -> const float* {
+    if (call.past + row < 0) return nullptr;
+    return row >= 0 ? x.row(row) : std::get<LastRows>(*call.state).row(call.past + row);
+  };
+  convolver_.reserve(op);
   for_each_row(machine_.pool, {0, call.out.rows}, [&](int row) {
-    float* out = call.out.row(row);
-    std::fill_n(out, x.columns, 0);
-    for (int tap = 0; tap < op.taps; ++tap) {
-      const int from = x.rows - call.out.rows + row - (op.taps - 1) + tap;
-      if (call.past + from < 0) continue;
-      const float* in = from >= 0 ? x.row(from) : std::get<LastRows>(*call.state).row(call.past + from);
-      for (int i = 0; i < x.columns; ++i) out[i] += weights[i * op.taps + tap] * in[i];
-    }
+    convolver_.convolve(op, x.rows - call.out.rows + row, {0, x.columns}, row_at, call.out.row(row));
   });
   return {};
+}
+
+Work OpRunner::run(const DeltaRule& op, const Call& call) {
+  if (call.state != nullptr)
+    return delta_mixer_.run(op, call.in, call.past, std::get<RecurrentState>(*call.state), call.out);
+  RecurrentState fresh(graph_.states[call.node.state]);
+  return delta_mixer_.run(op, call.in, 0, fresh, call.out);
 }
 
 Work OpRunner::run(const SelectRows& op, const Call& call) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/attention.hpp"
+#include "cpu/delta_rule.hpp"
 #include "cpu/experts.hpp"
 #include "cpu/row_ops.hpp"
 #include "cpu/states.hpp"
@@ -23,7 +24,13 @@ class OpRunner {
  public:
   /// Keys and values that no state keeps are stored as `storage`.
   OpRunner(const Machine& machine, const Graph& graph, Storage storage)
-      : machine_(machine), graph_(graph), storage_(storage), attender_(machine), mixer_(machine, graph) {}
+      : machine_(machine),
+        graph_(graph),
+        storage_(storage),
+        attender_(machine),
+        mixer_(machine, graph),
+        convolver_(machine.kernels, graph),
+        delta_mixer_(machine, graph) {}
 
   /// Makes room, so that `run` allocates nothing.
   void reserve(const Node& node, int rows, int context);
@@ -36,6 +43,7 @@ class OpRunner {
   Work run(const Attention& op, const Call& call);
   Work run(const Experts& op, const Call& call);
   Work run(const CausalConv& op, const Call& call);
+  Work run(const DeltaRule& op, const Call& call);
   static Work run(const SelectRows& op, const Call& call);
 
   Machine machine_;
@@ -43,6 +51,8 @@ class OpRunner {
   Storage storage_;
   Attender attender_;
   ExpertMixer mixer_;
+  Convolver convolver_;
+  DeltaMixer delta_mixer_;
   std::optional<KvCache> scratch_cache_;
 };
 

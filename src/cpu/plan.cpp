@@ -8,7 +8,7 @@ namespace {
 void mark_all_rows(const Graph& graph, Plan& plan) {
   for (ValueId id = graph.size() - 1; id >= 0; --id) {
     const Node& node = graph.nodes[id];
-    plan.values[id].all_rows |= node.is<EmbedPatches>();
+    plan.values[id].all_rows |= node.is<EmbedPatches>() || node.is<DeltaRule>();
     for (int i = 0; i < std::ssize(node.inputs); ++i)
       plan.values[node.inputs[i]].all_rows |= needs_all_rows(node, i) || plan.values[id].all_rows;
   }

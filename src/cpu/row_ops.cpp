@@ -50,6 +50,9 @@ void RowOps::compute(const Node& node, int row, Inputs inputs, float* out) const
                    if (!copy_input(kEmbeddings, row, out))
                      graph_.weights[op.table].read_row(window_->tokens[row], std::span(out, width));
                  },
+                 [&](const LookUp& op) {
+                   graph_.weights[op.table].read_row(op.row_of(window_->tokens[row]), std::span(out, width));
+                 },
                  [&](const InputRows& op) {
                    if (!copy_input(op.input, row, out)) std::fill_n(out, width, 0);
                  },
@@ -70,6 +73,12 @@ void RowOps::compute(const Node& node, int row, Inputs inputs, float* out) const
                  [&](const Add& /*op*/) { kernels.add(x, inputs[1], width, out); },
                  [&](const Gated& op) { kernels.gate(op.nonlinearity, x, inputs[1], width, out); },
                  [&](const Activate& op) { kernels.gate(op.nonlinearity, x, nullptr, width, out); },
+                 [&](const Scale& op) {
+                   const float* gain = vector_of(graph_, op.gain);
+                   if (gain != nullptr && graph_.weights[op.gain].columns > 1)
+                     return kernels.gate(Nonlinearity::Identity, x, gain, width, out);
+                   kernels.mix(x, gain == nullptr ? 1 : *gain, x, 0, width, out);
+                 },
                  [&](const Hadamard& op) {
                    std::copy_n(x, width, out);
                    op.transform({out, out + width});

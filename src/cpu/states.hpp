@@ -36,6 +36,36 @@ class LastRows {
   Matrix next_;
 };
 
-using StateMemory = std::variant<KvCache, LastRows>;
+/// A ring of one row, which its op writes. A chunk's waits until that is done, too.
+class RecurrentState {
+ public:
+  explicit RecurrentState(const State& state) : now_(state.width * sizeof(float)), next_(now_.size()) {}
+
+  static int capacity() { return 1; }
+
+  /// For a chunk behind so many rows.
+  const float* before(int past) {
+    if (past == 0) std::ranges::fill(now_.as<float>(), 0);
+    return now_.as<float>().data();
+  }
+  float* after() { return next_.as<float>().data(); }
+  void commit() { std::swap(now_, next_); }
+
+  Matrix read(int /*first*/, int rows) const {
+    Matrix out(0, static_cast<int>(now_.as<float>().size()));
+    if (rows > 0) out.append(now_.as<float>());
+    return out;
+  }
+  void write(const Matrix& rows) {
+    if (rows.rows > 0) std::ranges::copy(rows.row(rows.rows - 1), now_.as<float>().begin());
+  }
+  void write(const Machine& /*machine*/, int /*first*/, const Matrix& rows) { write(rows); }
+
+ private:
+  Buffer now_;
+  Buffer next_;
+};
+
+using StateMemory = std::variant<KvCache, LastRows, RecurrentState>;
 
 }  // namespace hexlm::cpu

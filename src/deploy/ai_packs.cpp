@@ -141,8 +141,10 @@ class Packer {
     if ((pack->bytes += bytes) <= most) return;
     throw Error("{} cannot be split, and has more than the {} of a pack",
                 part == kCommonPart ? "the common part" : file, format_bytes(most))
-        .with_hint(
-            "{}", file.ends_with(".bin") ? "compile with a lower --shard-bytes." : "raise --pack-bytes, if it can be.");
+        .with_hint("{}", file.ends_with(".bin") ? "compile with a lower --shard-bytes."
+                         : options_.pack_bytes < kMostPackBytes
+                             ? "raise --pack-bytes, if it can be."
+                             : "leave out --ai-packs, and serve the parts yourself.");
   }
 
   /// Returns the folder for the pack's files. Play gives a device the one folder whose name ends with its group, and

@@ -46,13 +46,13 @@ BackendChoice settle_backend(const Package& package, const DeviceFacts& device, 
 std::string launcher_script(const DeviceFacts& device, const std::string& folder, const std::string& package,
                             BackendChoice backend) {
   return fmt::format(R"(#!{shell}
-# Takes the arguments of `hexlm run` but for the model. Or begin them with serve, bench, verify or tokenize.
+# Takes the arguments of `hexlm run` but for the model. Or begin them with embed, serve, bench, verify or tokenize.
 home={home}
 export LD_LIBRARY_PATH="$home/lib${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
 export ADSP_LIBRARY_PATH="$home/lib;/vendor/lib/rfsa/adsp;/vendor/dsp/cdsp;/system/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp"
 export HEXLM_QNN="$home/lib" HEXLM_CACHE="$home/cache"
 command=run
-case "$1" in run | serve | bench | verify | tokenize) command=$1 && shift ;; esac
+case "$1" in run | embed | serve | bench | verify | tokenize) command=$1 && shift ;; esac
 backend={backend}
 for word in "$@"; do
   case "$word" in --backend | --backend=*) backend= ;; esac

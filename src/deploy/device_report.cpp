@@ -10,8 +10,12 @@ Json describe_model(const Package& package, const Soc* soc) {
   std::map<std::string, int64_t> weights;
   for (const Weight& weight : graph.weights)
     weights[std::string(name_of(weight.format))] += int64_t{weight.rows} * weight.columns;
-  Json json = {{"layers", graph.layers()}, {"width", graph.nodes[0].width},      {"vocabulary", graph.output_width()},
-               {"weights", weights},       {"has_experts", graph.has_experts()}, {"has_vision", package.has_vision()},
+  Json json = {{"layers", graph.layers()},
+               {"width", graph.nodes[0].width},
+               {graph.is_embedder() ? "embedding_size" : "vocabulary", graph.output_width()},
+               {"weights", weights},
+               {"has_experts", graph.has_experts()},
+               {"has_vision", package.has_vision()},
                {"build", nullptr}};
   if (std::ranges::count(package.socs(), soc) == 0 || !package.has_part(soc->name)) return json;
   const NpuBuild build = package.build(*soc, graph);

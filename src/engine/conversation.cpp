@@ -71,8 +71,9 @@ AnswerForm Conversation::form_after(const Prompt& prompt, const Message& last, c
                                     Reporter& reporter) const {
   using Reasoning = AnswerForm::Reasoning;
   const TextCodec& codec = engine_.codec();
-  AnswerForm form{.reasoning = AnswerForm::reasoning_after(prompt.tokens, codec.tokenizer()),
-                  .text_is_json = !options.demands.schema.empty()};
+  const std::optional<ReasoningMarkers> markers = codec.reasoning_markers();
+  AnswerForm form{.text_is_json = !options.demands.schema.empty(), .markers = markers.value_or(ReasoningMarkers())};
+  form.reasoning = form.reasoning_after(prompt.tokens, codec.tokenizer());
   if (offers_tools(options.demands)) {
     form.tools = engine_.tool_syntax(reporter);
     form.must_call = options.demands.tool_choice != "auto";
@@ -83,11 +84,10 @@ AnswerForm Conversation::form_after(const Prompt& prompt, const Message& last, c
   if (options.chat.continues_last) {
     if (is_forced)
       throw Error("a message that is continued cannot go with a schema or a forced call").with_kind(ErrorKind::Usage);
-    if (form.reasoning == Reasoning::Possible) form.reasoning = AnswerForm::reasoning_within(last.content);
+    if (form.reasoning == Reasoning::Possible) form.reasoning = form.reasoning_within(last.content);
   }
   // A grammar would lead a model that knows no reasoning into one, which it would never end.
-  const bool reasons = codec.tokenizer().find(kReasoningEnd) || codec.template_has(kReasoningEnd);
-  if (is_forced && !reasons && form.reasoning == Reasoning::Possible) form.reasoning = Reasoning::None;
+  if (is_forced && !markers && form.reasoning == Reasoning::Possible) form.reasoning = Reasoning::None;
   return form;
 }
 
@@ -197,8 +197,8 @@ Answer Conversation::complete(std::string_view text, AnswerOptions options, cons
                               Reporter& reporter) {
   if (offers_tools(options.demands)) throw Error("tools go only with a chat").with_kind(ErrorKind::Usage);
   options.generate.text_start = TextStart::Continuation;
-  return answer(engine_.codec().tokenizer().encode(text), {.text_is_json = !options.demands.schema.empty()}, options,
-                sinks, reporter);
+  return answer(engine_.codec().encode_plain(text), {.text_is_json = !options.demands.schema.empty()}, options, sinks,
+                reporter);
 }
 
 }  // namespace hexlm

@@ -39,7 +39,9 @@ std::unique_ptr<Supplier> supply_package(Package package) {
 
 void refuse_images(std::string_view model) {
   throw Error("{} has no vision tower that hexlm supports, so it cannot take images", model)
-      .with_hint("take a model of Qwen2-VL, Qwen2.5-VL or Idefics3, such as HuggingFaceTB/SmolVLM-256M-Instruct.");
+      .with_hint(
+          "take a model of Qwen2-VL, Qwen2.5-VL, Qwen3-VL, Qwen3.5 or Idefics3, such as "
+          "HuggingFaceTB/SmolVLM-256M-Instruct.");
 }
 
 Engine::Engine(std::unique_ptr<Supplier> supplier, LoadOptions options, int threads, Reporter& reporter,

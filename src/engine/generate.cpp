@@ -169,6 +169,7 @@ void check_prompt(const Prompt& prompt, int context) {
 
 Generation generate(Sequence& sequence, const TextCodec& codec, const Prompt& prompt, const GenerateOptions& options,
                     const TextSink& sink, Reporter& reporter) {
+  sequence.graph().require_logits();
   check_prompt(prompt, sequence.context());
   Sampler sampler(options.sampling);
   TextStream stream(codec.tokenizer(), options.text_start, options.keep_special);

@@ -56,17 +56,26 @@ std::vector<Position> Prompt::positions(const Graph& graph) const {
 
 NamedRows Prompt::inputs(const Graph& graph, int first, Reporter& reporter) const {
   NamedRows given;
-  Matrix& all = given[kEmbeddings] = {static_cast<int>(tokens.size()) - first, graph.hidden_size()};
-  for (int row = 0; row < all.rows; ++row) {
+  std::vector<Matrix*> parts;  // in the order of the tower's outputs
+  int width = 0;
+  for (const Input& input : graph.inputs) {
+    if (input.width > 0) parts.push_back(&(given[input.name] = {static_cast<int>(tokens.size()) - first, input.width}));
+    width += input.width;
+  }
+  Matrix& embeddings = given.at(kEmbeddings);
+  for (int row = 0; row < embeddings.rows; ++row) {
     graph.check_token(tokens[first + row]);
-    graph.weights[graph.embedding_table()].read_row(tokens[first + row], all.row(row));
+    graph.weights[graph.embedding_table()].read_row(tokens[first + row], embeddings.row(row));
   }
   for (const Tile& tile : tiles) {
     for (int row = std::max(0, first - tile.first); row < tile.rows(); ++row) {
-      const std::span values = tile.picture->embeddings(reporter).row(tile.index * tile.rows() + row);
-      if (std::ssize(values) != all.columns)
-        throw Error("the vision tower gives {} channels, but the text model takes {}", values.size(), all.columns);
-      std::ranges::copy(values, all.row(tile.first + row - first).begin());
+      std::span values = tile.picture->embeddings(reporter).row(tile.index * tile.rows() + row);
+      if (std::ssize(values) != width)
+        throw Error("the vision tower gives {} channels, but the text model takes {}", values.size(), width);
+      for (Matrix* part : parts) {
+        std::ranges::copy(values.first(part->columns), part->row(tile.first + row - first).begin());
+        values = values.subspan(part->columns);
+      }
     }
   }
   return given;

@@ -29,7 +29,8 @@ struct Prompt {
   std::vector<uint64_t> sources() const;
   /// Where RoPE has several axes, a tile's rows lie on a grid, and the text goes on behind its longer side.
   std::vector<Position> positions(const Graph& graph) const;
-  /// The embeddings of the rows from `first` on. It encodes the pictures that those need.
+  /// The embeddings of the rows from `first` on, and what the tower adds to layers.
+  /// It encodes the pictures that those need.
   NamedRows inputs(const Graph& graph, int first, Reporter& reporter) const;
 
   /// All of it, for work that goes through a model layer by layer.

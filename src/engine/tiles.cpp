@@ -1,3 +1,4 @@
+#include "base/steps.hpp"
 #include "engine/vision.hpp"
 
 #include <cmath>
@@ -12,8 +13,19 @@ Window window_of_patches(Patches patches) {
 }
 
 Matrix embed_tiles(const Model& tower, const Script& script, Reporter& reporter) {
-  Matrix outputs(0, tower.graph().output_width());
-  play(tower, script, reporter, [&](int /*row*/, std::span<const float> values) { outputs.append(values); });
+  const Graph& graph = tower.graph();
+  Matrix outputs(0, graph.all_outputs_width());
+  Steps steps(reporter, std::vector<double>(script.size(), 1));
+  for (const Feed& feed : script) {
+    const std::unique_ptr<Sequence> sequence = tower.start(static_cast<int>(feed.tokens.size()));
+    sequence->forward({feed.tokens, feed.output_rows, &feed.inputs, feed.positions}, steps);
+    for (int row = 0; row < feed.output_rows; ++row, ++outputs.rows) {
+      for (const Output& output : graph.outputs)
+        std::ranges::copy(plane_in(sequence->output(output.name), row, feed.output_rows),
+                          std::back_inserter(outputs.values));
+    }
+    steps.next();
+  }
   return outputs;
 }
 

@@ -75,7 +75,7 @@ Picture::Picture(const Vision& vision, ImageLayout layout, std::vector<Image> ti
 const Matrix& Picture::embeddings(Reporter& reporter) {
   if (embeddings_ == nullptr) embeddings_ = vision_.recall(id_);
   if (embeddings_ == nullptr) {
-    Matrix all(0, vision_.tower(reporter).graph().output_width());
+    Matrix all(0, vision_.tower(reporter).graph().all_outputs_width());
     Progress progress(reporter, "encoding the image", std::ssize(tiles_));
     for (const Image& tile : tiles_) {
       all.append(vision_.encode(tile, reporter).values);

@@ -82,7 +82,7 @@ inline Feed feed_of_tile(const Graph& tower, const Window& tile) {
   return feed_of(tile, tile.rows() / tower.merged_rows());
 }
 
-/// The tower's outputs for the feeds, one after another.
+/// The rows of the feeds, one after another, each with all the tower's outputs side by side.
 Matrix embed_tiles(const Model& tower, const Script& script, Reporter& reporter);
 
 /// The picture, stretched over one tile of so many tokens, or of the size that all tiles must have.

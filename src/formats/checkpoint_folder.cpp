@@ -1,6 +1,7 @@
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "formats/checkpoint.hpp"
+#include "formats/pooling.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/weight_files.hpp"
 
@@ -13,7 +14,7 @@ Config config_in(const fs::path& folder, const std::vector<std::string>& files) 
                 files.empty() ? "nothing" : format_list(files, 6))
         .with_hint("give a folder as transformers' save_pretrained writes it.");
   }
-  return Config::load(folder / "config.json");
+  return load_model_config(folder);
 }
 
 void require_shards(const fs::path& folder, const std::vector<std::string>& shards) {

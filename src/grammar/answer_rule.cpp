@@ -78,7 +78,7 @@ CallRules call_rules(Grammar& g, const AnswerForm& form, const Demands& demands,
 
 RuleId text_or_bare_calls(Grammar& g, const AnswerForm& form, RuleId calls) {
   std::vector<std::string> no_text;
-  if (form.reasoning == AnswerForm::Reasoning::Possible) no_text.push_back(kGap + std::string(kReasoningStart));
+  if (form.reasoning == AnswerForm::Reasoning::Possible) no_text.push_back(kGap + std::string(form.markers.start));
   for (const CallOpening& opening : form.openings) no_text.push_back(kGap + opening.text);
   return g.choice({g.sequence({g.spaced({&kGap, 1}), calls}), g.not_beginning_with(no_text)});
 }
@@ -132,9 +132,9 @@ std::function<bool(const std::string&, std::string_view)> arguments_test(const D
 RuleId answer_rule(Grammar& g, const AnswerForm& form, const Demands& demands, Reporter& reporter) {
   const RuleId body = body_rule(g, form, demands, reporter);
   if (form.reasoning == AnswerForm::Reasoning::None) return body;
-  const RuleId reasoned = g.up_to(kReasoningEnd, body, /*may_end=*/false);
+  const RuleId reasoned = g.up_to(form.markers.end, body, /*may_end=*/false);
   if (form.reasoning == AnswerForm::Reasoning::Begun) return reasoned;
-  return g.choice({g.sequence({g.spaced(kGap + std::string(kReasoningStart)), reasoned}), body});
+  return g.choice({g.sequence({g.spaced(kGap + std::string(form.markers.start)), reasoned}), body});
 }
 
 }  // namespace hexlm

@@ -14,8 +14,15 @@ Scope Scope::slice(std::string_view name, int first, int total) const {
   return scope;
 }
 
+Scope Scope::slice(std::string_view name, int first, int total, int run, int period) const {
+  Scope scope = slice(name, first, total);
+  scope.fused_.run = run;
+  scope.fused_.period = period;
+  return scope;
+}
+
 WeightId Scope::declare(std::string_view name, int rows, int columns, bool is_vector) const {
-  auto& [graph, sources] = builder_->blueprint;
+  auto& [graph, sources, unused_modules] = builder_->blueprint;
   const std::string full_name = (*this / name).path_;
   const auto found = std::ranges::find(graph.weights, full_name, &Weight::name);
   if (found != graph.weights.end()) return static_cast<WeightId>(found - graph.weights.begin());
@@ -23,9 +30,36 @@ WeightId Scope::declare(std::string_view name, int rows, int columns, bool is_ve
   if (fused_.tensor.empty()) {
     sources.push_back({full_name, 0, rows, columns});
   } else {
-    sources.push_back({fmt::format("{}.{}", fused_.tensor, name), fused_.first_row, fused_.tensor_rows, columns});
+    sources.push_back({fmt::format("{}.{}", fused_.tensor, name),
+                       fused_.first_row,
+                       fused_.tensor_rows,
+                       columns,
+                       {},
+                       fused_.run,
+                       fused_.period});
   }
   return static_cast<WeightId>(sources.size()) - 1;
+}
+
+WeightId Scope::matrix(std::string_view name, int rows, int columns, float factor) const {
+  const WeightId id = declare(name, rows, columns, false);
+  builder_->blueprint.sources[id].adjustment.factor = factor;
+  return id;
+}
+
+WeightId Scope::matrix_in_parts(std::string_view name, int rows, int columns, int parts) const {
+  const WeightId id = declare(name, rows, columns, false);
+  Weight& weight = builder_->blueprint.graph.weights[id];
+  if (rows > std::numeric_limits<int>::max() / parts) throw Error("{} has too many rows", weight.name);
+  weight.rows = rows * parts;
+  weight.columns = columns / parts;
+  return id;
+}
+
+WeightId Scope::identity(std::string_view name, int size) const {
+  const WeightId id = declare(name, size, size, false);
+  builder_->blueprint.sources[id] = {};
+  return id;
 }
 
 WeightId Scope::vector(std::string_view name, int size, Adjustment adjustment) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "graph/rope.hpp"
@@ -17,7 +18,7 @@ inline constexpr StateId kNoState = -1;
 // The inputs and outputs that the engine knows.
 inline constexpr const char* kTokens = "tokens";
 inline constexpr const char* kPatches = "patches";
-inline constexpr const char* kEmbeddings = "embeddings";  // what a tower gives, and a text model takes
+inline constexpr const char* kEmbeddings = "embeddings";  // what a tower or an embedder gives, and a text model takes
 inline constexpr const char* kLogits = "logits";
 
 struct Input {
@@ -29,7 +30,9 @@ struct Input {
 
 /// What a sequence keeps from one chunk to the next: a row for each token, of which only the latest may matter.
 struct State {
-  enum class Kind { KeysAndValues, LastRows };
+  /// A recurrent state sums up all tokens so far. Its row for a token is what it is behind that token, so its reach
+  /// is 1.
+  enum class Kind { KeysAndValues, LastRows, Recurrent };
   static constexpr int kAllRows = std::numeric_limits<int>::max();
   /// What a ring of keys and values holds beyond its reach, so that guessed tokens can simply be cut off again.
   static constexpr int kSpareRows = 8;
@@ -46,7 +49,7 @@ struct State {
 };
 
 inline std::string_view name_of(State::Kind kind) {
-  return kind == State::Kind::KeysAndValues ? "keys_and_values" : "last_rows";
+  return std::array{"keys_and_values", "last_rows", "recurrent"}.at(static_cast<size_t>(kind));
 }
 
 /// What a graph's ops refer to.

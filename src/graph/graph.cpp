@@ -30,7 +30,11 @@ bool is_in_place(const Graph& graph, ValueId id) {
   const bool opens_layer = node.layer != before;
   if (opens_layer ? node.layer != before + 1 || graph.nodes[id - 1].width != graph.hidden_size() : id == 1)
     return false;
-  if (node.inputs.empty() && !node.is<InputRows>()) return false;
+  if (node.is<Embed>() || node.is<EmbedPatches>()) return false;
+  if (const auto* own = node.as<LookUp>()) {
+    const WeightId table = graph.embedding_table();
+    if (table == kNoWeight || graph.weights[own->table].rows / own->parts < graph.weights[table].rows) return false;
+  }
   // A chunk at a time, only a state can show other rows.
   if (graph.has_states() && !traits.row_by_row && node.state == kNoState) return false;
   if (node.layer < graph.layers()) return !node.is<SelectRows>();
@@ -46,7 +50,8 @@ bool may_read(const Graph& graph, ValueId id, int operand) {
   const bool is_stream = from < node.layer && graph.layer(from).end == input + 1;
   if (node.is<SelectRows>()) return is_stream;
   const bool is_shared = node.state != kNoState && !graph.writes_state(id) && operand > 0;
-  return from == node.layer || is_shared || (is_stream && from + 1 == node.layer && node.layer < graph.layers());
+  return from == node.layer || is_shared ||
+         ((input == 0 || (is_stream && from + 1 == node.layer)) && node.layer < graph.layers());
 }
 
 }  // namespace
@@ -120,11 +125,18 @@ void Graph::check_structure() const {
     }
   }
   if (outputs.empty() || outputs[0].value != size() - 1) throw Error("the graph's first output is not its last node");
-  for (const auto& [name, value] : outputs) {
+  for (const auto& [name, value, cap] : outputs) {
     if (value < layer(layers()).first || value >= size() || nodes[value].is<SelectRows>() || any_reads(nodes, value) ||
         std::ranges::count(outputs, value, &Output::value) + std::ranges::count(outputs, name, &Output::name) > 2)
       throw Error("the output \"{}\" is not a result of the head that serves nothing else", name);
   }
+}
+
+void Graph::require_logits() const {
+  if (!is_embedder()) return;
+  throw Error("this model is an embedder, which predicts no tokens")
+      .with_hint("`hexlm embed` and /v1/embeddings give its vectors.")
+      .with_kind(ErrorKind::Usage);
 }
 
 void Graph::check_token(Token token) const {

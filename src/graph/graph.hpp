@@ -7,11 +7,11 @@ namespace hexlm {
 struct Node {
   std::string name;
   Op op;
-  std::vector<ValueId> inputs;  // a node without any is computed by the host
-  int layer = -1;               // -1 before the first layer, Graph::layers() after the last
-  int width = 0;                // derived from the op and its inputs
-  Range range;                  // calibrated
-  StateId state = kNoState;     // derived too
+  std::vector<ValueId> inputs;
+  int layer = -1;            // -1 before the first layer, Graph::layers() after the last
+  int width = 0;             // derived from the op and its inputs
+  Range range;               // calibrated
+  StateId state = kNoState;  // derived too
   HEXLM_FIELDS(name, op, inputs, layer, range)
 
   template <class T>
@@ -22,6 +22,9 @@ struct Node {
   bool is() const {
     return std::holds_alternative<T>(op);
   }
+
+  /// Beside an NPU, the host computes these, and needs their weights.
+  bool runs_on_host() const { return inputs.empty() || is<DeltaRule>(); }
 };
 
 std::string_view name_of(const Op& op);
@@ -41,12 +44,13 @@ struct NodeSpan {
 struct Output {
   std::string name;
   ValueId value = 0;
-  HEXLM_FIELDS(name, value)
+  float cap = 0;  // if positive, a Sequence gives cap * tanh(value / cap)
+  HEXLM_FIELDS(name, value, cap)
 };
 
-/// A model. Its nodes stand in the order of execution: an embedding, the layers, and the head. Only a layer's last
-/// value, the residual stream, and shared keys and values are read outside that layer. The head takes the wanted rows
-/// from the streams, and computes the outputs.
+/// A model. Its nodes stand in the order of execution: an embedding, the layers, and the head. Only the embedding,
+/// a layer's last value, which is the residual stream, and shared keys and values are read outside their layer. The
+/// head takes the wanted rows from the streams, and computes the outputs.
 ///
 /// A graph without states, such as a vision tower, takes all its rows at once.
 struct Graph : Declarations {
@@ -67,11 +71,14 @@ struct Graph : Declarations {
   /// Throws unless the nodes have the order described above.
   void check_structure() const;
 
+  /// Throws for an embedder.
+  void require_logits() const;
   /// Throws if the graph takes tokens, and its table lacks this one.
   void check_token(Token token) const;
 
   bool takes(std::string_view input) const { return std::ranges::count(inputs, input, &Input::name) > 0; }
   bool gives(std::string_view output) const { return std::ranges::count(outputs, output, &Output::name) > 0; }
+  bool is_embedder() const { return takes(kTokens) && gives(kEmbeddings); }
   bool has_states() const { return !states.empty(); }
   bool writes_state(ValueId id) const { return nodes[id].state != kNoState && states[nodes[id].state].writer == id; }
   bool has_experts() const { return std::ranges::any_of(nodes, &Node::is<Experts>); }
@@ -88,9 +95,15 @@ struct Graph : Declarations {
   int hidden_size() const { return nodes.front().width; }
   /// Of logits, that is the vocabulary.
   int output_width(size_t output = 0) const { return nodes[outputs[output].value].width; }
+  int all_outputs_width() const {
+    int width = 0;
+    for (const Output& output : outputs) width += nodes[output.value].width;
+    return width;
+  }
   /// Whether it always takes `max_context` patches.
   bool has_fixed_tiles() const {
-    return nodes[0].is<EmbedPatches>() && nodes[0].as<EmbedPatches>()->places != kNoWeight;
+    const auto* patches = nodes[0].as<EmbedPatches>();
+    return patches != nullptr && patches->places != kNoWeight && !patches->stretches;
   }
   /// The rows that make one row of the head.
   int merged_rows() const { return nodes[layer(layers()).first].as<SelectRows>()->merged; }

@@ -33,11 +33,14 @@ std::string format_graph(const Graph& graph, const std::function<std::string(Val
       const State& state = graph.states[node.state];
       text +=
           fmt::format(", {} state {} ({}{})", state.writer == id ? "keeps" : "reads", node.state, name_of(state.kind),
-                      state.reach == State::kAllRows ? "" : fmt::format(", {} rows", state.reach));
+                      state.reach == State::kAllRows || state.kind == State::Kind::Recurrent
+                          ? ""
+                          : fmt::format(", {} rows", state.reach));
     }
     text += fmt::format("  # {}\n", node.name);
   }
-  for (const auto& [name, value] : graph.outputs) text += fmt::format("output {} = %{}\n", name, value);
+  for (const auto& [name, value, cap] : graph.outputs)
+    text += fmt::format("output {} = %{}{}\n", name, value, cap > 0 ? fmt::format(", capped at {}", cap) : "");
   return text;
 }
 

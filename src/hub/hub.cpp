@@ -1,4 +1,5 @@
 #include "hub/hub.hpp"
+#include "formats/pooling.hpp"
 
 #include "formats/weight_files.hpp"
 #include "hub/remote.hpp"
@@ -47,6 +48,10 @@ void for_each_needed(const std::vector<std::string>& files, HubFiles wanted, con
   const std::string config = adapter ? kAdapterConfig : "config.json";
   const bool tokenizer_alone = wanted == HubFiles::Text && !is_among(files, config) && is_among(files, kTokenizerFile);
   if (!tokenizer_alone) obtain(config);
+  if (is_among(files, kModulesFile)) {
+    obtain(kModulesFile);
+    if (const std::optional<std::string> pooling = pooling_file(folder)) obtain(*pooling);
+  }
   if (wanted == HubFiles::Config) return;
   if (wanted == HubFiles::All && !adapter) refuse_quantized(Config::load(folder / config));
 

@@ -76,10 +76,17 @@ Blueprint language_model(const Settings& s, const DecoderBlocks& decoder) {
     x = decoder.layer(model / "layers" / builder.layer, x, builder.layer);
   }
   x = decoder.final_norm(model / decoder.final_norm_name, (model / "wanted_rows").emit(SelectRows{}, {x}), s);
+  if (s.embeds) {
+    // The identity is the place where a quantized model turns its rotated stream back.
+    const Scope output = model / "output";
+    head.leave_unused();
+    output.emit(Linear{output.identity("weight", s.hidden)}, {x}).give_as(kEmbeddings);
+    return std::move(builder.blueprint);
+  }
   head.emit(Linear{s.tied ? table : head.matrix("weight", s.vocabulary, s.hidden),
                    decoder.head_bias == Bias::Yes ? head.vector("bias", s.vocabulary) : kNoWeight},
             {x})
-      .give_as(kLogits);
+      .give_as(kLogits, decoder.logit_cap);
   return std::move(builder.blueprint);
 }
 

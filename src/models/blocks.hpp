@@ -53,9 +53,10 @@ struct DecoderBlocks {
       [](const Scope& scope, Value x, const Settings& s) { return rms_norm(scope, x, s); };
   std::string final_norm_name = "norm";
   Bias head_bias = Bias::No;
+  float logit_cap = 0;
 };
 
-/// The embedding, the layers, the final norm and the head.
+/// The embedding, the layers, the final norm, and unless it is an embedder the head.
 Blueprint language_model(const Settings& s, const DecoderBlocks& decoder);
 
 }  // namespace hexlm

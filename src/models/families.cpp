@@ -18,6 +18,7 @@ const std::map<std::string, Family>& families_by_model_type() {
   using namespace families;
   static const std::map<std::string, Family> all = {
       {"gemma3", {gemma3}},
+      {"gemma4", {gemma4}},
       {"idefics3", {llama, idefics3_tower}},
       {"lfm2", {lfm2}},
       {"llama", {llama}},
@@ -28,7 +29,9 @@ const std::map<std::string, Family>& families_by_model_type() {
       {"qwen2_5_vl", {qwen2_vl, qwen2_5_vl_tower}},
       {"qwen2_vl", {qwen2_vl, qwen2_vl_tower}},
       {"qwen3", {qwen3}},
+      {"qwen3_5", {qwen3_5, qwen3_5_tower}},
       {"qwen3_moe", {qwen3_moe}},
+      {"qwen3_vl", {qwen3_vl, qwen3_vl_tower}},
       {"smollm3", {smollm3}},
   };
   return all;
@@ -57,6 +60,7 @@ std::optional<TowerBlueprint> describe_tower(const Config& config) {
   const auto family = families_by_model_type().find(config.get<std::string>("model_type", ""));
   if (family == families_by_model_type().end() || family->second.tower == nullptr) return std::nullopt;
   const Graph text = describe_model(config).graph;
+  if (text.is_embedder()) return std::nullopt;
   TowerBlueprint tower = family->second.tower(config, text.hidden_size());
   if (tower.images.token < 0 || tower.images.token >= text.output_width()) {
     throw Error("{} is {}, but the vocabulary has {} tokens", config.where("image_token_id"), tower.images.token,

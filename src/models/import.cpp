@@ -18,10 +18,15 @@ bool is_finite(const Tensor& tensor) {
   return !has_full_exponent<uint16_t>(tensor.data, tensor.dtype == DType::F16 ? 0x7C00 : 0x7F80);
 }
 
+/// The weight's own, of values that have a row for each of the tensor's.
 template <class T>
-void keep_rows(std::vector<T>& values, int all, int first, int count) {
-  const size_t row = values.size() / all;
-  values = std::vector<T>(values.begin() + first * row, values.begin() + (first + count) * row);
+std::vector<T> rows_in(std::span<const T> values, const WeightSource& source, int count) {
+  const size_t size = values.size() / source.tensor_rows;
+  std::vector<T> own;
+  own.reserve(count * size);
+  for (int row = 0; row < count; ++row)
+    std::ranges::copy(values.subspan(source.tensor_row(row) * size, size), std::back_inserter(own));
+  return own;
 }
 
 class WeightReader {
@@ -31,9 +36,12 @@ class WeightReader {
   void read(Weight& weight, const WeightSource& source, const std::string& name) {
     check_shape(source, name);
     if (std::optional<IntegerMatrix> integers = checkpoint_.read_integers(name)) {
-      keep_rows(integers->values, source.tensor_rows, source.first_row, weight.rows);
-      keep_rows(integers->block_scales, source.tensor_rows, source.first_row, weight.rows);
-      keep_rows(integers->channel_scales, source.tensor_rows, source.first_row, weight.rows);
+      if (weight.columns < source.tensor_columns) throw Error("{} can be read only as floats", name);
+      const auto keep_rows = [&]<class T>(std::vector<T>& values) { values = rows_in<T>(values, source, weight.rows); };
+      keep_rows(integers->values);
+      keep_rows(integers->block_scales);
+      keep_rows(integers->channel_scales);
+      for (float& scale : integers->channel_scales) scale *= source.adjustment.factor;
       integers->rows = weight.rows;
       weight = pack_weight(weight.name, *integers);
       return;
@@ -42,18 +50,20 @@ class WeightReader {
     if (name != last_name_) last_ = checkpoint_.read(name);
     last_name_ = name;
     const size_t row_bytes = source.tensor_columns * size_of(last_.dtype);
+    const int rows = weight.rows * int64_t{weight.columns} / source.tensor_columns;  // a vector's are its elements
     weight.data = {last_.dtype,
                    {weight.rows, weight.columns},
-                   last_.data.slice(source.first_row * row_bytes, size_of(last_.dtype) * weight.rows * weight.columns)};
+                   source.run == 0 ? last_.data.slice(source.first_row * row_bytes, rows * row_bytes)
+                                   : Bytes::copy_of(rows_in(last_.data.span(), source, rows))};
     if (!is_finite(weight.data)) {
       throw Error("{}: {} holds NaN or infinity", checkpoint_.path().string(), name)
           .with_hint("the training diverged, or a conversion to float16 overflowed; use an earlier or wider copy.");
     }
     weight.page_out();
-    if (weight.rows > 1) return;
-    Matrix vector = weight.to_matrix();
-    for (float& value : vector.values) value = (value + source.adjustment.offset) * source.adjustment.factor;
-    weight = float_weight(weight.name, vector);
+    if (weight.rows > 1 && source.adjustment.factor == 1) return;
+    Matrix adjusted = weight.to_matrix();
+    for (float& value : adjusted.values) value = (value + source.adjustment.offset) * source.adjustment.factor;
+    weight = float_weight(weight.name, adjusted);
   }
 
  private:
@@ -104,7 +114,12 @@ Graph read_weights(Blueprint blueprint, const Checkpoint& checkpoint, const Tens
   Progress progress(reporter, "reading weights", std::ssize(blueprint.sources));
   for (size_t id = 0; id < blueprint.sources.size(); ++id) {
     const WeightSource& source = blueprint.sources[id];
-    reader.read(blueprint.graph.weights[id], source, names.at(source.tensor));
+    Weight& weight = blueprint.graph.weights[id];
+    if (source.tensor.empty()) {
+      weight = float_weight(weight.name, identity_matrix(weight.rows));
+    } else {
+      reader.read(weight, source, names.at(source.tensor));
+    }
     progress.advance();
   }
   return std::move(blueprint.graph);

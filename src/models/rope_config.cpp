@@ -12,12 +12,6 @@ namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
 
-double read_positive(const Config& config, std::string_view key, std::optional<double> fallback = {}) {
-  const double value = fallback ? config.get(key, *fallback) : config.get<double>(key);
-  if (!(value > 0)) throw Error("{} is {}, but must be positive", config.where(key), value);
-  return value;
-}
-
 /// The unscaled frequencies, and what scaling them needs to know.
 struct RopeScaling {
   Config parameters;
@@ -92,6 +86,20 @@ struct RopeScaling {
     spec.long_magnitude = read_positive(parameters, "long_mscale", both);
   }
 
+  /// Only the share of the pairs turns, at the frequencies that they have in a whole head.
+  void proportional(double share) {
+    const double factor = read_positive(parameters, "factor", 1);
+    for (int pair = 0; pair < spec.pairs(); ++pair)
+      spec.frequencies[pair] = pair < static_cast<int>(share * spec.pairs()) ? spec.frequencies[pair] / factor : 0;
+  }
+
+  /// The first axis has the pairs that the others leave.
+  void interleave_axes(const std::vector<int>& usual) {
+    const std::vector<int> counts = parameters.get("mrope_section", usual);
+    if (counts.size() != 3) throw Error("{} must have 3 numbers", parameters.where("mrope_section"));
+    for (int pair = 0; pair < spec.pairs(); ++pair) spec.axes.push_back(pair / 3 < counts[pair % 3] ? pair % 3 : 0);
+  }
+
   void assign_axes(const std::vector<int>& usual) {
     int axis = 0;
     for (const int count : parameters.get("mrope_section", usual)) {
@@ -123,22 +131,25 @@ RopeSpec read_rope(const Config& config, const Config& parameters, const Setting
                    read_positive(parameters, "rope_theta", read_positive(config, dialect.theta_key, dialect.theta)),
                    settings.max_context, original};
 
+  const char* type_key = parameters.has("rope_type") ? "rope_type" : "type";
+  const auto type = parameters.get<std::string>(type_key, "default");
+  const bool is_proportional = type == "proportional";
   const Config& share_holder = holder_of("partial_rotary_factor");
-  const double share = read_positive(share_holder, "partial_rotary_factor", 1);
-  if (share > 1 || (share < 1 && !dialect.partial)) {
+  const double share = read_positive(share_holder, "partial_rotary_factor", dialect.share);
+  if (share > 1 || (share < 1 && !dialect.partial && !is_proportional)) {
     throw Error("{} is {}, which this family does not support", share_holder.where("partial_rotary_factor"), share);
   }
-  const int channels = static_cast<int>(settings.head_dim * share);
+  const int channels = is_proportional ? settings.head_dim : static_cast<int>(settings.head_dim * share);
   if (channels % 2 != 0) throw Error("{}: RoPE cannot pair the {} channels of a head", config.source(), channels);
   for (int channel = 0; channel < channels; channel += 2) {
     const float exponent = static_cast<float>(channel) / static_cast<float>(channels);
     rope.spec.frequencies.push_back(1 / std::pow(static_cast<float>(rope.theta), exponent));
   }
 
-  const char* type_key = parameters.has("rope_type") ? "rope_type" : "type";
-  const auto type = parameters.get<std::string>(type_key, "default");
   if (type == "longrope" || (dialect.yarn_is_longrope && (type == "su" || type == "yarn"))) {
     rope.longrope();
+  } else if (is_proportional) {
+    rope.proportional(share);
   } else if (type == "linear") {
     rope.linear();
   } else if (type == "llama3") {
@@ -146,11 +157,14 @@ RopeSpec read_rope(const Config& config, const Config& parameters, const Setting
   } else if (type == "yarn") {
     rope.yarn();
   } else if (type != "default" && type != "mrope") {
-    throw Error("{} is \"{}\", but only default, linear, llama3, yarn, longrope and mrope are supported",
+    throw Error("{} is \"{}\", but only default, linear, llama3, yarn, longrope, mrope and proportional are supported",
                 parameters.where(type_key), type);
   }
-  if (type == "mrope" || parameters.has("mrope_section") || !dialect.sections.empty())
+  if (dialect.interleaves) {
+    rope.interleave_axes(dialect.sections);
+  } else if (type == "mrope" || parameters.has("mrope_section") || !dialect.sections.empty()) {
     rope.assign_axes(dialect.sections);
+  }
 
   const auto finite = [](float value) { return std::isfinite(value); };
   if (!std::ranges::all_of(rope.spec.frequencies, finite) || !std::ranges::all_of(rope.spec.long_frequencies, finite)) {

@@ -1,4 +1,5 @@
 #include "models/settings.hpp"
+#include "formats/pooling.hpp"
 
 #include <algorithm>
 #include <climits>
@@ -23,10 +24,10 @@ int yarn_context(const Config& config) {
 
 }  // namespace
 
-float read_epsilon(const Config& config, std::string_view key, float usual) {
-  const float epsilon = config.get(key, usual);
-  if (!(epsilon > 0)) throw Error("{} is {}, but must be positive", config.where(key), epsilon);
-  return epsilon;
+double read_positive(const Config& config, std::string_view key, std::optional<double> fallback) {
+  const double value = fallback ? config.get(key, *fallback) : config.get<double>(key);
+  if (!(value > 0)) throw Error("{} is {}, but must be positive", config.where(key), value);
+  return value;
 }
 
 Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual, std::string_view key) {
@@ -47,6 +48,8 @@ int read_size(const Config& config, std::string_view key, int fallback, int most
 }
 
 Settings Settings::read(const Config& config) const {
+  if (!config.get("is_causal", true))
+    throw Error("{} is false, but only models whose tokens see no later ones are supported", config.where("is_causal"));
   Settings s;
   s.vocabulary = read_size(config, "vocab_size", vocabulary);
   s.hidden = read_size(config, "hidden_size", hidden);
@@ -57,9 +60,10 @@ Settings Settings::read(const Config& config) const {
   s.kv_heads = read_size(config, "num_key_value_heads", ungrouped ? s.heads : kv_heads, kMaxHeads);
   s.head_dim = read_size(config, "head_dim", head_dim == 0 ? s.hidden / s.heads : head_dim, kMaxHeadDim);
   s.max_context = std::max(read_size(config, "max_position_embeddings", max_context, INT_MAX), yarn_context(config));
-  s.epsilon = read_epsilon(config, "rms_norm_eps", epsilon);
+  s.epsilon = read_positive(config, "rms_norm_eps", epsilon);
   s.tied = config.get("tie_word_embeddings", tied);
   s.nonlinearity = read_nonlinearity(config, nonlinearity);
+  s.embeds = config.get(kPoolsLastToken, false);
   return s;
 }
 
@@ -77,9 +81,9 @@ std::vector<int> read_layer_windows(const Config& config, int layers) {
 }
 
 std::vector<int> read_layer_windows(const Config& config, int layers, bool slides,
-                                    const std::function<bool(int layer)>& may_slide) {
+                                    const std::function<bool(int layer)>& may_slide, int usual_window) {
   const int window =
-      slides && !config.is_null("sliding_window") ? read_size(config, "sliding_window", 4096, INT_MAX) : 0;
+      slides && !config.is_null("sliding_window") ? read_size(config, "sliding_window", usual_window, INT_MAX) : 0;
   const std::vector<std::string> types = read_layer_types(config, layers);
   std::vector<int> windows(layers);
   for (int layer = 0; layer < layers; ++layer) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include <optional>
 #include "formats/config.hpp"
 #include "graph/ops.hpp"
 #include "graph/rope.hpp"
@@ -25,6 +26,7 @@ struct Settings {
   float epsilon = 0;
   bool tied = false;
   Nonlinearity nonlinearity = Nonlinearity::Silu;
+  bool embeds = false;     // it gives embeddings in the place of logits
   int score_channels = 0;  // scores are divided by its root; 0: head_dim
 
   Settings read(const Config& config) const;
@@ -33,7 +35,7 @@ struct Settings {
 /// The integer at `key`, which must be from 1 to `most`.
 int read_size(const Config& config, std::string_view key, int fallback, int most = 1 << 22);
 
-float read_epsilon(const Config& config, std::string_view key, float usual);
+double read_positive(const Config& config, std::string_view key, std::optional<double> fallback = {});
 Nonlinearity read_nonlinearity(const Config& config, Nonlinearity usual, std::string_view key = "hidden_act");
 
 /// Empty if the config has none.
@@ -44,7 +46,7 @@ std::vector<int> read_layer_windows(const Config& config, int layers);
 
 /// The same, for a family whose own rules say whether any layer slides, and which if there are no `layer_types`.
 std::vector<int> read_layer_windows(const Config& config, int layers, bool slides,
-                                    const std::function<bool(int layer)>& may_slide);
+                                    const std::function<bool(int layer)>& may_slide, int usual_window = 4096);
 
 /// Where families differ in reading the same keys.
 struct RopeDialect {
@@ -53,6 +55,8 @@ struct RopeDialect {
   bool yarn_is_longrope = false;         // "su" and "yarn" were LongRoPE's earlier names
   std::vector<int> sections;             // the pairs of each axis, unless mrope_section says; empty for a single axis
   std::string theta_key = "rope_theta";  // outside the parameters
+  double share = 1;                      // of a head that turns, unless partial_rotary_factor says
+  bool interleaves = false;              // the axes take turns, pair by pair
 };
 
 /// Reads `rope_parameters`, or `rope_theta` with `rope_scaling`. Refuses an unknown type.

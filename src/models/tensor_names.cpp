@@ -27,15 +27,17 @@ std::string usual_name(const std::string& name) {
 }
 
 /// Another part of the model, a reward head or a cached RoPE table leaves the graph's results as they are.
-bool could_change_results(const std::string& name, const Graph& graph) {
+bool could_change_results(const std::string& name, const Blueprint& blueprint) {
   const auto is_under = [&](std::initializer_list<std::string_view> modules) {
     return std::ranges::any_of(modules, [&](std::string_view module) { return name.starts_with(module); });
   };
-  const bool is_inside =
-      graph.takes(kPatches)
-          ? is_under({"visual.", "model.vision_model.", "model.connector."})
-          : is_under({"model.layers.", "model.embed_tokens.", "model.norm.", "model.embedding_norm.", "lm_head."});
-  return is_inside && name.find(".rotary_") == std::string::npos && !name.ends_with(".position_ids");
+  const bool is_inside = blueprint.graph.takes(kPatches)
+                             ? is_under({"visual.", "model.vision_model.", "model.connector."})
+                             : is_under({"model.layers.", "model.embed_tokens.", "model.embed_tokens_per_layer.",
+                                         "model.norm.", "model.embedding_norm.", "lm_head."});
+  const auto holds_it = [&](const std::string& module) { return name.starts_with(module); };
+  return is_inside && std::ranges::none_of(blueprint.unused_modules, holds_it) &&
+         name.find(".rotary_") == std::string::npos && !name.ends_with(".position_ids");
 }
 
 /// "model.layers.3.mlp.up_proj.weight" is one of "model.layers.*.mlp.up_proj.weight".
@@ -94,6 +96,7 @@ void check_tensors_match(const Blueprint& blueprint, const Checkpoint& checkpoin
   std::set<std::string> needed;
   std::set<std::string> missing;
   for (const WeightSource& source : blueprint.sources) {
+    if (source.tensor.empty()) continue;
     needed.insert(source.tensor);
     if (!names.contains(source.tensor)) missing.insert(source.tensor);
   }
@@ -104,7 +107,7 @@ void check_tensors_match(const Blueprint& blueprint, const Checkpoint& checkpoin
     present.insert(name);
     if (needed.contains(name)) continue;
     unused.push_back(saved);
-    if (could_change_results(name, blueprint.graph)) leftover.insert(name);
+    if (could_change_results(name, blueprint)) leftover.insert(name);
   }
 
   const std::string place = checkpoint.path().string();

@@ -21,10 +21,17 @@ TowerBlueprint vision_tower(const Settings& s, const ImageSettings& images, cons
   builder.blueprint.graph.max_context = s.max_context;
   builder.blueprint.graph.ropes = blocks.ropes;
   const Scope tower(builder, blocks.name);
-  Value x = blocks.embed(tower);
-  for (builder.layer = 0; builder.layer < s.layers; ++builder.layer) x = blocks.layer(tower, x, builder.layer);
-  blocks.head(tower, (tower / "merged_patches").emit(SelectRows{images.merge * images.merge}, {x}))
-      .give_as(kEmbeddings);
+  std::vector<Value> streams = {blocks.embed(tower)};
+  for (builder.layer = 0; builder.layer < s.layers; ++builder.layer)
+    streams.push_back(blocks.layer(tower, streams.back(), builder.layer));
+  const SelectRows merge{images.merge * images.merge};
+  std::vector<Value> taps;
+  for (const int layer : blocks.tapped_layers) {
+    const int index = static_cast<int>(taps.size());
+    taps.push_back(blocks.tap(tower, (tower / "merged_patches" / index).emit(merge, {streams.at(layer + 1)}), index));
+  }
+  blocks.head(tower, (tower / "merged_patches").emit(merge, {streams.back()})).give_as(kEmbeddings);
+  for (int index = 0; index < std::ssize(taps); ++index) taps[index].give_as(tap_name(index));
   return {std::move(builder.blueprint), images};
 }
 

@@ -57,6 +57,12 @@ class StepRule {
            holds(step.to, rows_, width) && std::ranges::all_of(step.experts, fits);
   }
 
+  bool operator()(const Recur& step) const {
+    if (step.node < 0 || step.node >= graph_.size() || !graph_.nodes[step.node].is<DeltaRule>()) return false;
+    const auto fits = [&](BufferId buffer, ValueId value) { return holds(buffer, rows_, graph_.nodes[value].width); };
+    return fits(step.to, step.node) && std::ranges::equal(step.from, graph_.nodes[step.node].inputs, fits);
+  }
+
   bool operator()(const AppendRows& step) const { return copies(step.from, step.to, rows_); }
   bool operator()(const TakeRows& step) const {
     return holds(step.from, 1, graph_.hidden_size()) &&
@@ -105,6 +111,7 @@ void check_steps(const std::vector<Step>& steps, const StepRule& rule) {
 void check_states(const Program& program, const Graph& graph) {
   const StepRule rule(program, graph, 1, 0);
   const auto fits = [&](const std::vector<BufferId>& rings, const State& state) {
+    if (state.kind == State::Kind::Recurrent) return rings.empty();
     int64_t width = 0;
     for (const BufferId id : rings) {
       if (!rule.has_planes_of(id, std::clamp(state.reach, 1, std::max(1, program.context)), rule.columns(id)) ||

@@ -50,6 +50,10 @@ inline constexpr std::string_view kWantedRowsName = "wanted_rows";
 inline constexpr std::string_view kLogitsName = "logits";
 inline std::string stream_name(int layer) { return "stream_" + std::to_string(layer); }
 
+/// The buffer of one of the graph's outputs.
+inline std::string output_name(size_t index) {
+  return index == 0 ? std::string(kLogitsName) : "output_" + std::to_string(index);
+}
 /// The buffer of what the node `sum` adds to the stream.
 inline std::string added_name(ValueId sum) { return "added_" + std::to_string(sum); }
 
@@ -131,6 +135,15 @@ struct MixExperts {
   HEXLM_FIELDS(node, x, logits, onto, to, experts)
 };
 
+/// Runs a node that has a recurrent state, in floats. The host keeps that state in no buffer.
+struct Recur {
+  static constexpr std::string_view kName = "recur";
+  ValueId node = 0;
+  std::vector<BufferId> from;  // its operands
+  BufferId to = 0;
+  HEXLM_FIELDS(node, from, to)
+};
+
 /// Copies the chunk's rows, without its padding, into a state's ring. These steps come last.
 struct AppendRows {
   static constexpr std::string_view kName = "append";
@@ -154,7 +167,7 @@ struct ReadOutput {
   HEXLM_FIELDS(from, output)
 };
 
-using Step = std::variant<WriteValue, WriteLastRows, WriteRope, WriteMask, WritePatchMask, Launch, MixExperts,
+using Step = std::variant<WriteValue, WriteLastRows, WriteRope, WriteMask, WritePatchMask, Launch, MixExperts, Recur,
                           AppendRows, TakeRows, ReadOutput>;
 
 /// One way to run a chunk of up to `rows` rows after up to `past` cached ones.

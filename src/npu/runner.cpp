@@ -4,6 +4,7 @@
 
 #include "base/functional.hpp"
 #include "cpu/evaluate.hpp"
+#include "cpu/recurrences.hpp"
 #include "npu/memory.hpp"
 
 namespace hexlm {
@@ -30,10 +31,7 @@ class ProgramModel final : public Model {
   const Program& program() const { return program_; }
   Device& device() const { return *device_; }
 
-  Matrix compute(ValueId id, const Window& window) const {
-    ThreadPool alone(1);
-    return evaluate(graph_, graph_.nodes[id], {}, window, pool_ != nullptr ? *pool_ : alone);
-  }
+  ThreadPool& pool() const { return pool_ != nullptr ? *pool_ : alone_; }
 
   void launch(std::string_view graph, Ports ports, Reporter& reporter) const {
     const std::lock_guard lock(one_launch_);
@@ -51,6 +49,7 @@ class ProgramModel final : public Model {
   std::shared_ptr<Device> device_;
   NpuProfile* profile_;
   ThreadPool* pool_;
+  mutable ThreadPool alone_{1};  // which has no workers, so that any threads may share it
   mutable std::mutex one_launch_;
 };
 
@@ -58,6 +57,7 @@ class ProgramModel final : public Model {
 struct StepRunner {
   const ProgramModel& model;
   ProgramMemory& memory;
+  Recurrences& recurrences;
   const Schedule& schedule;
   const Chunk& chunk;
   Reporter& reporter;
@@ -65,9 +65,12 @@ struct StepRunner {
 
   int source_of(int row) const { return std::min(row, chunk.rows() - 1); }
 
+  void write_padded(BufferId to, const Matrix& values) const {
+    for (int row = 0; row < schedule.rows; ++row) memory.write(to, row, values.row(source_of(row)));
+  }
+
   void operator()(const WriteValue& step) const {
-    const Matrix values = model.compute(step.node, chunk);
-    for (int row = 0; row < schedule.rows; ++row) memory.write(step.to, row, values.row(source_of(row)));
+    write_padded(step.to, evaluate(model.graph(), model.graph().nodes[step.node], {}, chunk, model.pool()));
   }
 
   void operator()(const WriteLastRows& step) const {
@@ -145,7 +148,16 @@ struct StepRunner {
         add_expert(step.experts[expert], step.x, left.first(std::min(room, left.size())), sums);
       }
     }
-    for (int row = 0; row < schedule.rows; ++row) memory.write(step.to, row, sums.row(source_of(row)));
+    write_padded(step.to, sums);
+  }
+
+  void operator()(const Recur& step) const {
+    const std::vector operands = map_to_vector(step.from, [&](BufferId from) {
+      Matrix values(chunk.rows(), memory[from].columns);
+      for (int row = 0; row < values.rows; ++row) memory.read(from, row, values.row(row));
+      return values;
+    });
+    write_padded(step.to, recurrences.run(step.node, operands, chunk.past));
   }
 
   void operator()(const AppendRows& step) const {
@@ -197,11 +209,13 @@ class ProgramSequence final : public Sequence {
         program_(model.program()),
         length_(program_.length_for(context)),
         provided_(model.device().provide(program_, length_)),
-        memory_(*provided_) {}
+        memory_(*provided_),
+        recurrences_(model.graph(), model.pool()) {}
 
   Burst burst() const override { return model_.device().burst(); }
 
   Matrix read_state(StateId state, int first, int rows) const override {
+    if (recurrences_.has(state)) return recurrences_[state].read(first, rows);
     Matrix all(rows, graph().states[state].width);
     for_each_piece(state, first, all,
                    [&](BufferId ring, int place, auto values) { memory_.read(ring, place, values); });
@@ -209,6 +223,7 @@ class ProgramSequence final : public Sequence {
   }
 
   void write_state(StateId state, int first, const Matrix& rows) override {
+    if (recurrences_.has(state)) return recurrences_[state].write(rows);
     for_each_piece(state, first, rows,
                    [&](BufferId ring, int place, auto values) { memory_.write(ring, place, values); });
   }
@@ -225,7 +240,9 @@ class ProgramSequence final : public Sequence {
     }
   }
 
-  int capacity(StateId state) const override { return memory_[program_.states[state].front()].rows; }
+  int capacity(StateId state) const override {
+    return recurrences_.has(state) ? cpu::RecurrentState::capacity() : memory_[program_.states[state].front()].rows;
+  }
 
   int chunk_rows(int past, int waiting) const override {
     return std::min(waiting, program_.schedule_for(past, waiting, length_).rows);
@@ -237,13 +254,14 @@ class ProgramSequence final : public Sequence {
     const auto appends =
         std::ranges::find_if(schedule.steps, [](const Step& step) { return std::holds_alternative<AppendRows>(step); });
     model_.device().announce(chunk, schedule.past);
-    const StepRunner layers{model_, memory_, schedule, chunk, reporter};
+    const StepRunner layers{model_, memory_, recurrences_, schedule, chunk, reporter};
     layers.run({schedule.steps.begin(), appends});
     for (int left = chunk.output_rows; left > 0; left -= program_.head_for(left).rows) {
       const Schedule& head = program_.head_for(left);
-      StepRunner{model_, memory_, head, chunk, reporter, left}.run(head.steps);
+      StepRunner{model_, memory_, recurrences_, head, chunk, reporter, left}.run(head.steps);
     }
     layers.run({appends, schedule.steps.end()});
+    recurrences_.commit();
   }
 
   const ProgramModel& model_;
@@ -251,6 +269,7 @@ class ProgramSequence final : public Sequence {
   int length_;
   std::shared_ptr<ProgramMemory> provided_;
   ProgramMemory& memory_;
+  Recurrences recurrences_;
 };
 
 std::unique_ptr<Sequence> ProgramModel::start(int context) const {

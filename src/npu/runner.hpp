@@ -11,7 +11,7 @@ namespace hexlm {
 using NpuProfile = std::map<std::string, Measurements, std::less<>>;
 
 /// A model that interprets the program, and leaves its launches to the device, one at a time.
-/// Of the graph's weights it needs only those of the first node. It computes that on the pool, if there is one.
+/// Of the graph's weights it needs only those of the host's nodes. It computes those on the pool, if there is one.
 /// The profile and the pool must outlive it.
 std::unique_ptr<Model> make_program_model(std::string_view backend, Graph graph, Program program,
                                           std::shared_ptr<Device> device, NpuProfile* profile = nullptr,

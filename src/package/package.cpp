@@ -7,15 +7,17 @@
 namespace hexlm {
 namespace {
 
-bool is_of_embedding(const Graph& graph, WeightId id) {
-  return std::ranges::count(weights_of(graph.nodes[0].op), id) > 0;
+bool is_needed_by_host(const Graph& graph, WeightId id) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return node.runs_on_host() && std::ranges::count(weights_of(node.op), id) > 0;
+  });
 }
 
 void attach_weights(Graph& graph, const std::vector<fs::path>& files, bool embeddings) {
   TensorMap tensors;
   for (const fs::path& file : files) tensors.merge(read_safetensors(file));
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
-    if (is_of_embedding(graph, id) != embeddings) continue;
+    if (is_needed_by_host(graph, id) != embeddings) continue;
     Weight& weight = graph.weights[id];
     const auto found = tensors.find(weight.name);
     if (found == tensors.end()) throw Error("{} lacks {}", files.front().string(), weight.name);
@@ -175,7 +177,7 @@ Graph Package::graph(WeightsWanted wanted) const {
   const bool is_text = component_ != Component::Vision;
   if (!graph.takes(is_text ? kTokens : kPatches))
     throw Error("{} holds the graph of the model's other part", path.string());
-  if (const std::string& name = graph.outputs[0].name; name != (is_text ? kLogits : kEmbeddings))
+  if (const std::string& name = graph.outputs[0].name; name != kEmbeddings && !(is_text && name == kLogits))
     throw Error("{} gives \"{}\", which this version of hexlm cannot use", path.string(), name)
         .with_hint("update hexlm.");
   attach_weights(graph, {file(kEmbeddingsFile)}, true);
@@ -223,7 +225,7 @@ void write_graph(const Graph& graph, const fs::path& folder, Component component
   TensorMap embeddings;
   TensorMap others;
   for (WeightId id = 0; id < std::ssize(graph.weights); ++id) {
-    (is_of_embedding(graph, id) ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
+    (is_needed_by_host(graph, id) ? embeddings : others)[graph.weights[id].name] = graph.weights[id].data;
   }
   const auto path_of = [&](const char* name) { return folder / component_file(component, name); };
   write_file(path_of(kGraphFile), format_document(graph));

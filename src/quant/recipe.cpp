@@ -132,8 +132,12 @@ std::vector<WeightFormat> Recipe::formats(const Graph& graph, std::span<const do
     if (usual != WeightFormat::Float) chosen[weights_of(node.op).front()] = WeightFormat::Int8;
   };
   for (const Node& node : graph.nodes) {
-    if (node.is<Embed>() || (node.is<Linear>() && node.layer == graph.layers())) protect(node);
+    if (node.is<Embed>() || node.is<LookUp>() || (node.is<Linear>() && node.layer == graph.layers())) protect(node);
     if (node.is<Experts>()) protect(graph.nodes[node.inputs[1]]);
+    // They are tiny, and a decay's error grows with each token that it lasts.
+    for (const ValueId gates : node.is<DeltaRule>() ? std::span(node.inputs).subspan(1) : std::span<const ValueId>()) {
+      if (graph.nodes[gates].is<Linear>()) protect(graph.nodes[gates]);
+    }
   }
   std::vector<WeightId> free;
   for (WeightId id = 0; id < std::ssize(chosen); ++id) {

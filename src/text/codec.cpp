@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include <nlohmann/json.hpp>
 #include "text/answer/tools.hpp"
 #include "text/settings.hpp"
 #include "text/utf8.hpp"
@@ -85,13 +86,24 @@ void TextCodec::read_user_tokens() {
     user_tokens_.push_back(*token);
   }
   Tokens shown = user_tokens_;
-  std::vector<std::string_view> markers = {kReasoningStart, kReasoningEnd, kCallStart, kCallEnd};
+  std::vector<std::string_view> markers = {kCallStart, kCallEnd};
+  for (const ReasoningMarkers& known : kReasoningMarkers) markers.insert(markers.end(), {known.first_token, known.end});
   for (const KnownSyntax& known : known_syntaxes())
     markers.insert(markers.end(), known.tokens.begin(), known.tokens.end());
   for (const std::string_view marker : markers) {
     if (const std::optional<Token> token = tokenizer_.find(marker)) shown.push_back(*token);
   }
   tokenizer_ = tokenizer_.showing(std::move(shown));
+}
+
+std::optional<ReasoningMarkers> TextCodec::reasoning_markers() const {
+  for (const ReasoningMarkers& known : kReasoningMarkers) {
+    if (template_has(known.end)) return known;
+  }
+  for (const ReasoningMarkers& known : kReasoningMarkers) {
+    if (tokenizer_.find(known.end)) return known;
+  }
+  return std::nullopt;
 }
 
 void TextCodec::add_user_tokens(const std::vector<std::string>& names) {
@@ -120,6 +132,8 @@ bool TextCodec::template_has(std::string_view text) const {
                              [&](const auto& named) { return named.second.source().find(text) != std::string::npos; });
 }
 
+bool TextCodec::asks_to_add_eos() const { return settings_->tokenizer_config->value("add_eos_token", Json()) == true; }
+
 bool TextCodec::has_template() const { return settings_->templates.contains("default"); }
 
 std::string TextCodec::render_chat(std::span<const Message> messages, const ChatOptions& options) const {
@@ -135,6 +149,20 @@ Tokens TextCodec::encode_chat(std::span<const Message> messages, const ChatOptio
         "a message holds {}, which is read as plain text and not as that token{}", tokenizer_.bytes_of(token),
         frames_the_chat(token) ? "" : "; --user-token, or the option user_tokens, lets it count"));
   }
+  return tokens;
+}
+
+/// A token that opens every turn is no BOS.
+bool TextCodec::template_writes_bos() const try {
+  const Tokens chat = encode_chat(std::vector<Message>{{"user", "a"}, {"assistant", "b"}});
+  return !chat.empty() && chat.front() == bos_ && std::ranges::count(chat, chat.front()) == 1;
+} catch (const Error&) {
+  return false;  // plain text needs no template
+}
+
+Tokens TextCodec::encode_plain(std::string_view text) const {
+  Tokens tokens = tokenizer_.encode(text);
+  if (bos_ && (tokens.empty() || tokens.front() != bos_) && template_writes_bos()) tokens.insert(tokens.begin(), *bos_);
   return tokens;
 }
 

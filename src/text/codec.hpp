@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <span>
@@ -14,8 +15,15 @@ namespace hexlm {
 
 struct TextSettings;
 
-inline constexpr std::string_view kReasoningStart = "<think>";
-inline constexpr std::string_view kReasoningEnd = "</think>";
+/// What stands around a model's reasoning.
+struct ReasoningMarkers {
+  std::string_view start = "<think>";
+  std::string_view end = "</think>";
+  std::string_view first_token = start;
+};
+inline constexpr std::array kReasoningMarkers = {ReasoningMarkers(),
+                                                 ReasoningMarkers{"<|channel>thought", "<channel|>", "<|channel>"}};
+
 inline constexpr std::string_view kCallStart = "<tool_call>";
 inline constexpr std::string_view kCallEnd = "</tool_call>";
 
@@ -29,6 +37,9 @@ class TextCodec {
 
   const Tokenizer& tokenizer() const { return tokenizer_; }
 
+  /// Those that its tokenizer or its template knows, if any.
+  std::optional<ReasoningMarkers> reasoning_markers() const;
+
   bool has_template() const;
   /// Whether the text stands in a template's source.
   bool template_has(std::string_view text) const;
@@ -40,6 +51,10 @@ class TextCodec {
   /// unless it is a user token.
   Tokens encode_chat(std::span<const Message> messages, const ChatOptions& options = {},
                      Reporter& reporter = Reporter::silent()) const;
+
+  /// A text without a chat around it. Some models get their BOS from the template alone, and go astray without one, so
+  /// that is added too.
+  Tokens encode_plain(std::string_view text) const;
 
   /// Special tokens that count in messages too, and show in answers. Throws at one that is no token, or frames the
   /// chat.
@@ -56,6 +71,9 @@ class TextCodec {
   const Tokens& stop_tokens() const { return stop_tokens_; }
   void add_stop_tokens(std::span<const Token> tokens);
 
+  /// What tokenizer_config.json says, which counts for nothing beside a tokenizer.json.
+  bool asks_to_add_eos() const;
+
   /// The token that those files name as BOS, whether or not encoding adds it.
   std::optional<Token> bos() const { return bos_; }
 
@@ -67,6 +85,7 @@ class TextCodec {
   TracedText render(std::span<const Message> messages, const ChatOptions& options) const;
   TracedText render_unfinished(std::span<const Message> messages, ChatOptions options) const;
   bool frames_the_chat(Token token) const;
+  bool template_writes_bos() const;
   void read_user_tokens();
   void add_end_of_turn();
 

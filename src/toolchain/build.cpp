@@ -78,7 +78,7 @@ Build::Build(const Quantized& model, Lowering lowering, const qnn::Target& targe
 
 std::unique_ptr<Model> Build::emulator() const {
   return make_program_model("emulator", graph_, program(),
-                            std::make_shared<Emulator>(lowered_.graphs, graph_.weights, pool_));
+                            std::make_shared<Emulator>(lowered_.graphs, graph_.weights, pool_), nullptr, &pool_);
 }
 
 void Build::verify(std::function<void(Reporter&)> own_check) {
@@ -126,10 +126,11 @@ Script Build::probe_feeds() const {
 Samples Build::run_emulator(ThreadPool& pool) {
   const Emulation emulation{graph_, reference_, model_.recipe, lowered_, pool, reporter_};
   if (images() != nullptr) return emulation.run_tower(*images(), probe_feeds(), report_);
+  const int length = options_.quick ? program().length_for(1) : program().context;
+  if (graph_.is_embedder()) return emulation.run_embedder(model_.codec, length, report_);
   Script pictures;
   if (model_.tower) pictures = {picture_feed(graph_, model_.codec, vision_on_cpu(*model_.tower, pool), reporter_)};
-  return emulation.run_text(model_.codec, pictures, options_.quick ? program().length_for(1) : program().context,
-                            report_);
+  return emulation.run_text(model_.codec, pictures, length, report_);
 }
 
 Samples Build::emulate(ThreadPool& pool) {
@@ -187,7 +188,7 @@ void Build::emulate_and_simulate() {
   report_.layers = std::move(errors);
   costs_ = std::move(costs);
   probes_ = std::move(probes);
-  set_limits_by_noise(probes_, graph_, lowered_, pool_, reporter_);
+  check_end_to_end(set_limits_by_noise(probes_, graph_, lowered_, pool_, reporter_), graph_, report_);
   if (graph_.takes(kPatches)) probes_.picture = test_picture();
   for (int binary = 0; binary < program().binaries; ++binary) {
     const std::string file = own_file(binary_file(report_.soc, binary));

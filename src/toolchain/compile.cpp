@@ -75,6 +75,7 @@ Forecast plan_for(Graph text, std::optional<Graph> tower, std::optional<Graph> d
                   double int8_budget) {
   if (!tower && !options.layout.patches.empty())
     throw Error("--patches goes only with a model that has a vision tower").with_kind(ErrorKind::Usage);
+  if (draft || !options.task.file.empty()) text.require_logits();
   Forecast whole = plan_component(std::move(text), options, int8_budget);
   int loader_megabytes = whole.plan.loader_megabytes;
   std::vector<std::string> names = {"the text model"};
@@ -169,12 +170,12 @@ Json reports_json(const std::vector<Report>& reports) {
 std::unique_ptr<Model> make_emulator_model(const Graph& graph, const LayoutOptions& options, ThreadPool& pool) {
   auto [program, graphs] = lower(graph, make_plan(graph, options));
   return make_program_model("emulator", graph, std::move(program),
-                            std::make_shared<Emulator>(std::move(graphs), graph.weights, pool));
+                            std::make_shared<Emulator>(std::move(graphs), graph.weights, pool), nullptr, &pool);
 }
 
 Forecast forecast(const Config& config, const CompileOptions& options, Reporter& reporter) {
-  const Recipe recipe = options.quantize.chosen_recipe();
   Graph text = describe_model(config).graph;
+  const Recipe recipe = options.quantize.recipe_for(text);
   std::optional<Graph> tower;
   if (auto described = describe_tower(config)) tower = std::move(described->blueprint.graph);
   recipe.check_patterns(text, tower ? &*tower : nullptr);
@@ -224,7 +225,8 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
   Report report{.model = without_path(package != nullptr ? package->manifest().source.model : source.name()),
                 .soc = std::string(soc.name),
                 .qnn_version = qnn::installed_version(target, reporter),
-                .max_kl = options.max_kl};
+                .max_kl = options.max_kl,
+                .min_cosine = options.min_cosine};
   // An adapter's plan needs its weights, but its context and chunks go by its base's config.
   if (package == nullptr && source.adapts()) default_layout(describe_model(source.config()).graph, options.layout);
   std::optional<DraftModel> new_draft;
@@ -278,7 +280,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
     };
     steps.next();
     if (draft) {
-      const Quantized own = {draft->graph(), model.codec, draft->reference(), {}, QuantizeOptions().chosen_recipe()};
+      const Quantized own = {draft->graph(), model.codec, draft->reference(), {}, Recipe::named("w4a16")};
       report.draft = std::make_shared<Report>(
           Report{.soc = report.soc, .qnn_version = report.qnn_version, .max_kl = options.max_kl});
       make(Component::Draft, own, options_for_draft(options, own.graph, plan.layout.context), *report.draft);

@@ -27,7 +27,8 @@ Graph DraftModel::outline() {
   return within(kDraftPlace, [&] {
     if (source_.package() != nullptr) return source_.package()->graph(WeightsWanted::EmbeddingsOnly);
     Graph graph = describe_model(source_.final_config()).graph;
-    QuantizeOptions().chosen_recipe().set_formats(graph);
+    graph.require_logits();
+    QuantizeOptions().recipe_for(graph).set_formats(graph);
     return graph;
   });
 }

@@ -1,4 +1,5 @@
 #include "toolchain/quantize.hpp"
+#include "verify/gates/retrieval.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -40,6 +41,7 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_
 
 Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool& pool, Reporter& reporter) {
   const std::unique_ptr<Model> model = make_cpu_model(graph, pool, {.float_activations = true, .pages_out = true});
+  if (graph.is_embedder()) return {Recording::make(*model, embedding_script(codec, graph.max_context), reporter)};
   return {Recording::make(*model, reference_script(codec, graph.max_context), reporter),
           answer_samples(*model, codec, reporter)};
 }
@@ -59,8 +61,8 @@ class Quantizer {
       : pool_(pool),
         reporter_(reporter),
         calibration_tokens_(options.calibration_tokens),
-        job_{options.chosen_recipe()},
         model_(outline_components(source)) {
+    job_.recipe = options.recipe_for(model_.graph);
     if (const int tokens = calibration_tokens_.value_or(kLeastCalibrationTokens);
         tokens < kLeastCalibrationTokens || tokens > kMostCalibrationTokens) {
       throw Error("--calibration-tokens is {}, but must be {} to {}", tokens, kLeastCalibrationTokens,
@@ -74,7 +76,7 @@ class Quantizer {
           .with_kind(ErrorKind::Usage);
     }
     if (model_.tower) pictures_ = choose_pictures(options.pictures, model_.tower->images, reporter);
-    job_.openings = opening_windows(model_.codec, text_size().rows);
+    job_.openings = opening_windows(model_.codec, text_size().rows, /*as_chats=*/!model_.graph.is_embedder());
     const bool has_text = !options.calibration.empty();
     const std::string text = has_text ? read_text(options.calibration) : "";
     // Only to refuse a bad file: how much of it is taken depends on the weights.
@@ -94,8 +96,8 @@ class Quantizer {
     provenance.recipe = job_.recipe.text();
     provenance.came_quantized = !is_float;
     provenance.method = kMethods.name_of(job_.method);
-    provenance.calibration =
-        (has_text ? options.calibration.filename().string() + " and " : "") + "the model's own text";
+    provenance.calibration = (has_text ? options.calibration.filename().string() + " and " : "") +
+                             (model_.graph.is_embedder() ? "built-in text" : "the model's own text");
     if (!model_.tower) return;
     provenance.calibration += options.pictures.empty()
                                   ? "; painted pictures"
@@ -137,8 +139,10 @@ class Quantizer {
                 {static_cast<double>(rest.windows), time_of(Pass::Rotate),
                  time_of(Pass::Balance) + time_of(Pass::Round) + time_of(Pass::Calibrate) + time_of(Pass::Narrow)});
     if (last > Pass::Rotate) {
-      std::ranges::move(sample_calibration(graph, model_.codec, rest, journal, pool_, steps),
+      std::ranges::move(graph.is_embedder() ? joined_openings(model_.codec, rest)
+                                            : sample_calibration(graph, model_.codec, rest, journal, pool_, steps),
                         std::back_inserter(job_.windows));
+      if (graph.is_embedder()) end_in_pooled_token(job_.windows, model_.codec);
     }
     steps.next();
     graph = quantize_graph(graph, job_, store, journal, pool_, steps, Pass::Rotate, Pass::Rotate);
@@ -244,7 +248,9 @@ Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter
     taken->fingerprint = inputs;
     return std::move(*taken);
   }
-  const std::optional<Fault> incoherence = find_incoherence(graph, codec, !options.allow_incoherent, pool, reporter);
+  const std::optional<Fault> incoherence =
+      graph.is_embedder() ? find_poor_retrieval(graph, codec, pool, reporter)
+                          : find_incoherence(graph, codec, !options.allow_incoherent, pool, reporter);
   if (incoherence && !options.allow_incoherent) throw FaultFound(*incoherence);
   provenance.incoherent = incoherence.has_value();
   if (graph.is_all_float()) {
@@ -301,8 +307,14 @@ Json write_package(Source& source, const QuantizeOptions& options, const fs::pat
   const Quantized model = quantize(source, options, writer, pool, steps);
   write_draft(draft ? &*draft : nullptr, writer);
   Json kl;
+  Json cosine;
   if (model.reference) {
-    kl = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter).kl;
+    const Agreement agreement = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter);
+    if (model.graph.is_embedder()) {
+      cosine = agreement.cosine;
+    } else {
+      kl = agreement.kl;
+    }
     note_unmeasured_activations(model.graph, reporter);
   }
   writer.commit(model.provenance, reporter);
@@ -312,6 +324,7 @@ Json write_package(Source& source, const QuantizeOptions& options, const fs::pat
   return {{"package", folder.string()},
           {"bytes", bytes},
           {"kl", kl},
+          {"cosine", cosine},
           {"kept_at_16_bits", names_of(model.graph, kept_at_16_bits(model.graph))}};
 }
 

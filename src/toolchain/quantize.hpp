@@ -13,7 +13,7 @@ inline constexpr double kTowerOverText = 0.4;
 inline constexpr double kDraftOverText = 0.2;
 
 struct QuantizeOptions {
-  std::optional<std::string> recipe;      // by default w4a16
+  std::optional<std::string> recipe;      // by default w4a16; for an embedder w8a16
   std::optional<Method> method;           // by default GPTQ, unless some weights came quantized
   fs::path calibration;                   // text or JSONL, which is mixed with what the model writes itself
   std::optional<int> calibration_tokens;  // of both; by default as many as the method gains from
@@ -21,7 +21,10 @@ struct QuantizeOptions {
   bool allow_incoherent = false;
   std::string draft_model;  // any kind of MODEL, for the package to carry; or kNoDraftModel
 
-  Recipe chosen_recipe() const { return Recipe::named(recipe.value_or("w4a16")); }
+  /// An embedder never decodes, which is where 4 bits gain most.
+  Recipe recipe_for(const Graph& text) const {
+    return Recipe::named(recipe.value_or(text.is_embedder() ? "w8a16" : "w4a16"));
+  }
   bool names_draft() const { return !draft_model.empty() && draft_model != kNoDraftModel; }
   /// Takes a file as the text, and a folder as the pictures.
   void calibrate_on(const std::vector<std::string>& paths);
@@ -59,7 +62,7 @@ using EarlierResult = std::function<std::optional<Quantized>(const std::string& 
 Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter& writer, ThreadPool& pool,
                    Reporter& reporter, const EarlierResult& earlier = {});
 
-/// The whole command. Returns "package", "bytes", "kl" and "kept_at_16_bits".
+/// The whole command. Returns "package", "bytes", "kl", "cosine" and "kept_at_16_bits".
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
                    Reporter& reporter);
 

@@ -1,4 +1,5 @@
 #include "toolchain/source.hpp"
+#include "formats/pooling.hpp"
 
 #include "base/error.hpp"
 #include "engine/engine.hpp"
@@ -157,10 +158,10 @@ Checkpoint Source::checkpoint() {
 Config Source::config() {
   if (is_mllm_) return Config::load(companion(options_.config, "config.json", "-c"));
   const fs::path own = folder(HubFiles::Config);
-  if (!is_adapter(own)) return Config::load(own / "config.json");
+  if (!is_adapter(own)) return load_model_config(own);
   Source whole = base();
   const bool is_plain = whole.package() == nullptr && !whole.adapts();
-  return is_plain ? whole.config() : checkpoint().config();  // which then says what is wrong
+  return is_plain ? with_pooling_of(own, whole.config()) : checkpoint().config();  // which then says what is wrong
 }
 
 Config Source::final_config() {

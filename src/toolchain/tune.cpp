@@ -65,6 +65,13 @@ std::vector<const StaticGraph*> pointers_to(std::span<const StaticGraph> graphs)
   return map_to_vector(graphs, [](const StaticGraph& graph) { return &graph; });
 }
 
+/// The first graph in which the forms of attention differ.
+GraphSpan telling_span(const Graph& graph, const Plan& plan) {
+  const std::vector<GraphSpan> spans = graph_spans(graph, plan);
+  const auto found = std::ranges::find_if(spans, [&](const GraphSpan& span) { return attends_in(graph, span); });
+  return found == spans.end() ? spans.front() : *found;
+}
+
 /// For single graphs of the plan.
 int at_once(const Plan& plan, int threads) {
   constexpr int kLargestOverMean = 2;  // among a shard's graphs
@@ -123,10 +130,11 @@ Tuner::Tuner(const Graph& graph, const qnn::Target& target, const Journal* journ
 void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
   constexpr int kTrialLayers = 2;      // one alone is scheduled unlike a layer among others
   constexpr double kLeastGain = 0.03;  // over the default; less does not carry over to whole shards
-  const LayerSpan layers = {0, std::min(graph_spans(graph_, plan).front().end, kTrialLayers)};
+  GraphSpan span = telling_span(graph_, plan);
+  span.end = std::min(span.end, graph_.layer(graph_.nodes[span.first].layer + kTrialLayers).first);
   std::vector<StaticGraph> graphs;
   for (const Contest& contest : contests) {
-    for (const Trial& trial : contest.trials) graphs.push_back(lower_span(graph_, plan, trial.shape, layers));
+    for (const Trial& trial : contest.trials) graphs.push_back(lower_span(graph_, plan, trial.shape, span));
   }
   const std::vector costs = stand_in_.costs(pointers_to(graphs), at_once(plan, threads_), "trying layouts");
   auto cost = costs.begin();
@@ -144,14 +152,14 @@ void Tuner::rank_by_cycles(std::vector<Contest>& contests, const Plan& plan) {
 /// Neither a few layers nor another SoC tell what a shard spills. Each contest goes down its ranks to the first shape
 /// that hardly does.
 void Tuner::measure_spills(std::vector<Contest>& contests, const Plan& plan) {
-  const LayerSpan layers = graph_spans(graph_, plan).front();
+  const GraphSpan span = telling_span(graph_, plan);
   for (size_t rank = 0; !std::ranges::all_of(contests, &Contest::is_settled); ++rank) {
     std::vector<Contest*> open;
     std::vector<StaticGraph> graphs;
     for (Contest& contest : contests) {
       if (contest.is_settled) continue;
       open.push_back(&contest);
-      graphs.push_back(lower_span(graph_, plan, contest.trials[rank].shape, layers));
+      graphs.push_back(lower_span(graph_, plan, contest.trials[rank].shape, span));
     }
     const std::vector costs =
         target_.costs(pointers_to(graphs), at_once(plan, threads_), "measuring what layouts spill");

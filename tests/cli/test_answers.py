@@ -39,6 +39,7 @@ def test_a_stop_string_ends_the_text_and_not_the_reasoning(tmp_path):
     [
         (["<thi", "nk>Easy.</", "think>", "At noon."], []),
         (["<think>", "Easy.", "</think>", "At noon."], ["<think>", "</think>"]),
+        (["<|channel>", "thought\n", "Easy.\n", "<channel|>", "At noon."], ["<|channel>", "<channel|>"]),
         (["\n\n \n", "<think>", "Easy.", "</think>", "At noon."], []),
         (["\r\n<think>\r\n", "Easy.", "\r\n</think>", "\r\n\r\nAt noon."], []),
     ],

@@ -50,6 +50,25 @@ def test_gemma3_as_transformers_4_saved_it(copy_of, is_multimodal):
     model.assert_unchanged()
 
 
+def test_gemma4_as_it_was_published(copy_of):
+    model = copy_of("gemma4")
+    del model.config["per_layer_config"]
+    model.config["global_head_dim"] = 32
+    model.tensors["model.layers.3.self_attn.k_proj.weight"] = model.tensors["model.layers.1.self_attn.k_proj.weight"]
+    model.rename(lambda key: key.replace("model.", "model.language_model.", 1))
+    model.tensors["model.audio_tower.output_proj.weight"] = ("F32", [1], bytes(4))
+    model.config = {"model_type": "gemma4", "text_config": model.config}
+    model.assert_unchanged()
+
+
+def test_qwen3_5_with_a_draft_layer_and_its_interval(copy_of):
+    model = copy_of("qwen3_5")
+    del model.config["layer_types"]
+    model.config["full_attention_interval"] = 2
+    model.tensors["mtp.layers.0.input_layernorm.weight"] = ("F32", [1], bytes(4))
+    model.assert_unchanged()
+
+
 def test_lfm2_with_its_first_keys(copy_of):
     model = copy_of("lfm2")
     del model.config["layer_types"]
@@ -152,7 +171,7 @@ def test_a_bom_crlf_and_key_order_change_nothing(copy_of, tmp_path):
         ({"intermediate_size": 96}, "gate_proj.weight is [128, 64], but"),
         ({"num_key_value_heads": 3}, "cannot share 3 KV heads"),
         ({"hidden_size": -1}, "hidden_size is -1"),
-        ({"model_type": "mamba"}, 'model_type is "mamba", but the supported families are gemma3, idefics3'),
+        ({"model_type": "mamba"}, 'model_type is "mamba", but the supported families are gemma3, gemma4'),
         ({"hidden_act": "relu"}, 'hidden_act is "relu"'),
         ({"rope_parameters": {"rope_type": "dynamic"}}, 'rope_parameters.rope_type is "dynamic"'),
         ({"rope_parameters": {"rope_type": "llama3", "factor": 8}}, "low_freq_factor"),

@@ -6,12 +6,14 @@ import signal
 import subprocess
 import time
 
+import numpy as np
 import pytest
 from harness import (
     MODELS,
     PROGRAM,
     TINY_BUILD,
     TWO_CHUNKS,
+    Copy,
     assert_npu_follows_the_emulator,
     compile_to,
     continuation,
@@ -26,7 +28,7 @@ pytestmark = needs_compiler
 
 LLAMA = MODELS / "llama"
 DENSE = ["llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3"]
-ILL = ["mistral", "qwen3_moe", "gemma3", "lfm2"]  # with the outliers of trained models
+ILL = ["mistral", "qwen3_moe", "gemma3", "lfm2", "qwen3_5", "gemma4"]  # with the outliers of trained models
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,7 @@ def package(built, tmp_path):
     return shutil.copytree(built, tmp_path / "package")
 
 
-@pytest.mark.parametrize("name", DENSE + ILL)
+@pytest.mark.parametrize("name", [name for name in DENSE + ILL if name != "gemma4"])
 def test_each_family_scores_on_the_simulator_as_on_the_emulator(name, tmp_path):
     """On a fixed text: with these weights, a random model's best two tokens are at times a tie."""
     assert compile_to(tmp_path / "out", model=MODELS / name)["verified"]
@@ -51,6 +53,37 @@ def test_each_family_scores_on_the_simulator_as_on_the_emulator(name, tmp_path):
         for backend in ("npu", "emulator")
     )
     assert npu["perplexity"] == pytest.approx(emulator["perplexity"], rel=0.02)
+
+
+def test_gemma4_is_as_near_to_float_on_the_simulator_as_on_the_emulator(tmp_path):
+    """Its planted gain turns three steps of rounding into 2% of all logits, which a random text's perplexity shows."""
+    assert compile_to(tmp_path / "out", model=MODELS / "gemma4")["verified"]
+    (tmp_path / "text").write_text(TWO_CHUNKS * 4)
+    words = ("--text", tmp_path / "text", "--window", 50, "--reference", MODELS / "gemma4")
+    npu, emulator = (result("eval", tmp_path / "out", *words, "--backend", backend) for backend in ("npu", "emulator"))
+    assert npu["kl"] == pytest.approx(emulator["kl"], abs=0.01)
+
+
+def test_a_model_that_amplifies_the_simulators_rounding_is_refused(tmp_path):
+    model = Copy("gemma4", tmp_path)
+    # The first token's huge value gets wider steps, and a larger gain. In bfloat16, 0x80 more is twice as much.
+    for module, more in (("mlp.down_proj", 0x100), ("post_feedforward_layernorm", 0x140)):
+        dtype, shape, data = model.tensors[name := f"model.layers.0.{module}.weight"]
+        bits = np.frombuffer(data, np.uint16).reshape(shape[0], -1).copy()
+        bits[5, 0] += more
+        model.tensors[name] = dtype, shape, bits.tobytes()
+    model.save()
+    assert "amplifies how the NPU rounds" in compile_to(tmp_path / "out", model=model.path, status=3)["failure"]
+    assert compile_to(tmp_path / "out", "--recipe", "w8a16", model=model.path)["verified"]
+
+
+def test_a_delta_rule_does_not_drift_over_4096_tokens(tmp_path):
+    words = ("--allow-incoherent", "--no-estimate", "--shorter-contexts", 256, "--draft", 0, "--chunk", 32)
+    report = result("compile", MODELS / "qwen3_5", "--soc", "SM8650", "-o", tmp_path / "out", *words)
+    assert (report["verified"], report["context"]) == (True, 4096)
+    assert report["kl_from_cpu"] < 0.01
+    # The graphs without attention serve both contexts.
+    assert len(report["graphs_executed"]) == 2 * (1 + 2 + 1) + 1
 
 
 @pytest.mark.parametrize("name", DENSE)

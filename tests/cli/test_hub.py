@@ -24,7 +24,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path.startswith("/api/"):
             body = json.dumps({"sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}).encode()
         else:
-            self.server.asked.add(name := self.path.rpartition("/")[2])
+            self.server.asked.add(name := self.path.split("/", 5)[5])
             body = files[name]
         self.send_response(200)
         self.send_header("X-Repo-Commit", COMMIT)
@@ -44,7 +44,8 @@ class Hub(ThreadingHTTPServer):
         self.publish("llama")
 
     def publish(self, name):
-        self.files = {file.name: file.read_bytes() for file in (MODELS / name).iterdir()}
+        folder = MODELS / name
+        self.files = {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*.*")}
 
     def edit(self, name, **changes):
         self.files[name] = json.dumps(json.loads(self.files[name]) | changes).encode()
@@ -136,3 +137,10 @@ def test_an_adapter_whose_base_lacks_the_context(hub):
     hub.publish("llama-lora")
     assert "256" in refusal(*COMPILE, "--base", MODELS / "llama", "--context", 512)
     assert not hub.gave_weights()
+
+
+def test_an_embedder_comes_with_its_pooling(hub):
+    hub.publish("../embedder")
+    expected = result("embed", MODELS / "../embedder", "-p", "a")
+    assert result("embed", MODEL, "-p", "a") == expected
+    assert result("embed", MODEL, "-p", "a", env={"HF_HUB_OFFLINE": "1"}) == expected

@@ -21,6 +21,14 @@ def test_generate_and_chat_answer_as_the_command_does():
     assert hexlm.chat(model, messages, [(VISION / "wide.png").read_bytes()], **GREEDY).ids == expected["ids"]
 
 
+def test_embeds_as_the_command_does():
+    model = hexlm.load(embedder := ROOT / "tests/data/embedder")
+    assert model.info()["embedding_size"] == 64
+    assert model.embed(["a"], dimensions=8) == result("embed", embedder, "-p", "a", "--dimensions", 8)["embeddings"]
+    with pytest.raises(hexlm.UsageError, match="gives no embeddings"):
+        hexlm.load(PACKAGE).embed(["a"])
+
+
 def test_a_copy_outlives_its_original():
     chat = copy.copy(hexlm.Chat(copy.copy(hexlm.load(PACKAGE))))
     assert chat.send(images=[bytearray((VISION / "wide.png").read_bytes())], **GREEDY).images_encoded == 1

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import GREEDY, PROGRAM, VISION, Copy, StandIn, compile_to, hexlm, needs_compiler, refusal, result
 
-FAMILIES = ("qwen2_vl", "qwen2_5_vl", "idefics3")
+FAMILIES = ("qwen2_vl", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "idefics3")
 WIDE = VISION / "wide.png"
 
 
@@ -44,6 +44,13 @@ def test_each_naming_loads_from_safetensors_and_mllm(tmp_path, text, tower, head
     copy.rename(lambda key: prefixes[key[: key.index(".") + 1]] + key[key.index(".") + 1 :])
     assert_answers_as_transformers("qwen2_vl", copy.save())
     assert_answers_as_transformers("qwen2_vl", copy.save_as_mllm() / "model.mllm", "--like", copy.path)
+
+
+def test_qwen3_vl_without_its_tower(tmp_path):
+    copy = Copy("qwen3_vl", tmp_path, VISION)
+    copy.config = copy.config["text_config"] | {"tie_word_embeddings": False}
+    case = json.loads((copy.path / "expected.json").read_text())["cases"][-1]
+    assert about(copy.save(), more=("--weights", "float"))["logprobs"] == pytest.approx(case["logprobs"], abs=1e-3)
 
 
 def test_a_file_without_vision_tensors_is_refused_in_one_message(tmp_path):
@@ -138,6 +145,8 @@ def test_a_text_prompt_does_not_load_the_tower(package):
     [
         ("qwen2_vl", ("--patches", "128,256", "--recipe", "w8a8", "--no-weight-sharing")),
         ("qwen2_5_vl", ("--patches", "192", "--shard-bytes", "1")),
+        ("qwen3_vl", ("--patches", "128")),
+        ("qwen3_5", ("--patches", "128", "--no-weight-sharing")),
         ("idefics3", ()),
     ],
 )

@@ -36,6 +36,7 @@ TEST(Elementwise, Norms) {
       expect_plain_row(graph, RmsNorm{kNoWeight, 1e-6F}, {&x});
       expect_plain_row(graph, RmsNorm{2, 1e-6F, 2}, {&x});
       expect_plain_row(graph, LayerNorm{0, 1, 1e-5F}, {&x});
+      for (const WeightId gain : {kNoWeight, 0}) expect_plain_row(graph, Scale{gain}, {&x});
     }
   }
 }
@@ -62,8 +63,8 @@ TEST(Elementwise, SumsAndGatesFromSmallToHugeInputs) {
       x.values[0] = deviation;
       const Matrix y = random_matrix(1, width, 2);
       expect_plain_row({}, Add{}, {&x, &y});
-      for (const Nonlinearity nonlinearity :
-           {Nonlinearity::Silu, Nonlinearity::Gelu, Nonlinearity::GeluTanh, Nonlinearity::Identity}) {
+      for (const Nonlinearity nonlinearity : {Nonlinearity::Silu, Nonlinearity::Gelu, Nonlinearity::GeluTanh,
+                                              Nonlinearity::Identity, Nonlinearity::Sigmoid}) {
         expect_plain_row({}, Gated{nonlinearity}, {&x, &y});
       }
     }

@@ -1,4 +1,5 @@
 #include "engine/sampler.hpp"
+#include "backend/logits.hpp"
 
 #include <cmath>
 
@@ -41,6 +42,15 @@ TEST(Sampler, PenalizesASeenTokenOnce) {
 TEST(Sampler, RefusesOptionsOutOfRange) {
   EXPECT_THAT(error_of([] { check_sampling({.top_p = 0}); }), HasSubstr("top-p is 0"));
   EXPECT_THAT(error_of([] { check_sampling({.temperature = NAN}); }), HasSubstr("the temperature"));
+}
+
+TEST(Logits, AreCappedAsByTheLibrarysTanh) {
+  std::vector<float> logits = {0, 1e-20F, 1e30F, -INFINITY};
+  for (int step = -4000; step <= 4000; ++step) logits.push_back(static_cast<float>(step) / 10);
+  std::vector<float> capped = logits;
+  cap_logits(capped, 30);
+  for (size_t i = 0; i < logits.size(); ++i)
+    EXPECT_NEAR(capped[i], 30 * std::tanh(logits[i] / 30.0), 2e-5) << logits[i];
 }
 
 }  // namespace

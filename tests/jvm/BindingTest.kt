@@ -73,6 +73,10 @@ fun main(words: Array<String>) {
     check(runCatching { chat.send("a", options = greedy, listener = onText { error("mine") }) }.exceptionOrNull()?.message == "mine")
     check(refusal { chat.send("a", options = mapOf("temprature" to 1)) }.kind == 2)
 
+    check(refusal { model.embed(listOf("a")) }.kind == 2)
+    val vectors = Model(words[2]).use { it.embed(listOf("a", "[b]"), mapOf("dimensions" to 8)) }
+    check(vectors.size == 2 && vectors.all { it.size == 8 && Math.abs(it.map { x -> x * x }.sum() - 1) < 1e-5 })
+
     checkTokens(chat)
     checkFlows(chat)
 

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from harness import PACKAGE, ROOT, VISION, output_of
+from harness import PACKAGE, ROOT, VISION, hexlm, output_of
 
 KOTLINC = ROOT / "tools/kotlinc"
 
@@ -69,4 +69,5 @@ def test_its_classes_run(unpacked):
     output_of(KOTLINC, source, f"-Xfriend-paths={classes}", "-d", test, env=os.environ | {"CLASSPATH": str(classes)})
     class_path = f"{output_of(KOTLINC, '--libraries').strip()}{classes}:{test}"
     java = ("java", "-Xcheck:jni", f"-Djava.library.path={unpacked / 'jni/x86_64'}", "-cp", class_path)
-    assert output_of(*java, "hexlm.BindingTestKt", PACKAGE, VISION / "wide.png") == "the binding works\n"
+    hexlm("quantize", ROOT / "tests/data/embedder", "-o", embedder := unpacked / "embedder", "--allow-incoherent")
+    assert output_of(*java, "hexlm.BindingTestKt", PACKAGE, VISION / "wide.png", embedder) == "the binding works\n"

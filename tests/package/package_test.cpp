@@ -99,7 +99,7 @@ TEST(Documents, RefuseByNameWhatALaterVersionMayAdd) {
   const auto refusal = [&](const std::string& own, const std::string& other) {
     return error_of([&] { parse_graph(with(format_document(graph), own, other), "g"); });
   };
-  EXPECT_THAT(refusal("\"gated\"", "\"delta_rule\""), needs("delta_rule"));
+  EXPECT_THAT(refusal("\"gated\"", "\"state_space\""), needs("state_space"));
   EXPECT_THAT(refusal("\"kv_heads\"", "\"soft_cap\":30,\"kv_heads\""), needs("soft_cap"));
   EXPECT_THAT(refusal("\"lpbq16\"", "\"int3\""), needs("int3"));
   EXPECT_THAT(refusal("tile16.v1", "tile32.v1"), needs("tile32.v1"));

@@ -1,4 +1,5 @@
 #include "quant/passes/passes.hpp"
+#include "base/sketch.hpp"
 #include "quant/math/algebra.hpp"
 #include "quant/math/backpropagate.hpp"
 #include "quant/math/walk.hpp"
@@ -90,7 +91,22 @@ TEST(Gradients, InInt8AreNearThoseInFloat) {
 
 INSTANTIATE_TEST_SUITE_P(Families, PassTest,
                          ::testing::Values("llama", "llama3", "llama-linear", "qwen2", "qwen3", "smollm3", "phi3",
-                                           "phimoe", "qwen3_moe-unnormalized", "lfm2"));
+                                           "phimoe", "qwen3_moe-unnormalized", "lfm2", "qwen3_5"));
+
+TEST(Balance, TurnsDownTheLoudChannelsOfAStreamThatALinearReads) {
+  const TempDir folder;
+  const WeightStore store(folder.path());
+  const Window window = Window::of_text(random_tokens(12, 1));
+  Graph original = tiny_model("gemma4");
+  Graph graph = original;
+  balance_mlps(graph, {&window, 1}, store, shared_pool(), Reporter::silent());
+  EXPECT_LT(relative_distance(evaluate_plainly(graph, window).values, evaluate_plainly(original, window).values), 1e-4);
+  calibrate_ranges(graph, {window}, shared_pool(), Reporter::silent());
+  const Node& scale = *std::ranges::find_if(graph.nodes, &Node::is<Scale>);
+  EXPECT_LT(scale.range.peak(), graph.nodes[scale.inputs[0]].range.peak() / 100);
+  balance_like(original, graph, store, shared_pool(), Reporter::silent());
+  EXPECT_EQ(original.weights.back().to_matrix().values, graph.weights.back().to_matrix().values);
+}
 
 TEST(Rotate, NormedBranchesGetTheirOwnRotationWhichSpreadsOutliers) {
   const TempDir folder;

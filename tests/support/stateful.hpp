@@ -15,7 +15,7 @@ inline Matrix random_rows(int rows, int columns, uint32_t seed, float deviation 
   return matrix;
 }
 
-/// What no family has yet: convolutions, a layer that reads an earlier one's window, rows that the caller gives to a
+/// All in one: convolutions, a delta rule, a layer that reads an earlier one's window, rows that the caller gives to a
 /// layer, and an output from the middle. It has the tiny llama's vocabulary.
 inline Graph stateful_model() {
   const Settings s{.vocabulary = tiny_model("llama").output_width(),
@@ -49,6 +49,13 @@ inline Graph stateful_model() {
   own = layer(1) / "attn";
   const Value queries = linear(own / "q_proj", normed(own, x), s.hidden);
   x = x + attend_without_rope(own, {queries, shared.keys, shared.values}, s, kStatefulWindow, Bias::No);
+  own = layer(1) / "delta";
+  const Value mixer_input = normed(own, x);
+  const DeltaRule rule = {
+      {own.vector("taps", 48 * 3), 3}, own.vector("speeds", 2), own.vector("bias", 2), {kNoWeight, 1, 2}, 1, 8, 16};
+  const Value mixed = own.emit(rule, {linear(own / "qkv", mixer_input, 48), linear(own / "a", mixer_input, 2),
+                                      linear(own / "b", mixer_input, 2)});
+  x = x + linear(own / "out_proj", mixed, s.hidden);
   x = x + gated_mlp(layer(1) / "mlp", normed(layer(1) / "mlp", x), s);
 
   own = layer(2) / "attn";
@@ -67,6 +74,7 @@ inline Graph stateful_model() {
   for (Weight& weight : graph.weights) {
     Matrix values = random_rows(weight.rows, weight.columns, ++seed, weight.rows == 1 ? 0.4F : 0.15F);
     for (float& value : values.values) value += weight.name.ends_with("norm.weight") ? 1 : 0;
+    for (float& value : values.values) value -= weight.name.ends_with("speeds") ? 5 : 0;  // for a long memory
     weight = float_weight(weight.name, values);
   }
   graph.check_structure();

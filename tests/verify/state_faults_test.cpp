@@ -52,7 +52,7 @@ TEST_F(StateFaults, LastRowsThatTheHostNeverHandsOver) {
 
 TEST_F(StateFaults, LastRowsThatDecodeNeverKeeps) {
   pass = [](Lowered& lowered) { lowered.program.schedules[1].steps.pop_back(); };
-  expect(FaultKind::KvCache, 2, "last_rows_3 holds in row");
+  expect(FaultKind::KvCache, 2, "last_rows_4 holds in row");
 }
 
 TEST_F(StateFaults, ATapOnTheWrongRow) {

@@ -96,8 +96,11 @@ void quantize_command(const ToolArguments& arguments, Console& console) {
   ThreadPool pool(arguments.load.threads);
   const Json json = write_package(source, arguments.compile.quantize, arguments.compile.output, pool, console);
   const std::string quality =
-      json["kl"].is_null() ? ""
-                           : fmt::format(", KL {:.4f} from the float model on built-in text", json["kl"].get<double>());
+      json["cosine"].is_number()
+          ? fmt::format(", cosine {:.4f} with the float model on built-in text", json["cosine"].get<double>())
+      : json["kl"].is_null()
+          ? ""
+          : fmt::format(", KL {:.4f} from the float model on built-in text", json["kl"].get<double>());
   print_result(arguments, console, json,
                fmt::format("{}: {}{}\n", arguments.compile.output.string(), format_bytes(json["bytes"]), quality));
 }

@@ -32,7 +32,7 @@ void describe_graph(const Graph& graph, Description& out) {
     out.add("heads", {{"query", op.heads}, {"kv", op.kv_heads}, {"width", op.head_dim}},
             fmt::format("{} of {} channels, over {} KV heads", op.heads, op.head_dim, op.kv_heads));
   }
-  out.add("vocabulary", graph.output_width());
+  out.add(graph.is_embedder() ? "embedding_size" : "vocabulary", graph.output_width());
   out.add("max_context", graph.max_context);
   int64_t parameters = 0;
   std::map<std::string, uint64_t> bytes;
@@ -127,6 +127,7 @@ Graph describe_config(const fs::path& path, Description& out) {
     describe_vision(tower->blueprint.graph, out);
     for (const WeightSource& source : tower->blueprint.sources) shapes[source.tensor] = source.shape();
   }
+  shapes.erase("");  // of an identity
   out.add("shapes", shapes, fmt::format("of {} tensors, which --json lists", shapes.size()));
   return std::move(blueprint.graph);
 }

@@ -155,7 +155,7 @@ class PcSyntax {
            "The most divergence from the float model that passes. A lower one also tightens the gate against the CPU")
         ->capture_default_str();
     app.add_option("--min-cosine", options.min_cosine,
-                   "The least mean cosine of image embeddings with the float tower's that passes")
+                   "The least mean cosine with the float model that passes, of a vision tower or an embedder")
         ->capture_default_str();
     app.add_flag("!--no-estimate", options.estimates, "Skip the compilations that try layouts and estimate cycles");
     app.add_flag("--quick", options.quick,

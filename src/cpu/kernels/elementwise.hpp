@@ -17,6 +17,11 @@ class Elementwise {
         count, out, [](Floats left, Floats right) { return left + right; }, a, b);
   }
 
+  static void add_product(const float* a, const float* b, int count, float* sums) {
+    map(
+        count, sums, [](Floats left, Floats right, Floats sum) { return V::fma(left, right, sum); }, a, b, sums);
+  }
+
   static void mix(const float* a, float a_share, const float* b, float b_share, int count, float* out) {
     map(
         count, out, [&](Floats left, Floats right) { return left * a_share + right * b_share; }, a, b);
@@ -34,6 +39,7 @@ class Elementwise {
       case Nonlinearity::GeluTanh: return apply([](Floats x) { return gelu_tanh(x); });
       case Nonlinearity::QuickGelu: return apply([](Floats x) { return times_sigmoid(x, kQuickGeluSlope * x); });
       case Nonlinearity::Identity: return apply([](Floats x) { return x; });
+      case Nonlinearity::Sigmoid: return apply([](Floats x) { return times_sigmoid(splat<Floats>(1.F), x); });
     }
   }
 

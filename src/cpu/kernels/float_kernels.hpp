@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cpu/kernels/delta_rule.hpp"
 #include "cpu/kernels/elementwise.hpp"
 #include "cpu/kernels/float_product.hpp"
 #include "cpu/kernels/peaks.hpp"
@@ -12,7 +13,9 @@ template <class V>
 constexpr FloatKernels float_kernels() {
   return {.multiply = FloatMultiplier<V>::multiply,
           .attend = attend_in_floats<V>,
+          .advance_strip = advance_strip<V>,
           .add = Elementwise<V>::add,
+          .add_product = Elementwise<V>::add_product,
           .mix = Elementwise<V>::mix,
           .gate = Elementwise<V>::gate,
           .rms_norm = Elementwise<V>::rms_norm,

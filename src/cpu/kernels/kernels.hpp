@@ -106,6 +106,22 @@ struct SegmentAttention {
   float* sums;       // out: [count][width], of exp(score - top) * value
 };
 
+inline constexpr int kStripColumns = 32;
+
+/// Some rows of the delta rule, for kStripColumns of one head's values.
+struct DeltaStrip {
+  int rows;
+  int depth;
+  const float* queries;  // [rows][depth]
+  const float* keys;     // [rows][depth]
+  const float* decays;   // [rows]
+  const float* rates;    // [rows]
+  float* values;         // [rows][kStripColumns], whose place the results take
+  size_t value_stride;
+  const float* before;  // the memory: [depth][kStripColumns]
+  float* after;
+};
+
 struct IntegerKernels {
   /// Both write ceil(count / kGroup) groups. Integers keep their values.
   void (*quantize)(const float* x, int count, InputGroup* out);
@@ -127,7 +143,10 @@ struct IntegerKernels {
 struct FloatKernels {
   void (*multiply)(const FloatProduct& product);
   void (*attend)(const SegmentAttention& attention);  // to a cache of F32 or F16
+  void (*advance_strip)(const DeltaStrip& strip);
+
   void (*add)(const float* a, const float* b, int count, float* out);
+  void (*add_product)(const float* a, const float* b, int count, float* sums);
   void (*mix)(const float* a, float a_share, const float* b, float b_share, int count, float* out);
   void (*gate)(Nonlinearity nonlinearity, const float* gates, const float* ups, int count, float* out);
   void (*rms_norm)(const float* x, const float* gain, float epsilon, int count, float* out);

@@ -61,11 +61,12 @@ void add_known_rows(const KnownRows& rows, std::span<const float> limits, std::v
 }  // namespace
 
 std::string Finding::describe() const {
-  const std::string_view what = is_stream                      ? "the residual stream"
-                                : tensor == kLogitsName        ? "the logits"
-                                : tensor.starts_with("added_") ? "what the layer adds to the residual stream"
-                                : tensor.starts_with("inner_") ? "the MLP's inner tensor"
-                                                               : "what the layer adds to the KV cache";
+  const std::string_view what = is_stream                       ? "the residual stream"
+                                : tensor == kLogitsName         ? "the head's result"
+                                : tensor.starts_with("output_") ? "what the tower adds to a layer of the text model"
+                                : tensor.starts_with("added_")  ? "what the layer adds to the residual stream"
+                                : tensor.starts_with("inner_")  ? "the MLP's inner tensor"
+                                                                : "what the layer adds to the KV cache";
   const std::string part =
       measure == Size   ? "the size of "
       : measure == Tile ? fmt::format("the {} channels from {} on of ", KnownRows::kTile, tile * KnownRows::kTile)

@@ -11,9 +11,9 @@
 namespace hexlm {
 namespace {
 
-/// With the logits, if it has any.
+/// With the outputs, unless it is a tower.
 Recording play_or_embed(const Model& model, const Script& script, Reporter& reporter) {
-  if (model.graph().gives(kLogits)) return Recording::make(model, script, reporter);
+  if (model.graph().takes(kTokens)) return Recording::make(model, script, reporter);
   embed_tiles(model, script, reporter);
   return {script};
 }
@@ -92,7 +92,7 @@ Observation observe(const Probes& probes, const Graph& graph, const Program& pro
   const auto known = std::make_shared<KnownRows>(graph, program, probes, watcher);
   const std::unique_ptr<Model> model = make_program_model("npu", graph, program, known);
   Observation seen = {.known_rows = known};
-  if (graph.gives(kLogits)) {
+  if (graph.takes(kTokens)) {
     seen.logits = probes.logits.compare(*model, reporter);
   } else {
     embed_tiles(*model, probes.logits.script, reporter);

@@ -23,13 +23,14 @@ float rounding_of(const ProgramBuffer& buffer) {
 }
 
 Watcher::Watcher(const Graph& graph, const Program& program, std::shared_ptr<Device> device)
-    : DeviceWrapper(std::move(device)), layers_(graph.layers() + (graph.gives(kLogits) ? 0 : 1)) {
+    : DeviceWrapper(std::move(device)), layers_(graph.layers() + (graph.takes(kTokens) ? 0 : 1)) {
   const auto watch = [&](std::string_view name, Probes::Kind kind, int layer) {
     const auto found = std::ranges::find(program.buffers, name, &ProgramBuffer::name);
     if (found != program.buffers.end()) watched_[found->name] = {kind, layer, found->each_plane()};
   };
   for (int layer = 0; layer < graph.layers(); ++layer) watch(stream_name(layer), Probes::Streams, layer);
-  watch(kLogitsName, graph.gives(kLogits) ? Probes::Added : Probes::Streams, graph.layers());
+  watch(kLogitsName, graph.takes(kTokens) ? Probes::Added : Probes::Streams, graph.layers());
+  for (size_t i = 1; i < graph.outputs.size(); ++i) watch(output_name(i), Probes::Added, graph.layers());
   // The host adds the last layer's experts, so only the head gets to see that stream.
   if (graph.has_experts()) watch(kWantedRowsName, Probes::Streams, layers_ - 1);
   for (ValueId id = 0; id < graph.size(); ++id) {

@@ -19,7 +19,9 @@ void check_same_vocabulary(const Tokenizer& own, const Tokenizer& draft) {
 
 Drafter::Drafter(const Model& model, const Sequence& large)
     : sequence_(model.start(std::min(large.context(), model.max_context()))),
-      vocabulary_(std::min(model.graph().output_width(), large.graph().output_width())) {}
+      vocabulary_(std::min(model.graph().output_width(), large.graph().output_width())) {
+  within("the draft model", [&] { model.graph().require_logits(); });
+}
 
 void Drafter::start(const Prompt& prompt) {
   const std::vector<uint64_t> sources = prompt.sources();

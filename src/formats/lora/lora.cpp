@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/strings.hpp"
 #include "formats/lora/adapter.hpp"
+#include "formats/pooling.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/weight_files.hpp"
 
@@ -121,7 +122,7 @@ class MergedWeights {
         .with_hint("{}", kWrongBaseHint);
   }
 
-  Checkpoint finish(const fs::path& path) && { return {path, std::move(config_), std::move(entries_)}; }
+  Checkpoint finish(const fs::path& path) && { return {path, with_pooling_of(path, config_), std::move(entries_)}; }
 
  private:
   Entry& entry(const std::string& key) { return entries_[spellings_.at(key)]; }

@@ -58,6 +58,28 @@ struct Gated {
   }
 };
 
+/// Multiplies by a gain: one for each channel, one for all, or none.
+struct Scale {
+  static constexpr std::string_view kName = "scale";
+  static constexpr Traits kTraits = kLightRowOp;
+  WeightId gain = kNoWeight;
+  HEXLM_FIELDS(gain)
+
+  std::vector<WeightId> weights() const { return {gain}; }
+
+  int width(ShapeRule& rule) const {
+    const auto [x] = rule.operands<1>();
+    if (gain != kNoWeight) rule.expect_vector(gain, rule.weight(gain).columns == 1 ? 1 : x);
+    return x;
+  }
+
+  Matrix define(const Plain& in) const {
+    Matrix out = in[0];
+    for (size_t i = 0; i < out.values.size(); ++i) out.values[i] *= in.element(gain, i, 1);
+    return out;
+  }
+};
+
 /// Takes the rows whose outputs are wanted from a residual stream into the head.
 struct SelectRows {
   static constexpr std::string_view kName = "select_rows";

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "graph/ops/op.hpp"
+#include <cmath>
+
+#include "graph/ops/elementwise.hpp"
 
 namespace hexlm {
 
@@ -27,6 +29,33 @@ struct Embed {
   }
 };
 
+/// A layer's own embedding. The table has `parts` rows for each token, one after another.
+struct LookUp {
+  static constexpr std::string_view kName = "look_up";
+  static constexpr Traits kTraits = {.row_by_row = true, .is_light = true};
+  WeightId table = kNoWeight;
+  int part = 0;
+  int parts = 1;
+  HEXLM_FIELDS(table, part, parts)
+
+  std::vector<WeightId> weights() const { return {table}; }
+  int row_of(Token token) const { return token * parts + part; }
+
+  int width(ShapeRule& rule) const {
+    rule.operands<0>();
+    rule.takes = {{kTokens}};
+    if (part < 0 || part >= parts) throw Error("there is no part {} among {}", part, parts);
+    return rule.weight(table, /*most_rows=*/std::numeric_limits<int>::max() / 2).columns;
+  }
+
+  Matrix define(const Plain& in) const {
+    const Weight& weight = in.graph.weights[table];
+    Matrix out(in.window.rows(), weight.columns);
+    for (int row = 0; row < out.rows; ++row) weight.read_row(row_of(in.window.tokens[row]), out.row(row));
+    return out;
+  }
+};
+
 /// Projects each patch's pixels, and adds what was learned for its place, if anything was.
 struct EmbedPatches {
   static constexpr std::string_view kName = "embed_patches";
@@ -35,7 +64,8 @@ struct EmbedPatches {
   WeightId bias = kNoWeight;    // optional
   WeightId places = kNoWeight;  // optional: a row for each patch of a square tile
   int side = 0;                 // of that tile, in patches
-  HEXLM_FIELDS(weight, bias, places, side)
+  bool stretches = false;       // that tile over an image of any size, corner to corner
+  HEXLM_FIELDS(weight, bias, places, side, stretches)
 
   std::vector<WeightId> weights() const { return {weight, bias, places}; }
 
@@ -47,25 +77,46 @@ struct EmbedPatches {
     if (places == kNoWeight) return channels;
     expect_equal(rule.weight(places).columns, channels, "channels for each place");
     expect_equal(rule.weight(places).rows, side * std::abs(int64_t{side}), "places");
-    expect_equal(rule.graph.max_context, rule.weight(places).rows, "patches in a tile");
+    if (!stretches) expect_equal(rule.graph.max_context, rule.weight(places).rows, "patches in a tile");
     return channels;
   }
 
   Matrix define(const Plain& in) const {
     Matrix out = in.project(in.window.inputs.at(kPatches), weight, bias);
+    if (places == kNoWeight) return out;
+    const Matrix added = places_for(in.graph, in.window.positions);
+    return Add::define({in.graph, {&out, &added}, in.window});
+  }
+
+  /// What is added to each patch of a whole image. Between the table's places it is interpolated.
+  Matrix places_for(const Declarations& graph, std::span<const Position> positions) const {
+    Position last = {0, side - 1, side - 1};
+    if (stretches) {
+      for (const int axis : {1, 2})
+        last[axis] = std::ranges::max(positions, {}, [&](const Position& at) { return at[axis]; })[axis];
+    }
+    Matrix out(static_cast<int>(positions.size()), graph.weights[places].columns);
     std::vector<float> place(out.columns);
-    for (int row = 0; places != kNoWeight && row < out.rows; ++row) {
-      in.graph.weights[places].read_row(place_of(in.window.positions[row]), place);
-      for (int i = 0; i < out.columns; ++i) out.row(row)[i] += place[i];
+    for (int row = 0; row < out.rows; ++row) {
+      const auto [window, y, x] = positions[row];
+      if (std::min(x, y) < 0 || y > last[1] || x > last[2])
+        throw Error("the patch at row {} and column {} lies outside a tile of {} by {}", y, x, side, side);
+      for (const auto& [line, line_share] : neighbours(y, last[1])) {
+        for (const auto& [column, share] : neighbours(x, last[2])) {
+          if (line_share * share == 0) continue;
+          graph.weights[places].read_row(line * side + column, place);
+          for (int i = 0; i < out.columns; ++i) out.row(row)[i] += line_share * share * place[i];
+        }
+      }
     }
     return out;
   }
 
-  /// The row of `places` for a patch.
-  int place_of(const Position& position) const {
-    const auto [window, y, x] = position;
-    if (std::min(x, y) >= 0 && std::max(x, y) < side) return y * side + x;
-    throw Error("the patch at row {} and column {} lies outside a tile of {} by {}", y, x, side, side);
+  /// Along one axis: the two nearest places, and their shares.
+  std::array<std::pair<int, float>, 2> neighbours(int index, int last) const {
+    const double at = static_cast<double>(index) * (side - 1) / std::max(1, last);
+    const auto beyond = static_cast<float>(at - std::floor(at));
+    return {{{static_cast<int>(at), 1 - beyond}, {static_cast<int>(at) + 1, beyond}}};
   }
 };
 

@@ -68,10 +68,10 @@ struct ShapeRule {
     return all;
   }
 
-  const Weight& weight(WeightId id) const {
+  const Weight& weight(WeightId id, int most_rows = kMaxWidth) const {
     if (id < 0 || id >= std::ssize(graph.weights)) throw Error("there is no weight number {}", id);
     const Weight& found = graph.weights[id];
-    if (std::min(found.rows, found.columns) < 1 || std::max(found.rows, found.columns) > kMaxWidth) {
+    if (std::min(found.rows, found.columns) < 1 || found.rows > most_rows || found.columns > kMaxWidth) {
       throw Error("{} would be [{}, {}], but a side must be 1 to {}", found.name, found.rows, found.columns, kMaxWidth);
     }
     return found;

@@ -48,7 +48,7 @@ Blueprint lfm2(const Config& config) {
                                .tied = true};
   Settings s = kDefaults.read(config);
   s.intermediate = read_lfm2_mlp_width(config, s.intermediate);
-  s.epsilon = read_epsilon(config, "norm_eps", kDefaults.epsilon);
+  s.epsilon = read_positive(config, "norm_eps", kDefaults.epsilon);
   s.tied = config.get("tie_embedding", s.tied);
   if (config.get("conv_bias", false)) throw Error("{} is true, which is not supported", config.where("conv_bias"));
   const int taps = read_size(config, "conv_L_cache", 3, /*most=*/64);

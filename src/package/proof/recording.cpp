@@ -47,6 +47,11 @@ void play(const Model& model, const Script& script, Reporter& reporter,
 }
 
 Recording Recording::make(const Model& model, Script script, Reporter& reporter) {
+  if (model.graph().is_embedder()) {
+    Matrix all(0, model.graph().output_width());
+    play(model, script, reporter, [&](int /*row*/, std::span<const float> vector) { all.append(vector); });
+    return {.script = std::move(script), .vectors = std::move(all)};
+  }
   Recording recording{std::move(script), std::min(kKept, model.graph().output_width())};
   play(model, recording.script, reporter, [&](int /*row*/, std::span<const float> logits) {
     const float shift = log_normalizer(logits);
@@ -65,6 +70,12 @@ Agreement Recording::compare(const Model& model, Reporter& reporter) const {
   Agreement agreement;
   std::vector<double> by_row;
   play(model, script, reporter, [&](int row, std::span<const float> logits) {
+    if (vectors.rows > 0) {
+      if (vectors.columns != std::ssize(logits)) throw Error("the recorded answers are of another model");
+      const double cosine = cosine_of(logits, vectors.row(row));
+      agreement.cosine += (cosine - agreement.cosine) / ++agreement.rows;
+      return;
+    }
     const size_t first = static_cast<size_t>(row) * kept;
     const float shift = log_normalizer(logits);
     double& kl = by_row.emplace_back();
@@ -83,14 +94,14 @@ Agreement Recording::compare(const Model& model, Reporter& reporter) const {
     ++agreement.rows;
   });
   if (agreement.rows == 0) throw Error("none of the recorded answers lies within a context of {}", model.max_context());
+  if (by_row.empty()) return agreement;
   std::ranges::sort(by_row);
   return {agreement.rows, std::max(0.0, agreement.kl / agreement.rows), agreement.top1 / agreement.rows,
           by_row[by_row.size() / 2]};
 }
 
 Recording Recording::from_tensors(const TensorMap& tensors) {
-  Recording recording{.tokens = values_named<Token>(tensors, "tokens", DType::I32),
-                      .logprobs = values_named<float>(tensors, "logprobs", DType::F32)};
+  Recording recording;
   const auto feeds = values_named<int32_t>(tensors, "feeds", DType::I32);
   const auto fed = values_named<Token>(tensors, "fed", DType::I32);
   constexpr int kMostPast = 1 << 24;
@@ -106,6 +117,13 @@ Recording Recording::from_tensors(const TensorMap& tensors) {
     next += length;
     rows += output_rows;
   }
+  if (tensors.contains("vectors")) {
+    recording.vectors = matrix_of(tensors.at("vectors"));
+    if (rows == 0 || recording.vectors.rows != rows) throw Error("its feeds do not fit its vectors");
+    return recording;
+  }
+  recording.tokens = values_named<Token>(tensors, "tokens", DType::I32);
+  recording.logprobs = values_named<float>(tensors, "logprobs", DType::F32);
   recording.kept = rows == 0 ? 0 : static_cast<int>(std::ssize(recording.tokens) / rows);
   if (recording.kept == 0 || recording.logprobs.size() != recording.tokens.size()) throw Error("it has no answers");
   return recording;
@@ -118,11 +136,16 @@ TensorMap Recording::to_tensors() const {
     feeds.insert(feeds.end(), {feed.past.value_or(-1), static_cast<int32_t>(feed.tokens.size()), feed.output_rows});
     fed.insert(fed.end(), feed.tokens.begin(), feed.tokens.end());
   }
+  TensorMap tensors = {{"feeds", Tensor::copy_of(DType::I32, {std::ssize(script), kFeedFields}, feeds)},
+                       {"fed", Tensor::copy_of(DType::I32, {std::ssize(fed)}, fed)}};
+  if (vectors.rows > 0) {
+    tensors["vectors"] = tensor_of(vectors);
+    return tensors;
+  }
   const Shape answers = {std::ssize(tokens) / kept, kept};
-  return {{"feeds", Tensor::copy_of(DType::I32, {std::ssize(script), kFeedFields}, feeds)},
-          {"fed", Tensor::copy_of(DType::I32, {std::ssize(fed)}, fed)},
-          {"tokens", Tensor::copy_of(DType::I32, answers, tokens)},
-          {"logprobs", Tensor::copy_of(DType::F32, answers, logprobs)}};
+  tensors["tokens"] = Tensor::copy_of(DType::I32, answers, tokens);
+  tensors["logprobs"] = Tensor::copy_of(DType::F32, answers, logprobs);
+  return tensors;
 }
 
 }  // namespace hexlm

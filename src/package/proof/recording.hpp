@@ -38,6 +38,7 @@ struct Agreement {
   double kl = 0;    // the mean
   double top1 = 0;  // how often both pick the same token
   double median_kl = 0;
+  double cosine = 0;  // the mean; of an embedder, in the place of the three above
 };
 
 /// What a model answered to a script: for each row, its likeliest tokens. Small enough to ship in a package.
@@ -48,6 +49,7 @@ struct Recording {
   int kept = 0;  // for each row; kKept unless the vocabulary is smaller
   Tokens tokens;
   std::vector<float> logprobs;
+  Matrix vectors;  // of an embedder, in the place of the three above
 
   static Recording make(const Model& model, Script script, Reporter& reporter);
   static Recording from_tensors(const TensorMap& tensors);

@@ -40,7 +40,7 @@ std::vector<Window> windows_of_text(std::string_view text, const TextCodec& code
     const size_t word = text.find(' ', offset);
     const size_t first = offset == 0 ? 0 : character_start(text, word < offset + 32 ? word : offset);
     const size_t end = character_start(text, first + kBytesPerToken * size.rows);
-    windows.push_back(cut_to(codec.tokenizer().encode(text.substr(first, end - first)), size.rows));
+    windows.push_back(cut_to(codec.encode_plain(text.substr(first, end - first)), size.rows));
   }
   return windows;
 }
@@ -48,7 +48,7 @@ std::vector<Window> windows_of_text(std::string_view text, const TextCodec& code
 Tokens encode_record(const std::string& record, const std::string& place, const TextCodec& codec, Reporter& reporter) {
   const Json json = parse_json(record, place);
   if (json.contains("text") && json["text"].is_string() && !json.contains("messages")) {
-    return codec.tokenizer().encode(json["text"].get<std::string>());
+    return codec.encode_plain(json["text"].get<std::string>());
   }
   return codec.encode_chat(
       parse_messages(record, place),
@@ -84,9 +84,9 @@ Tokens encode_question(std::string_view text, const TextCodec& codec) {
   return direct.size() < usual.size() ? direct : usual;
 }
 
-Tokens encode_opening(const Opening& opening, const TextCodec& codec) {
-  Tokens tokens = opening.is_question && codec.has_template() ? encode_question(opening.text, codec)
-                                                              : codec.tokenizer().encode(opening.text);
+Tokens encode_opening(const Opening& opening, const TextCodec& codec, bool as_chat = true) {
+  Tokens tokens = as_chat && opening.is_question && codec.has_template() ? encode_question(opening.text, codec)
+                                                                         : codec.encode_plain(opening.text);
   if (tokens.empty()) throw Error("the tokenizer gives no tokens for \"{}\"", opening.text);
   return tokens;
 }
@@ -224,9 +224,29 @@ std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& code
   return windows;
 }
 
-std::vector<Window> opening_windows(const TextCodec& codec, int rows) {
+std::vector<Window> joined_openings(const TextCodec& codec, CalibrationSize size) {
+  const std::span openings = calibration_openings();
+  std::vector<Window> windows;
+  for (int index = 0; index < size.windows; ++index) {
+    // Their number is a prime, so each stride gives another order. The texts grow from window to window.
+    const size_t stride = 1 + index % (openings.size() - 1);
+    std::string text;
+    for (size_t i = 0; i < ceil_div<size_t>(openings.size() * (index + 1), size.windows); ++i)
+      text += fmt::format("{}\n", openings[(index + i * stride) % openings.size()].text);
+    windows.push_back(cut_to(codec.encode_plain(text), size.rows));
+  }
+  return windows;
+}
+
+void end_in_pooled_token(std::vector<Window>& windows, const TextCodec& codec) {
+  const Tokens added = codec.tokenizer().encode("");
+  if (added.empty() || codec.tokenizer().encode("a").back() != added.back()) return;
+  for (Window& window : windows) window.tokens.back() = added.back();
+}
+
+std::vector<Window> opening_windows(const TextCodec& codec, int rows, bool as_chats) {
   return map_to_vector(calibration_openings(),
-                       [&](const Opening& opening) { return cut_to(encode_opening(opening, codec), rows); });
+                       [&](const Opening& opening) { return cut_to(encode_opening(opening, codec, as_chats), rows); });
 }
 
 }  // namespace hexlm

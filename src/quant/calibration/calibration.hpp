@@ -39,7 +39,13 @@ std::vector<Window> sample_calibration(const Graph& graph, const TextCodec& code
                                        const Journal& journal, ThreadPool& pool, Reporter& reporter);
 
 /// The short openings that such text starts from, each in a window of at most `rows`.
-std::vector<Window> opening_windows(const TextCodec& codec, int rows);
+std::vector<Window> opening_windows(const TextCodec& codec, int rows, bool as_chats = true);
+
+/// For an embedder, which cannot write: plain texts that are made of the openings.
+std::vector<Window> joined_openings(const TextCodec& codec, CalibrationSize size);
+
+/// Cutting a text loses the token that an embedder's tokenizer appends, although only its output counts.
+void end_in_pooled_token(std::vector<Window>& windows, const TextCodec& codec);
 
 struct CalibrationPictures {
   std::vector<Image> own;     // that weights are fitted to

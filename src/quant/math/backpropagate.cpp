@@ -3,6 +3,7 @@
 #include <cmath>
 #include <random>
 
+#include "backend/logits.hpp"
 #include "quant/math/algebra.hpp"
 #include "quant/math/walk.hpp"
 
@@ -34,13 +35,13 @@ Matrix drawn_gradient(const Weight& head, const Matrix& logits, uint32_t seed, T
 }
 
 /// The same for each embedding's share along a random direction. The loss is a mean over the tower's patches.
-Matrix direction_gradient(const Graph& tower, Matrix embeddings, uint32_t seed, ThreadPool& pool) {
+Matrix direction_gradient(const Graph& tower, Matrix embeddings, uint32_t seed) {
   std::mt19937 random(seed);
   for (int row = 0; row < embeddings.rows; ++row) {
     const float size = std::sqrt(static_cast<float>(tower.merged_rows())) / length_of(embeddings.row(row));
     for (float& value : embeddings.row(row)) value = random() % 2 == 0 ? size : -size;
   }
-  return product(embeddings, transposed(tower.weights[tower.head_weight()].to_matrix()), &pool);
+  return embeddings;
 }
 
 using ValueGradients = std::map<ValueId, Matrix>;
@@ -54,7 +55,10 @@ void pass_back(Walker walker, size_t window, ValueGradients& gradients, Backward
   walker.run_up_to(end, pool);
   if (end == graph.size()) {
     const ValueId head_input = graph.nodes.back().inputs[0];
+    cap_logits(walker.values.at(end - 1).values, graph.outputs.front().cap);
     gradients[head_input] = pass.start(window, walker[head_input], walker[end - 1]);
+    for (const Output& other : std::span(graph.outputs).subspan(1))
+      gradients[other.value] = direction_gradient(graph, walker[other.value], window * graph.size() + other.value);
   }
   for (ValueId id = end - 1; id >= first; --id) {
     const auto own = gradients.extract(id);
@@ -94,8 +98,9 @@ void backpropagate(const Graph& graph, std::span<const Window> windows, const Ba
 
 decltype(BackwardPass::start) drawn_loss(const Graph& graph, ThreadPool& pool) {
   return [&](size_t window, const Matrix& /*head_input*/, const Matrix& logits) {
-    if (!graph.gives(kLogits)) return direction_gradient(graph, logits, window, pool);
-    return drawn_gradient(graph.weights[graph.head_weight()], logits, window, pool);
+    const Weight& head = graph.weights[graph.head_weight()];
+    if (graph.gives(kLogits)) return drawn_gradient(head, logits, window, pool);
+    return product(direction_gradient(graph, logits, window), transposed(head.to_matrix()), &pool);
   };
 }
 

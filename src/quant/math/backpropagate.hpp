@@ -20,6 +20,8 @@ class Backward {
 
  private:
   Matrix through_int8(WeightId id, Matrix gradient);
+  std::vector<Matrix> through_delta_rule(const DeltaRule& op, const Operands& inputs, const Matrix& gradient,
+                                         const Window& window);
 
   const Graph& graph_;
   ThreadPool& pool_;
@@ -41,7 +43,8 @@ struct NodeGradients {
 struct BackwardPass {
   std::string label;
 
-  /// Defines the loss, by its gradient at the input of the head's last linear.
+  /// Defines the loss, by its gradient at the input of the head's last linear. A tower's other outputs count as in
+  /// `drawn_loss`.
   std::function<Matrix(size_t window, const Matrix& head_input, const Matrix& logits)> start;
 
   /// For each node before that linear, from last to first.

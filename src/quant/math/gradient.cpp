@@ -5,34 +5,12 @@
 
 #include "base/functional.hpp"
 #include "quant/math/algebra.hpp"
+#include "quant/math/norm_gradient.hpp"
 
 namespace hexlm {
 namespace {
 
 using Gradients = std::vector<Matrix>;
-
-struct NormShape {
-  size_t width;
-  std::span<const float> gain;  // may be empty
-  float epsilon;
-  bool centres;
-};
-
-void through_norm(const NormShape& norm, const float* x, float* gradient) {
-  const size_t n = norm.width;
-  for (size_t i = 0; i < norm.gain.size(); ++i) gradient[i] *= norm.gain[i];
-  const float mean = norm.centres ? std::accumulate(x, x + n, 0.0F) / n : 0;
-  const float mean_gradient = norm.centres ? std::accumulate(gradient, gradient + n, 0.0F) / n : 0;
-  float variance = norm.epsilon;
-  float along = 0;
-  for (size_t i = 0; i < n; ++i) {
-    variance += (x[i] - mean) * (x[i] - mean) / n;
-    along += gradient[i] * (x[i] - mean) / n;
-  }
-  const float share = along / variance;
-  const float scale = 1 / std::sqrt(variance);
-  for (size_t i = 0; i < n; ++i) gradient[i] = (gradient[i] - mean_gradient - (x[i] - mean) * share) * scale;
-}
 
 Matrix head_of(const Matrix& all, int head, int width) { return all.block(0, all.rows, head * width, width); }
 
@@ -163,7 +141,10 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
           gated,
           convolution,
           [&](const Activate& /*op*/) { return Gradients{through_nonlinearity()}; },
-          [&](const Hadamard& /*op*/) { return Gradients{evaluate(graph_, node, {&gradient}, window, pool_)}; },
+          [&](const DeltaRule& op) { return through_delta_rule(op, inputs, gradient, window); },
+          [&](const AnyOf<Hadamard, Scale> auto& /*is_its_own_transpose*/) {
+            return Gradients{evaluate(graph_, node, {&gradient}, window, pool_)};
+          },
           [&](const RmsNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, false); },
           [&](const LayerNorm& op) { return norm(op.gain, node.width / op.groups, op.epsilon, true); },
           [&](const Attention& op) { return through_attention(op, inputs, gradient, window, pool_); },
@@ -174,7 +155,7 @@ Gradients Backward::through(const Node& node, const Operands& inputs, const Matr
           [&](const Experts& /*op*/) {
             return Gradients{Matrix(gradient.rows, node.width), Matrix(gradient.rows, inputs[1]->columns)};
           },
-          [](const AnyOf<Embed, EmbedPatches, InputRows> auto& /*op*/) { return Gradients(); },
+          [](const AnyOf<Embed, EmbedPatches, InputRows, LookUp> auto& /*op*/) { return Gradients(); },
       },
       node.op);
 }

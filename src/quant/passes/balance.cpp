@@ -118,6 +118,35 @@ void balance(Graph& graph, const GatedMlp& mlp, const ColumnSizes& activations, 
   mlp.rearrange(graph, order, scales, store);
 }
 
+/// The linear that alone reads a Scale without a gain.
+std::optional<Linear> behind_free_scale(const Graph& graph, ValueId id) {
+  const auto* scale = graph.nodes[id].as<Scale>();
+  if (scale == nullptr || scale->gain != kNoWeight) return std::nullopt;
+  const std::vector<ValueId> readers = graph.readers(id);
+  if (readers.size() != 1 || !graph.nodes[readers[0]].is<Linear>()) return std::nullopt;
+  return *graph.nodes[readers[0]].as<Linear>();
+}
+
+/// Gives the Scale that gain, which the linear behind it undoes.
+void set_gain(Graph& graph, ValueId id, const Linear& linear, const Matrix& gain, const WeightStore& store) {
+  Matrix weights = graph.weights[linear.weight].to_matrix();
+  for (size_t i = 0; i < weights.values.size(); ++i) weights.values[i] /= gain.values[i % gain.columns];
+  store.replace(graph.weights[linear.weight], weights);
+  std::get<Scale>(graph.nodes[id].op).gain = static_cast<WeightId>(graph.weights.size());
+  graph.weights.push_back(float_weight(graph.nodes[id].name + ".gain", gain));
+}
+
+/// Loud channels are turned down so far that they and their weights stand out alike.
+Matrix quieting_gain(const Matrix& weights, const ColumnSizes& activations) {
+  ColumnSizes columns;
+  columns.add(weights, 0);
+  const std::vector<double> sizes = relative(columns.peaks);
+  const std::vector<double> peaks = relative(activations.peaks);
+  Matrix gain(1, weights.columns);
+  for (size_t i = 0; i < sizes.size(); ++i) gain.values[i] = std::clamp(std::sqrt(sizes[i] / peaks[i]), 1e-4, 1.0);
+  return gain;
+}
+
 /// For each row of `wanted`, the row of `rows` that points most nearly the same way. Each is taken once.
 std::vector<int> match_rows(const Matrix& wanted, const Matrix& rows, ThreadPool& pool) {
   const Matrix overlaps = product(wanted, rows, &pool);
@@ -140,11 +169,13 @@ void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightSto
   for (int layer = -1; layer < graph.layers(); ++layer) {
     std::map<ValueId, ColumnSizes> activations;
     pass_layer(walkers, layer, pool, progress, [&](const NodeResult& at) {
-      if (at.node.is<Gated>()) activations[at.id].add(at.output, /*unusual=*/1);
+      if (at.node.is<Gated>() || at.node.is<Scale>()) activations[at.id].add(at.output, /*unusual=*/1);
     });
     for (const auto& [id, sizes] : activations) {
       if (const std::optional<GatedMlp> mlp = GatedMlp::around(graph, id))
         balance(graph, *mlp, sizes, effective_rows(windows), store);
+      if (const std::optional<Linear> linear = behind_free_scale(graph, id))
+        set_gain(graph, id, *linear, quieting_gain(graph.weights[linear->weight].to_matrix(), sizes), store);
     }
   }
 }
@@ -152,6 +183,8 @@ void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightSto
 void balance_like(Graph& graph, const Graph& example, const WeightStore& store, ThreadPool& pool, Reporter& reporter) {
   Progress progress(reporter, "matching channels", graph.size());
   for (ValueId id = 0; id < graph.size(); ++id, progress.advance()) {
+    if (const std::optional<Linear> linear = behind_free_scale(graph, id); linear && !behind_free_scale(example, id))
+      set_gain(graph, id, *linear, example.weights[example.nodes[id].as<Scale>()->gain].to_matrix(), store);
     const std::optional<GatedMlp> own = GatedMlp::around(graph, id);
     const std::optional<GatedMlp> wanted = GatedMlp::around(example, id);
     if (!own || !wanted) continue;

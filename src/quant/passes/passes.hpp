@@ -54,6 +54,8 @@ void rotate_embeddings(Graph& tower, const WeightStore& store, ThreadPool& pool)
 /// The inner channels of a gated MLP cannot be rotated, but they can be scaled and reordered without changing the
 /// logits. This moves size from loud channels into the down projection's weights, and sorts them from quiet to loud:
 /// a block then holds weights of like size, and rounding meets the loudest first.
+///
+/// A Scale without a gain before a linear gets one that turns its loud channels down.
 void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightStore& store, ThreadPool& pool,
                   Reporter& reporter);
 

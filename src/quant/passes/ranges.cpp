@@ -56,12 +56,13 @@ void include_top_scores(Attention& op, const Matrix& queries, const Matrix& keys
 }
 
 /// Tokens that the text lacks have embeddings too.
-void include_table(Range& range, const Weight& table) {
-  std::vector<float> embedding(table.columns);
-  for (int token = 0; token < table.rows; ++token) {
-    table.read_row(token, embedding);
-    include_head(range, embedding, 0);
+void include_table(Node& node, const Weight& table, int first_row, int stride) {
+  std::vector<float> embedding(node.width);
+  for (int row = first_row; row < table.rows; row += stride) {
+    table.read_row(row, embedding);
+    include_head(node.range, embedding, 0);
   }
+  table.page_out();
 }
 
 void include_experts(const Graph& graph, Node& node, const Matrix& x, const Matrix& logits, ThreadPool& pool) {
@@ -94,7 +95,7 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
   std::visit(
       Overloaded{of_attention, [&](Experts& /*op*/) { include_experts(graph, node, *inputs[0], *inputs[1], pool); },
                  [](AnyOf<Embed, EmbedPatches, InputRows, Linear, RmsNorm, LayerNorm, Rope, Add, Gated, Activate,
-                          SelectRows, CausalConv, Hadamard> auto& /*has_no_inner_range*/) {}},
+                          SelectRows, CausalConv, Hadamard, DeltaRule, Scale, LookUp> auto& /*has_no_inner_range*/) {}},
       node.op);
 }
 
@@ -102,7 +103,10 @@ void observe_ranges(const Graph& graph, Node& node, const Operands& inputs, cons
 
 void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter,
                       LinearInputs linear_inputs) {
-  if (graph.takes(kTokens)) include_table(graph.nodes.front().range, graph.weights[graph.embedding_table()]);
+  for (Node& node : graph.nodes) {
+    if (const auto* all = node.as<Embed>()) include_table(node, graph.weights[all->table], 0, 1);
+    if (const auto* some = node.as<LookUp>()) include_table(node, graph.weights[some->table], some->part, some->parts);
+  }
   walk(
       graph, windows, "calibrating ranges", pool, reporter,
       [&](const NodeResult& at) { observe_ranges(graph, graph.nodes[at.id], at.inputs, at.output, at.window, pool); },

@@ -112,11 +112,9 @@ class RotationPlan {
   void keep_head_tied() {
     const Node head = graph_.nodes.back();
     if (head.as<Linear>() == nullptr || head.as<Linear>()->weight != graph_.embedding_table()) return;
-    Matrix identity(graph_.hidden_size(), graph_.hidden_size());
-    for (int i = 0; i < identity.rows; ++i) identity.row(i)[i] = 1;
     const std::string name = graph_.nodes[head.inputs[0]].name + kRotatedGain;
     const auto weight = static_cast<WeightId>(graph_.weights.size());
-    graph_.weights.push_back(float_weight(name + ".weight", identity));
+    graph_.weights.push_back(float_weight(name + ".weight", identity_matrix(graph_.hidden_size())));
     gain_node_ = graph_.insert_after(head.inputs[0],
                                      {.name = name, .op = Linear{weight}, .inputs = head.inputs, .layer = head.layer});
     changes_[weight].outputs = true;
@@ -129,9 +127,10 @@ class RotationPlan {
     const auto* rms = node.as<RmsNorm>();
     const auto* centred = node.as<LayerNorm>();
     if (centred == nullptr && rms == nullptr) refuse(node);
-    if (node.width != graph_.hidden_size() * (centred != nullptr ? centred->groups : rms->groups)) refuse(node);
+    const int width = node.width / (centred != nullptr ? centred->groups : rms->groups);
+    if (width % graph_.hidden_size() != 0) refuse(node);
     const WeightId id = centred != nullptr ? centred->gain : rms->gain;
-    Matrix ones(1, graph_.hidden_size());
+    Matrix ones(1, width);
     std::ranges::fill(ones.values, 1);
     if (id == kNoWeight) return ones.values;
     std::vector<float> gain = graph_.weights[id].to_matrix().values;
@@ -155,7 +154,7 @@ class RotationPlan {
     const std::vector<ValueId> readers = graph_.readers(norm);
     if (!std::ranges::all_of(readers, [&](ValueId reader) { return graph_.nodes[reader].is<Linear>(); })) return false;
     const std::vector<float> shift = graph_.weights[id].to_matrix().values;
-    graph_.weights[id] = float_weight(graph_.weights[id].name, Matrix(1, graph_.hidden_size()));
+    graph_.weights[id] = float_weight(graph_.weights[id].name, Matrix(1, graph_.weights[id].columns));
     for (const ValueId reader : readers) {
       Node& node = graph_.nodes[reader];
       Linear& linear = std::get<Linear>(node.op);
@@ -198,7 +197,7 @@ class RotationPlan {
       if (linear->bias != kNoWeight) changes_[linear->bias].inputs = true;
     } else if (const auto* mixture = node.as<Experts>()) {
       for (const Expert& expert : mixture->experts) changes_[expert.down].outputs = true;
-    } else {
+    } else if (!node.is<InputRows>()) {  // which come rotated, as embeddings do
       refuse(node);
     }
   }
@@ -292,11 +291,13 @@ bool can_rotate_stream(const Graph& graph) try {
 }
 
 void rotate_embeddings(Graph& tower, const WeightStore& store, ThreadPool& pool) {
-  for (const WeightId id : weights_of(tower.nodes.back().op)) {
-    Weight& weight = tower.weights[id];
-    const bool is_bias = id != tower.head_weight();
-    store.replace(weight,
-                  changed(weight.to_matrix(), {.inputs = is_bias, .outputs = !is_bias}, tower.output_width(), pool));
+  for (const Output& output : tower.outputs) {
+    const Node& node = tower.nodes[output.value];
+    for (const WeightId id : weights_of(node.op)) {
+      Weight& weight = tower.weights[id];
+      const bool is_bias = id != node.as<Linear>()->weight;
+      store.replace(weight, changed(weight.to_matrix(), {.inputs = is_bias, .outputs = !is_bias}, node.width, pool));
+    }
   }
 }
 

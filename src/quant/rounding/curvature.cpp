@@ -115,7 +115,9 @@ class CurvatureMeter {
   }
 
   void add(std::span<const Node> nodes, ValueId id, const Matrix& inputs, const Matrix& gradient, size_t window) {
-    const auto is_reader = [&](const Node& other) { return other.is<Linear>() && other.inputs == nodes[id].inputs; };
+    const auto is_reader = [&](const Node& other) {
+      return other.is<Linear>() && other.inputs == nodes[id].inputs && other.layer == nodes[id].layer;
+    };
     const WeightId first_reader = std::ranges::find_if(nodes.subspan(1), is_reader)->as<Linear>()->weight;
     const WeightId weight = nodes[id].as<Linear>()->weight;
     if (!linears_.contains(weight)) linears_.emplace(weight, Measured{Curvature(graph_.weights[weight]), first_reader});

@@ -98,7 +98,8 @@ class LayerwiseRounding {
       const std::vector<WeightId> weights = weights_of(node.op);
       if (std::ranges::none_of(weights, [&](WeightId weight) { return is_due(weight); })) continue;
       // A lookup has no inputs to fit to, and an int8 head has too little error to be worth its size.
-      if (node.is<Embed>() || (id + 1 == original_.size() && formats_[weights[0]] == WeightFormat::Int8)) {
+      if (node.is<Embed>() || node.is<LookUp>() ||
+          (id + 1 == original_.size() && formats_[weights[0]] == WeightFormat::Int8)) {
         rounded_.weights[weights[0]] = round_to_nearest(original_.weights[weights[0]], formats_[weights[0]]);
         continue;
       }
@@ -120,8 +121,9 @@ class LayerwiseRounding {
     TensorMap weights;
     for (ValueId id = span.first; id < span.end; ++id) {
       for (const WeightId weight : weights_of(original_.nodes[id].op)) {
-        const bool is_tied_head = layer >= 0 && weight == original_.embedding_table();
-        if (!is_tied_head && formats_[weight] != WeightFormat::Float)
+        const auto has_it = [&](const Node& node) { return std::ranges::count(weights_of(node.op), weight) > 0; };
+        const bool is_saved = std::ranges::any_of(std::span(original_.nodes).first(span.first), has_it);
+        if (!is_saved && formats_[weight] != WeightFormat::Float)
           weights[std::to_string(weight)] = rounded_.weights[weight].data;
       }
     }
@@ -232,7 +234,8 @@ class LayerwiseRounding {
     };
     std::vector<WeightId> weights;
     for (const ValueId id : original_.readers(input)) {
-      if (const auto* linear = original_.nodes[id].as<Linear>()) weights.push_back(linear->weight);
+      const auto* linear = original_.nodes[id].as<Linear>();
+      if (linear != nullptr && original_.nodes[id].layer == layer) weights.push_back(linear->weight);
     }
     const int width = original_.nodes[input].width;
     round_readers(weights, solve(moments_of(width, width, examples_of, progress), rows_, pool_), layer);

@@ -39,20 +39,20 @@ size_t length_of_opening(std::string_view text, std::string_view opening) {
 
 }  // namespace
 
-AnswerForm::Reasoning AnswerForm::reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer) {
+AnswerForm::Reasoning AnswerForm::reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer) const {
   constexpr size_t kTokensRead = 32;  // enough for a marker in single bytes, and the blank lines behind it
   std::string end = tokenizer.decode(prompt.last(std::min(prompt.size(), kTokensRead)), /*keep_special=*/true);
   end.erase(end.find_last_not_of(kSpace) + 1);
-  return end.ends_with(kReasoningStart) ? Reasoning::Begun
-         : end.ends_with(kReasoningEnd) ? Reasoning::None
-                                        : Reasoning::Possible;
+  return end.ends_with(markers.start) ? Reasoning::Begun
+         : end.ends_with(markers.end) ? Reasoning::None
+                                      : Reasoning::Possible;
 }
 
-AnswerForm::Reasoning AnswerForm::reasoning_within(std::string_view text) {
+AnswerForm::Reasoning AnswerForm::reasoning_within(std::string_view text) const {
   const size_t start = text.find_first_not_of(kSpace);
   if (start == std::string_view::npos) return Reasoning::Possible;
   const bool is_open =
-      text.substr(start).starts_with(kReasoningStart) && text.find(kReasoningEnd) == std::string_view::npos;
+      text.substr(start).starts_with(markers.start) && text.find(markers.end) == std::string_view::npos;
   return is_open ? Reasoning::Begun : Reasoning::None;
 }
 
@@ -69,7 +69,7 @@ void AnswerSplitter::push(std::string_view piece) {
   for (bool goes_on = true; goes_on;) {
     switch (phase_) {
       case Phase::Start: goes_on = read_start(); break;
-      case Phase::Reasoning: goes_on = pass_up_to(kReasoningEnd, sinks_.reasoning, Phase::Text); break;
+      case Phase::Reasoning: goes_on = pass_up_to(form_.markers.end, sinks_.reasoning, Phase::Text); break;
       case Phase::Text: goes_on = read_text(); break;
       case Phase::Call: goes_on = read_call(); break;
     }
@@ -101,7 +101,7 @@ Notation::Reading AnswerSplitter::arguments_in(std::string_view text, const std:
 }
 
 bool AnswerSplitter::read_start() {
-  const size_t length = length_of_opening(held_, kGap + std::string(kReasoningStart));
+  const size_t length = length_of_opening(held_, kGap + std::string(form_.markers.start));
   if (length == std::string::npos && !has_ended_) return false;
   follows_marker_ = length != 0 && length != std::string::npos;
   if (follows_marker_) held_.erase(0, length);

@@ -18,11 +18,12 @@ struct AnswerForm {
 
   /// Whether the JSON of that tool's arguments may begin so. It tells the type of a value that has no quotes.
   std::function<bool(const std::string& tool, std::string_view json)> arguments_may_begin;
+  ReasoningMarkers markers;
 
   /// By how the prompt ends.
-  static Reasoning reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer);
+  Reasoning reasoning_after(std::span<const Token> prompt, const Tokenizer& tokenizer) const;
   /// For an answer that goes on from this text.
-  static Reasoning reasoning_within(std::string_view text);
+  Reasoning reasoning_within(std::string_view text) const;
 };
 
 struct AnswerSinks {

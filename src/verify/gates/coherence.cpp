@@ -25,9 +25,10 @@ void predict(const Graph& graph, Tokens tokens, int scored, ThreadPool& pool, Re
 }
 
 /// Any working model learns to go on with tokens that come a second time, whatever they stand for.
-double share_copied(const Graph& graph, ThreadPool& pool, Reporter& reporter) {
-  const int count = std::min(24, graph.max_context / 2);
-  Tokens tokens;
+double share_copied(const Graph& graph, const TextCodec& codec, ThreadPool& pool, Reporter& reporter) {
+  const int count = std::min(24, (graph.max_context - 1) / 2);
+  Tokens tokens = codec.encode_plain("");
+  std::erase_if(tokens, [&](Token token) { return token != codec.bos() || token >= graph.output_width(); });
   for (int i = 0; i < 2 * count; ++i) {
     constexpr int kStride = 7919;  // a prime, for ids all over the commoner half of the vocabulary
     tokens.push_back(graph.output_width() / 16 + i % count * kStride % std::max(1, graph.output_width() / 4));
@@ -54,10 +55,11 @@ struct Reading {
   static constexpr double kMostAgain = 0.25;
 
   double both() const { return first + again; }
+  bool is_sound() const { return first <= kMostFirst && again <= kMostAgain; }
 };
 
-Reading read_twice(const Graph& graph, const TextCodec& codec, ThreadPool& pool, Reporter& reporter) {
-  const Tokens once = reference_script(codec, std::max(2, graph.max_context / 2)).front().tokens;
+Reading read_twice(const Graph& graph, const Tokens& once, const TextCodec& codec, ThreadPool& pool,
+                   Reporter& reporter) {
   Tokens twice = once;
   twice.insert(twice.end(), once.begin() + 1, once.end());
   Reading bits;
@@ -77,8 +79,11 @@ std::optional<Fault> find_incoherence(const Graph& graph, const TextCodec& codec
                                       Reporter& reporter) {
   constexpr double kWorkingShare = 0.5;
   constexpr double kClearlyBetter = 0.7;
-  const Reading bits = read_twice(graph, codec, pool, reporter);
-  if (bits.first <= Reading::kMostFirst && bits.again <= Reading::kMostAgain) return std::nullopt;
+  const Script passages = reference_script(codec, std::max(2, graph.max_context / 2));
+  const Tokens& prose = passages[0].tokens;
+  const Tokens& chat = passages[1].tokens;
+  const Reading bits = read_twice(graph, prose, codec, pool, reporter);
+  if (bits.is_sound()) return std::nullopt;
   Fault fault{.kind = FaultKind::FloatModel,
               .evidence = fmt::format("before any quantization, the model needs {:.2f} bits for a byte of plain "
                                       "English, and {:.2f} when the text comes again, where a working one needs under "
@@ -89,7 +94,7 @@ std::optional<Fault> find_incoherence(const Graph& graph, const TextCodec& codec
   Reading best = bits;
   double best_base = 0;
   for (const double base : {1e4, 1e5, 5e5, 1e6}) {
-    const Reading other = read_twice(with_rope_base(graph, base), codec, pool, reporter);
+    const Reading other = read_twice(with_rope_base(graph, base), prose, codec, pool, reporter);
     if (other.both() < best.both()) std::tie(best, best_base) = std::pair(other, base);
   }
   if (best.first <= Reading::kMostFirst && best.both() <= kClearlyBetter * bits.both()) {
@@ -97,9 +102,9 @@ std::optional<Fault> find_incoherence(const Graph& graph, const TextCodec& codec
         fmt::format("With a RoPE base of {:.0f} it needs {:.2f} and {:.2f}, so the likely cause is a wrong rope_theta",
                     best_base, best.first, best.again);
     fault.remedy = "take rope_theta and rope_scaling from the config.json that these weights were trained with.";
-  } else if (bits.first <= Reading::kMostFirst) {
-    return std::nullopt;  // it is only poor at looking back
-  } else if (const double share = share_copied(graph, pool, reporter); share >= kWorkingShare) {
+  } else if (bits.first <= Reading::kMostFirst || read_twice(graph, chat, codec, pool, reporter).is_sound()) {
+    return std::nullopt;  // it is only poor at looking back, or at text outside a chat
+  } else if (const double share = share_copied(graph, codec, pool, reporter); share >= kWorkingShare) {
     fault.evidence += fmt::format(
         "Yet it copies {:.0f}% of a repeated row of ids, so the weights work, and the likely cause is the tokenizer of "
         "another model: it has {} tokens, and the embedding table {}",

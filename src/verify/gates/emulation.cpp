@@ -16,7 +16,8 @@ namespace {
 /// They come before the checks, since those of a faulty build are the most telling.
 std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& codec, Reporter& reporter) {
   const auto emulator = std::make_shared<Emulator>(at.lowered.graphs, at.graph.weights, at.pool);
-  const std::unique_ptr<Model> model = make_program_model("emulator", at.graph, at.lowered.program, emulator);
+  const std::unique_ptr<Model> model =
+      make_program_model("emulator", at.graph, at.lowered.program, emulator, nullptr, &at.pool);
   const Tokenizer& tokenizer = codec.tokenizer();
   std::vector<Reference::Answer> emulated;
   try {
@@ -34,6 +35,52 @@ std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& cod
     answers.push_back({prompt.text, at.reference ? text_in(at.reference->answers) : "(none)", text_in(emulated)});
   }
   return answers;
+}
+
+/// How the embeddings of a tower or an embedder are compared, and what a fault says of them.
+struct CosineCheck {
+  std::string_view outputs;
+  std::string_view of_float;
+  std::string_view remedy;
+  std::function<double(const Model& model)> with_float;
+  std::function<double(const Model& model, const Model& cpu)> with_cpu;
+};
+
+/// Of the output that is furthest off: side by side, a loud one would hide a quiet one.
+double least_mean_cosine(const Graph& tower, const Matrix& found, const Matrix& expected) {
+  double least = mean_cosine(found, expected);
+  for (int output = 0, first = 0; output < std::ssize(tower.outputs); first += tower.output_width(output++)) {
+    const auto own = [&](const Matrix& all) { return all.block(0, all.rows, first, tower.output_width(output)); };
+    least = std::min(least, mean_cosine(own(found), own(expected)));
+  }
+  return least;
+}
+
+Samples check_cosines(const Emulation& at, const CosineCheck& check, Report& report) {
+  OpLedger ledger(report.ops, at.recipe);
+  const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(at.graph, at.lowered, ledger, at.pool));
+  const std::unique_ptr<Model> emulator =
+      make_program_model("emulator", at.graph, at.lowered.program, sampler, nullptr, &at.pool);
+  const std::unique_ptr<Model> cpu = make_cpu_model(at.graph, at.pool, {.float_activations = true});
+  const auto evidence = [&](std::string_view other, double cosine) {
+    return fmt::format("the emulator's {} have a mean cosine of {:.4f} with {}, below the limit of {}", check.outputs,
+                       cosine, other, report.min_cosine);
+  };
+
+  if (at.reference && !(report.cosine.emplace(check.with_float(*emulator)) >= report.min_cosine)) {
+    const double of_weights = check.with_float(*cpu);
+    const std::string found =
+        fmt::format("{}; the weights alone give {:.4f}", evidence(check.of_float, *report.cosine), of_weights);
+    if (2 * (1 - of_weights) <= 1 - *report.cosine) blame_ranges(report.ops, found, "--min-cosine");
+    Fault fault = blame_weights(report.weights, at.recipe, found);
+    fault.remedy =
+        fmt::format("compile the checkpoint again with --method gptq, {}; or lower --min-cosine.", check.remedy);
+    throw FaultFound(fault);
+  }
+  const double cosine = report.cosine_with_cpu.emplace(check.with_cpu(*emulator, *cpu));
+  if (!(cosine >= report.min_cosine))
+    blame_ranges(report.ops, evidence("the CPU's on the same weights", cosine), "--min-cosine");
+  return sampler->take();
 }
 
 }  // namespace
@@ -62,7 +109,8 @@ Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int 
   steps.next();
   OpLedger ledger(report.ops, recipe);
   const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
-  const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
+  const std::unique_ptr<Model> emulator =
+      make_program_model("emulator", graph, lowered.program, sampler, nullptr, &pool);
   const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
   if (reference) report.with_float = reference->logits.compare(*emulator, steps);
   if (reference && report.with_float->kl > report.max_kl) {
@@ -97,38 +145,31 @@ Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int 
 }
 
 Samples Emulation::run_tower(const ImageSettings& images, const Script& tiles, Report& report) const {
-  OpLedger ledger(report.ops, recipe);
-  const auto sampler = std::make_shared<LaunchSampler>(make_checked_emulator(graph, lowered, ledger, pool));
-  const std::unique_ptr<Model> emulator = make_program_model("emulator", graph, lowered.program, sampler);
-  const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
-  const auto cosine_with = [&](const Matrix& expected, const Model& model, const Script& script) {
-    return mean_cosine(embed_tiles(model, script, reporter), expected);
+  const auto with_float = [&](const Model& model) {
+    return least_mean_cosine(graph,
+                             embed_tiles(model, {feed_of_tile(graph, passage_of(*reference, &images))}, reporter),
+                             reference->embeddings);
   };
-  const auto evidence = [&](const char* other, double cosine) {
-    return fmt::format("the emulator's image embeddings have a mean cosine of {:.4f} with {}, below the limit of {}",
-                       cosine, other, report.min_cosine);
+  const auto with_cpu = [&](const Model& model, const Model& cpu) {
+    return least_mean_cosine(graph, embed_tiles(model, tiles, reporter), embed_tiles(cpu, tiles, reporter));
   };
+  return check_cosines(*this,
+                       {"image embeddings", "the float tower's",
+                        R"(int8 "vision_weights", and photos as --calibration)", with_float, with_cpu},
+                       report);
+}
 
-  if (reference) {
-    const Script tile = {feed_of_tile(graph, passage_of(*reference, &images))};
-    const double cosine = report.cosine.emplace(cosine_with(reference->embeddings, *emulator, tile));
-    if (!(cosine >= report.min_cosine)) {
-      const double of_weights = cosine_with(reference->embeddings, *cpu, tile);
-      const std::string found =
-          fmt::format("{}; the weights alone give {:.4f}", evidence("the float tower's", cosine), of_weights);
-      if (2 * (1 - of_weights) <= 1 - cosine) blame_ranges(report.ops, found, "--min-cosine");
-      Fault fault = blame_weights(report.weights, recipe, found);
-      fault.remedy =
-          "compile the checkpoint again with --method gptq, int8 \"vision_weights\", and photos as --calibration; or "
-          "lower --min-cosine.";
-      throw FaultFound(fault);
-    }
-  }
-  const double cosine =
-      report.cosine_with_cpu.emplace(cosine_with(embed_tiles(*cpu, tiles, reporter), *emulator, tiles));
-  if (!(cosine >= report.min_cosine))
-    blame_ranges(report.ops, evidence("the CPU's on the same weights", cosine), "--min-cosine");
-  return sampler->take();
+Samples Emulation::run_embedder(const TextCodec& codec, int length, Report& report) const {
+  const auto with_float = [&](const Model& model) { return reference->logits.compare(model, reporter).cosine; };
+  const auto with_cpu = [&](const Model& model, const Model& cpu) {
+    return Recording::make(cpu, context_script(codec, lowered.program, length), reporter)
+        .compare(model, reporter)
+        .cosine;
+  };
+  return check_cosines(*this,
+                       {"embeddings", "the float model's", "--recipe w8a16, and texts of your own as --calibration",
+                        with_float, with_cpu},
+                       report);
 }
 
 }  // namespace hexlm

@@ -22,6 +22,7 @@ struct Emulation {
 
   /// The same with cosines in place of divergences.
   Samples run_tower(const ImageSettings& images, const Script& tiles, Report& report) const;
+  Samples run_embedder(const TextCodec& codec, int length, Report& report) const;
 };
 
 /// Greedy, to the sample prompts, as far as the model's context holds them.

@@ -4,6 +4,7 @@
 #include "compiler/interface.hpp"
 #include "compiler/lower_ops.hpp"
 #include "cpu/evaluate.hpp"
+#include "cpu/recurrences.hpp"
 #include "graph/graph.hpp"
 #include "npu/emulator.hpp"
 #include "verify/gates/history.hpp"
@@ -58,7 +59,12 @@ struct Launched {
 class CheckedEmulator final : public Device {
  public:
   CheckedEmulator(const Graph& graph, const Lowered& lowered, OpLedger& ledger, ThreadPool& pool)
-      : graph_(graph), lowered_(lowered), names_(graph, {1, 0}), ledger_(ledger), pool_(pool) {
+      : graph_(graph),
+        lowered_(lowered),
+        names_(graph, {1, 0}),
+        ledger_(ledger),
+        pool_(pool),
+        recurrences_(graph, pool) {
     for (const Step& step : lowered.program.schedules.front().steps) {
       const auto* mixture = std::get_if<MixExperts>(&step);
       for (int expert = 0; mixture != nullptr && expert < std::ssize(mixture->experts); ++expert)
@@ -70,6 +76,10 @@ class CheckedEmulator final : public Device {
     constexpr int kStartRows = 128;
     checks_ = chunk.past < kStartRows || chunk.past == most_past;
     output_rows_left_ = chunk.output_rows;
+    // A sequence that goes back further than one chunk has its states from a mark, and these cannot follow.
+    const bool goes_on = chunk.past == chunk_.past + chunk_.rows();
+    follows_recurrences_ = chunk.past == 0 || (follows_recurrences_ && (goes_on || chunk.past == chunk_.past));
+    if (goes_on) recurrences_.commit();
     chunk_ = chunk;
     values_.clear();
     routed_.clear();
@@ -87,6 +97,7 @@ class CheckedEmulator final : public Device {
         if (graph_.writes_state(origin.value)) follow_state(launch, origin.value, nullptr);
       }
     }
+    if (!experts_.contains(name)) follow_recurrence(launch);
   }
 
  private:
@@ -147,6 +158,11 @@ class CheckedEmulator final : public Device {
       return;
     }
     values_[first - 1] = check_stream(launch, first - 1, graph_.nodes[first], input);
+    for (ValueId id = 0; id < first - 1; ++id) {
+      if (!values_.contains(id)) continue;
+      if (const auto other = launch.by_name.find(value_name(graph_, id)); other != launch.by_name.end())
+        values_[id] = check_stream(launch, id, graph_.nodes[first], *other->second);
+    }
     check_ops(launch, graph_.nodes, values_);
     const std::span later = std::span(graph_.nodes).subspan(launch.graph.origins.back().value + 1);
     std::erase_if(values_, [&](const auto& entry) { return !any_reads(later, entry.first); });
@@ -154,7 +170,11 @@ class CheckedEmulator final : public Device {
 
   /// Compares a stream that the launch reads with what an earlier one, or the host, has made of it.
   Matrix check_stream(const Launched& launch, ValueId stream, const Node& reader, const StaticTensor& input) {
-    const Node* writer = values_.contains(stream) ? nullptr : &do_hosts_part(launch, stream);
+    const bool is_recurrent = graph_.nodes[stream].is<DeltaRule>();
+    if (is_recurrent && !follows_recurrences_) return launch.values_of(input);
+    const Node* writer = !values_.contains(stream) ? &do_hosts_part(launch, stream)
+                         : is_recurrent            ? &graph_.nodes[stream]
+                                                   : nullptr;
     Matrix expected = values_.at(stream).with_columns(input.columns);
     if (reader.is<SelectRows>())
       expected = expected.block(expected.rows - output_rows_left_, launch.rows, 0, input.columns);
@@ -162,6 +182,16 @@ class CheckedEmulator final : public Device {
     ledger_.enter(writer != nullptr ? output_of_node(*writer) : OpError{reader.layer, "the stream into " + reader.name},
                   launch.graph.name, {expected, found, input.encoding});
     return found;
+  }
+
+  /// If the host runs a node behind this launch, computes that too, from the launch's outputs and on states of its own.
+  void follow_recurrence(const Launched& launch) {
+    const ValueId id = launch.graph.origins.back().value + 1;
+    if (id == graph_.size() || !graph_.nodes[id].is<DeltaRule>() || !follows_recurrences_) return;
+    const std::vector operands = map_to_vector(graph_.nodes[id].inputs, [&](ValueId input) {
+      return launch.values_of(*launch.by_name.at(value_name(graph_, input)));
+    });
+    values_[id] = recurrences_.run(id, operands, chunk_.past);
   }
 
   /// Computes a stream that no launch does, and returns the node that makes it.
@@ -246,10 +276,10 @@ class CheckedEmulator final : public Device {
             [&](const Gated& /*op*/) {
               compare(by_definition(), activation_step_of(launch.graph, origin, *inputs[1]));
             },
-            [&](const AnyOf<InputRows, RmsNorm, LayerNorm, Rope, Add, Activate, Hadamard> auto& /*op*/) {
+            [&](const AnyOf<InputRows, LookUp, RmsNorm, LayerNorm, Rope, Add, Activate, Hadamard, Scale> auto& /*op*/) {
               compare(by_definition(), 0);
             },
-            [&](const AnyOf<Embed, EmbedPatches, Experts, SelectRows> auto& /*op*/) {
+            [&](const AnyOf<Embed, EmbedPatches, Experts, DeltaRule, SelectRows> auto& /*op*/) {
               refuse(FaultKind::Lowering, node, launch, "it is the host's work");
             },
         },
@@ -348,6 +378,8 @@ class CheckedEmulator final : public Device {
   ThreadPool& pool_;
   std::map<std::string, std::pair<ValueId, int>, std::less<>> experts_;  // by graph: the node, and which of its experts
   std::map<StateId, StateHistory> histories_;
+  Recurrences recurrences_;
+  bool follows_recurrences_ = false;
 
   // Of the chunk.
   bool checks_ = false;

@@ -55,22 +55,14 @@ Tokens conversation(const TextCodec& codec) {
   return codec.encode_chat(messages, {.add_generation_prompt = false, .thinking = false, .now = kFixedDate});
 }
 
-/// Some models get their BOS from the template alone. Without it they may find no attention sink, and go astray in
-/// float too. A token that opens every turn is no such BOS.
-Tokens plain_text(std::string_view text, const TextCodec& codec) {
-  Tokens tokens = codec.tokenizer().encode(text);
-  const Tokens chat = conversation(codec);
-  const bool needs_bos = !chat.empty() && chat.front() == codec.bos() && std::ranges::count(chat, chat.front()) == 1;
-  if (needs_bos && std::ranges::count(tokens, chat.front()) == 0) tokens.insert(tokens.begin(), chat.front());
-  return tokens;
-}
-
 }  // namespace
+
+std::vector<std::string_view> plain_passages() { return {kQuestion, kAnswer, kProse, kCode, kChinese}; }
 
 Script reference_script(const TextCodec& codec, int max_context) {
   Script script;
   for (const Tokens& passage :
-       {plain_text(kProse, codec), conversation(codec), plain_text(kCode, codec), plain_text(kChinese, codec)}) {
+       {codec.encode_plain(kProse), conversation(codec), codec.encode_plain(kCode), codec.encode_plain(kChinese)}) {
     const Tokens tokens = at_most(passage, std::min(kPassageRows, max_context));
     script.push_back({tokens, static_cast<int>(tokens.size()), /*past=*/0});
   }
@@ -109,7 +101,7 @@ Script context_script(const TextCodec& codec, const Program& program, int length
 Script probe_script(const TextCodec& codec, const Program& program) {
   constexpr int kSingleRows = 4;
   constexpr int kFewRows = 5;
-  const Tokens text = plain_text(kProse, codec);
+  const Tokens text = codec.encode_plain(kProse);
   const Schedule& prefill = program.schedule_for(0, program.context, program.length_for(1));
   const int singles = std::clamp(prefill.past - 1, 1, kSingleRows);
   // Without a draft graph they would take a launch of the prefill graph, the slowest to simulate.

@@ -10,6 +10,9 @@
 // Built-in text on which builds are judged. Calibration never sees it.
 namespace hexlm {
 
+/// The built-in texts: prose, code and Chinese.
+std::vector<std::string_view> plain_passages();
+
 /// Prose, a conversation, code and Chinese, with logits wanted for every row.
 Script reference_script(const TextCodec& codec, int max_context);
 

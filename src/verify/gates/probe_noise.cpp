@@ -117,8 +117,8 @@ std::shared_ptr<Device> make_shaken_emulator(const Graph& graph, const Lowered& 
   return std::make_shared<ShakenEmulator>(graph, lowered, seed, pool);
 }
 
-void set_limits_by_noise(Probes& probes, const Graph& graph, const Lowered& lowered, ThreadPool& pool,
-                         Reporter& reporter) {
+Agreement set_limits_by_noise(Probes& probes, const Graph& graph, const Lowered& lowered, ThreadPool& pool,
+                              Reporter& reporter) {
   std::vector<Observation> trials;
   Progress progress(reporter, "measuring the probes' noise", kTrials);
   WithoutProgress quiet(reporter);
@@ -128,6 +128,23 @@ void set_limits_by_noise(Probes& probes, const Graph& graph, const Lowered& lowe
   for (const Probes::Kind kind : {Probes::Streams, Probes::Cached, Probes::Added})
     probes.readings[kind].limits = limits_of_readings(graph, trials, kind);
   probes.known_limits = limits_of_known_rows(graph, trials);
+  return trials.front().logits;
+}
+
+void check_end_to_end(const Agreement& with_emulator, const Graph& graph, const Report& report) {
+  const bool embeds = graph.is_embedder();
+  const double most_kl = std::max(report.max_kl, ProbeLimits::of(graph).kl);
+  if (embeds ? with_emulator.cosine >= report.min_cosine : with_emulator.kl <= most_kl) return;
+  const std::string distance = embeds
+                                   ? fmt::format("a cosine of {:.4f} with the emulator's, below the limit of {}",
+                                                 with_emulator.cosine, report.min_cosine)
+                                   : fmt::format("a KL divergence of {:.4f} from the emulator's, above the limit of {}",
+                                                 with_emulator.kl, most_kl);
+  throw FaultFound({.kind = FaultKind::CoarseRange,
+                    .evidence = fmt::format("the simulator's answers to the probes have {}. Each op is within its own "
+                                            "limit, so the model amplifies how the NPU rounds",
+                                            distance),
+                    .remedy = "try --recipe w8a16, or run the model on the CPU: `hexlm quantize` writes its package."});
 }
 
 }  // namespace hexlm

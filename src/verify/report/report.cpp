@@ -46,6 +46,11 @@ double Report::worst_layer_error() const {
 
 Json report_json(const Report& report) {
   const auto if_known = [](const std::optional<double>& value) { return value ? Json(*value) : Json(); };
+  const auto cosines_of = [&](const Report& part) {
+    return Json{{"cosine", if_known(part.cosine)},
+                {"cosine_with_cpu", if_known(part.cosine_with_cpu)},
+                {"min_cosine", part.min_cosine}};
+  };
   Json json = component_json(report);
   json.update({{"verified", report.verified()},
                {"failure", nullptr},
@@ -65,15 +70,14 @@ Json report_json(const Report& report) {
                {"check", report.task ? task_json(*report.task) : Json()},
                {"vision", nullptr},
                {"draft_model", report.draft ? report_json(*report.draft) : Json()}});
+  if (report.cosine || report.cosine_with_cpu) json.update(cosines_of(report));
   if (report.fault) json.update(failure_json(*report.fault));
   for (const auto& [prompt, in_float, emulated] : report.answers)
     json["answers"].push_back({{"prompt", prompt}, {"float", in_float}, {"emulator", emulated}});
   if (const auto& tower = report.vision) {
     json["vision"] = component_json(*tower);
-    json["vision"].update({{"patches", tower->context},
-                           {"cosine", if_known(tower->cosine)},
-                           {"cosine_with_cpu", if_known(tower->cosine_with_cpu)},
-                           {"min_cosine", tower->min_cosine}});
+    json["vision"]["patches"] = tower->context;
+    json["vision"].update(cosines_of(*tower));
   }
   return json;
 }

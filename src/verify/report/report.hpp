@@ -51,7 +51,7 @@ struct Report {
   double max_kl = 0;
   std::optional<Agreement> with_float;  // of the emulator; absent if there never was a float model
   std::optional<double> kl_from_cpu;    // of the emulator, on the same weights
-  // A tower has these in their place, of its image embeddings.
+  // A tower and an embedder have these in their place, of their embeddings.
   double min_cosine = 0;
   std::optional<double> cosine;
   std::optional<double> cosine_with_cpu;

@@ -107,9 +107,9 @@ Html divergences(const Report& report) {
 }
 
 Html cosines(const Report& report) {
-  Table rows = {{"Image embeddings on the emulator, against", "Mean cosine", "Limit"}};
+  Table rows = {{"Embeddings on the emulator, against", "Mean cosine", "Limit"}};
   for (const auto& [other, cosine] :
-       {std::pair("the float tower", report.cosine), {"the CPU, on the same weights", report.cosine_with_cpu}}) {
+       {std::pair("the float model", report.cosine), {"the CPU, on the same weights", report.cosine_with_cpu}}) {
     if (cosine) rows.push_back({other, fmt::format("{:.4f}", *cosine), fmt::format("{}", report.min_cosine)});
   }
   return rows.size() == 1 ? Html() : section("End to end", "", table(rows));

@@ -67,7 +67,9 @@ class Attributor {
   Matrix start(size_t window, const Matrix& head_input, const Matrix& logits) {
     Walker reference = std::move(before_head_[window]);
     reference.run_up_to(original_.size(), pool_);
-    const Matrix& expected = reference[original_.size() - 1];
+    const float cap = quantized_.outputs.front().cap;
+    Matrix& expected = reference.values.at(original_.size() - 1);
+    cap_logits(expected.values, cap);
     Matrix gradient(logits.rows, logits.columns);
     for (const int scored : exercises_[window].scored) {
       const std::span found = logits.row(scored - 1);
@@ -76,11 +78,16 @@ class Attributor {
       const float wanted_shift = log_normalizer(wanted);
       // The floor keeps the products that follow clear of subnormal numbers, which are slow.
       const auto probability = [](float logarithm) { return std::exp(std::max(logarithm, -25.0F)); };
-      for (int i = 0; i < logits.columns; ++i)
-        gradient.row(scored - 1)[i] = probability(found[i] - found_shift) - probability(wanted[i] - wanted_shift);
+      for (int i = 0; i < logits.columns; ++i) {
+        const float slope = cap > 0 ? 1 - found[i] * found[i] / (cap * cap) : 1;
+        gradient.row(scored - 1)[i] =
+            slope * (probability(found[i] - found_shift) - probability(wanted[i] - wanted_shift));
+      }
       kl_ += divergence(wanted, found) / tokens_;
     }
-    charge({quantized_.size() - 1, window, {&head_input}, logits, gradient, {}});
+    const Matrix uncapped =
+        cap > 0 ? evaluate(quantized_, quantized_.nodes.back(), {&head_input}, windows_[window], pool_) : Matrix();
+    charge({quantized_.size() - 1, window, {&head_input}, cap > 0 ? uncapped : logits, gradient, {}});
     return times_weight(gradient, quantized_.weights[quantized_.head_weight()], pool_);
   }
 

@@ -51,9 +51,9 @@ void run_exercise(const Exercise& exercise, Sequence& tested, Sequence* referenc
 }  // namespace
 
 std::vector<Exercise> text_exercises(const TextCodec& codec, std::string_view text, int rows, int most) {
-  const Tokens tokens = codec.tokenizer().encode(text);
+  const Tokens tokens = codec.encode_plain(text);
   if (std::ssize(tokens) < rows) throw Error("the text has {} tokens, but one window takes {}", tokens.size(), rows);
-  const bool adds_bos = !codec.tokenizer().encode("").empty() && tokens.front() == codec.bos();
+  const bool adds_bos = !codec.encode_plain("").empty() && tokens.front() == codec.bos();
   std::vector<Exercise> exercises;
   for (auto first = tokens.begin(); tokens.end() - first >= rows && (most == 0 || std::ssize(exercises) < most);
        first += rows) {
@@ -88,15 +88,13 @@ double mean_cosine(const Matrix& found, const Matrix& expected) {
                 expected.rows, expected.columns);
   }
   double sum = 0;
-  for (int row = 0; row < found.rows; ++row) {
-    const std::span own = found.row(row);
-    sum += std::inner_product(own.begin(), own.end(), expected.row(row).begin(), 0.0) / length_of(own) /
-           length_of(expected.row(row));
-  }
+  for (int row = 0; row < found.rows; ++row) sum += cosine_of(found.row(row), expected.row(row));
   return sum / found.rows;
 }
 
 Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter) {
+  model.graph().require_logits();
+  if (reference != nullptr) reference->graph().require_logits();
   const int vocabulary = model.graph().output_width();
   if (reference != nullptr && reference->graph().output_width() != vocabulary) {
     throw Error("the model has a vocabulary of {}, but the reference one of {}", vocabulary,
