@@ -25,7 +25,7 @@ demo: all qnn
 	build/hexlm run smol --backend npu -p "$(QUESTION)" --temperature 0 -n 8
 
 test: all qnn
-	@tools/setup python
+	@tools/setup python browser
 	cmake --build build
 	ctest --preset release
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints llvm-mca's cycles for the inner loops of the Arm kernels, for docs/cpu.md. `make test-arm` builds them.
+"""Prints llvm-mca's cycles for the inner loops of the Arm kernels, for docs/measurements/speed.md. `make test-arm` builds them.
 
 It needs a recent LLVM: Debian 12's has no model of these cores. Memory is taken to cost nothing.
 """

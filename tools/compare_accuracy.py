@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints a table of accuracy against size, as in docs/quantization.md: hexlm's recipes beside llama.cpp's formats."""
+"""Prints a table of accuracy against size, as in docs/measurements/accuracy.md: hexlm's recipes beside llama.cpp's formats."""
 
 import argparse
 import re

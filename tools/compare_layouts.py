@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the layout table of docs/npu.md: the default layout beside mllm's, by the estimates of Qualcomm's compiler."""
+"""Prints the layout table of docs/measurements/builds.md: the default layout beside mllm's, by the estimates of Qualcomm's compiler."""
 
 import argparse
 from pathlib import Path

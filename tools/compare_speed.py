@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the table in docs/performance.md: hexlm and llama.cpp in turns, on random weights in real shapes."""
+"""Prints the table in docs/measurements/speed.md: hexlm and llama.cpp in turns, on random weights in real shapes."""
 
 import argparse
 import hashlib

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the table on images in docs/performance.md: hexlm's and llama.cpp's vision towers on one picture, in turns."""
+"""Prints the table on images in docs/measurements/speed.md: hexlm's and llama.cpp's vision towers on one picture, in turns."""
 
 import argparse
 import re

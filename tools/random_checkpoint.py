@@ -28,11 +28,25 @@ def as_bfloat16(values: NDArray[np.float32]) -> bytes:
     return (values.view(np.uint32) >> 16).astype("<u2").tobytes()
 
 
+def fill_vocabulary(file: Path, size: int) -> None:
+    """llama.cpp's converter cuts some families' tables down to the tokenizer, and then cannot load them."""
+    tokenizer = json.loads(file.read_bytes())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+    vocabulary |= {f"<unused{number}>": number for number in range(max(vocabulary.values()) + 1, size)}
+    file.write_text(json.dumps(tokenizer))
+
+
 def write_checkpoint(config: Path, tokenizer: Path, folder: Path, hexlm: Path, layers: int | None = None) -> None:
     for needed in (config, tokenizer / "tokenizer.json", hexlm):
         if not needed.is_file():
             sys.exit(f"error: {needed} is missing")
     settings = json.loads(config.read_text())
+    if "text_config" in settings and not (tokenizer / "preprocessor_config.json").exists():
+        # A text model's tokenizer and template have no place for images.
+        name = settings["architectures"][0].replace("ConditionalGeneration", "CausalLM")
+        tied = {key: settings[key] for key in ("tie_word_embeddings",) if key in settings}
+        settings = tied | settings["text_config"] | {"architectures": [name]}
     if layers is not None:
         settings["num_hidden_layers"] = layers
     # The tokenizer may be another model's.
@@ -47,6 +61,7 @@ def write_checkpoint(config: Path, tokenizer: Path, folder: Path, hexlm: Path, l
     description = subprocess.check_output([hexlm.absolute(), "inspect", folder / "config.json", "--json"])
     shapes: dict[str, list[int]] = json.loads(description)["shapes"]
     text_settings = settings.get("text_config", settings)
+    fill_vocabulary(folder / "tokenizer.json", text_settings["vocab_size"])
     taps = text_settings.get("conv_L_cache") or text_settings.get("linear_conv_kernel_dim")
     for name, shape in shapes.items():
         if name.endswith(("conv.weight", "conv1d.weight")):  # which hexlm takes as vectors

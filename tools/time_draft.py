@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints what a draft model gains on plain prompts, at temperature 0: for docs/speculation.md.
+"""Prints what a draft model gains on plain prompts, at temperature 0: for docs/measurements/speed.md.
 
 On the CPU each prompt is answered without and with it, in turns. On the emulator the passes are counted, and priced by
 the cycles in each package's report.

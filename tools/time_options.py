@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the start-up and option figures of docs/performance.md. Each pair of settings runs in turns."""
+"""Prints the start-up and option figures of docs/measurements/speed.md. Each pair of settings runs in turns."""
 
 import argparse
 import json

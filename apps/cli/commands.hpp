@@ -24,6 +24,8 @@ struct Arguments {
   std::vector<std::string> images;
   std::optional<std::string> schema;
   bool raw = false;
+  std::string load_file;
+  std::string save_file;
   api::ChatOptions chat;
   api::ReplyOptions reply;
   bool takes_model_sampling = false;

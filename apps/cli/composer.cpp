@@ -38,6 +38,7 @@ Composer::Composer(const api::Model& model, const Arguments& arguments, Console&
       options(reply_options(model, arguments)),
       arguments_(arguments),
       console_(console) {
+  if (!arguments.load_file.empty()) value_of(chat.load(arguments.load_file, console.listener()));
   if (arguments.system) value_of(chat.add({"system", *arguments.system}));
   if (const std::optional<std::string>& given = arguments.schema) {
     options.schema = given->empty() || given->starts_with('{') ? *given : read_text(*given, kMaxJsonBytes);
@@ -74,6 +75,10 @@ void Composer::add_question() {
 
 api::Reply Composer::send(const std::string& text, const api::Listener& listener) {
   return named(chat.send({"user", text, std::exchange(images_, {})}, options, listener));
+}
+
+void Composer::save() {
+  if (!arguments_.save_file.empty()) value_of(chat.save(arguments_.save_file, options, console_.listener()));
 }
 
 void Composer::add_chat_file() {

@@ -17,6 +17,8 @@ class Composer {
   void attach(const fs::path& file);
   void add_question();
   api::Reply send(const std::string& text, const api::Listener& listener);
+  /// If --save names a file.
+  void save();
 
   api::Chat chat;
   api::ReplyOptions options;

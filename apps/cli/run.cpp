@@ -61,6 +61,8 @@ void converse(const Arguments& arguments, Console& console, const api::Model& mo
         composer.attach(file);
       } else if (!text->empty()) {
         end_answer(arguments, console, model, composer.send(*text, streaming(arguments, console)));
+        console.resume();
+        composer.save();
       }
     } catch (const Error& error) {
       console.report(error);
@@ -80,6 +82,11 @@ void run_command(const Arguments& arguments, Console& console) {
   if (!has_prompt && !arguments.raw && ::isatty(STDIN_FILENO) == 1)
     return converse(arguments, console, model, composer);
 
+  if (!arguments.save_file.empty() && arguments.prompt == "" && arguments.images.empty() && !arguments.raw) {
+    composer.save();
+    return print_result(arguments, console, {{"saved", arguments.save_file}}, "");
+  }
+
   if (!arguments.raw) composer.add_question();
   const api::Listener listener = streaming(arguments, console);
   end_answer(arguments, console, model,
@@ -87,6 +94,7 @@ void run_command(const Arguments& arguments, Console& console) {
                                                              composer.options, listener)
                                     : composer.chat.reply(composer.options, listener)));
   console.check_cancelled();
+  composer.save();
 }
 
 void tokenize_command(const Arguments& arguments, Console& console) {

@@ -31,8 +31,9 @@ void serve_command(const Arguments& arguments, Console& console) {
   value_of(model.info(console.listener()));
   if (value_of(model.embedding_size()) == 0) note_unusable_template(model, console);
   server::serve(model, settings, console, [&](const std::string& url) {
-    print_result(arguments, console, {{"url", url}, {"model", settings.name}},
-                 fmt::format("{} answers at {}\n", settings.name, url));
+    print_result(
+        arguments, console, {{"url", url}, {"model", settings.name}},
+        fmt::format("{} answers at {}\nIts chat page is {}\n", settings.name, url, url.substr(0, url.rfind('/') + 1)));
   });
 }
 

@@ -100,13 +100,13 @@ size_t Connection::read_some(Clock::time_point deadline) {
 
 void Connection::set_header(const char* name, const char* value) { response_.set(name, value); }
 
-void Connection::answer(int status, const std::string& json) {
-  if (!json.empty()) {
-    set_header("Content-Type", "application/json");
-    response_.content_length(json.size());
+void Connection::answer(int status, std::string_view body, const char* type) {
+  if (!body.empty()) {
+    set_header("Content-Type", type);
+    response_.content_length(body.size());
   }
   send_head(status);
-  if (parser_.get().method() != http::verb::head) send(json);
+  if (parser_.get().method() != http::verb::head) send(body);
 }
 
 void Connection::begin_events() {
@@ -116,8 +116,8 @@ void Connection::begin_events() {
   send_head(200);
 }
 
-void Connection::send_event(const std::string& data) {
-  const std::string event = "data: " + data + "\n\n";
+void Connection::send_event(const std::string& data, const std::string& name) {
+  const std::string event = (name.empty() ? "" : "event: " + name + "\n") + "data: " + data + "\n\n";
   send(response_.chunked() ? beast::buffers_to_string(http::make_chunk(asio::buffer(event))) : event);
 }
 

@@ -37,9 +37,9 @@ class Connection {
   std::string read_body();
 
   void set_header(const char* name, const char* value);
-  void answer(int status, const std::string& json);
+  void answer(int status, std::string_view body, const char* type = "application/json");
   void begin_events();
-  void send_event(const std::string& data);
+  void send_event(const std::string& data, const std::string& name = "");
   void end_events();
 
   bool has_left();

@@ -17,15 +17,6 @@ constexpr std::string_view kUnsupported = R"({
   "xtc_probability": 0
 })";
 
-void refuse_unsupported(const OrderedJson& body) {
-  static const OrderedJson neutral = OrderedJson::parse(kUnsupported);
-  for (const auto& item : neutral.items()) {
-    if (const OrderedJson value = body.value(item.key(), OrderedJson()); !value.is_null() && value != item.value())
-      refuse_field(item.key(),
-                   item.value().is_null() ? "is not supported" : "is supported only as " + item.value().dump());
-  }
-}
-
 /// Null for any text.
 OrderedJson schema_of_format(OrderedJson format) {
   const OrderedJson type = format.is_object() ? format.value("type", OrderedJson()) : OrderedJson();
@@ -123,12 +114,21 @@ OrderedJson parse_body(std::string_view text) {
   return body;
 }
 
-Request Request::parse(std::string_view text, bool is_chat, const api::ReplyOptions& defaults) {
+void refuse_unsupported(const OrderedJson& body, const OrderedJson& neutral) {
+  for (const auto& item : neutral.items()) {
+    if (const OrderedJson value = body.value(item.key(), OrderedJson()); !value.is_null() && value != item.value())
+      refuse_field(item.key(),
+                   item.value().is_null() ? "is not supported" : "is supported only as " + item.value().dump());
+  }
+}
+
+Request Request::parse(OrderedJson body, bool is_chat, const api::ReplyOptions& defaults) {
   constexpr int kMostChoices = 128;
-  OrderedJson body = parse_body(text);
-  refuse_unsupported(body);
+  static const OrderedJson neutral = OrderedJson::parse(kUnsupported);
+  refuse_unsupported(body, neutral);
   Request request{.is_chat = is_chat, .options = defaults};
   api::ReplyOptions& options = request.options;
+  if (body["model"].is_string()) request.model = body["model"];
   options.schema = schema_of(body);
   options.drop_old_turns = false;
   options.keep_special = body["skip_special_tokens"] == false;

@@ -30,9 +30,13 @@ void read_field(const OrderedJson& object, const char* key, T& variable) {
 /// Throws Refusal unless it is a JSON object of a bearable size.
 OrderedJson parse_body(std::string_view text);
 
+/// Throws Refusal at a field of `neutral` that the body has with another value.
+void refuse_unsupported(const OrderedJson& body, const OrderedJson& neutral);
+
 /// The body of /v1/chat/completions or /v1/completions.
 struct Request {
   bool is_chat = true;
+  std::string model;
   std::string prompt;  // of a chat, its messages as JSON
   api::ReplyOptions options;
   int choices = 1;
@@ -41,7 +45,7 @@ struct Request {
   bool wants_logprobs = false;
 
   /// Throws Refusal, also for any field that would change the answer and is not supported.
-  static Request parse(std::string_view body, bool is_chat, const api::ReplyOptions& defaults);
+  static Request parse(OrderedJson body, bool is_chat, const api::ReplyOptions& defaults);
 };
 
 }  // namespace hexlm::server

@@ -1,11 +1,15 @@
 #include "server/server.hpp"
-#include "server/embeddings.hpp"
 
 #include <malloc.h>
 
 #include "api/bridge.hpp"
+#include "base/strings.hpp"
 #include "server/acceptor.hpp"
-#include "server/response.hpp"
+#include "server/access.hpp"
+#include "server/completions.hpp"
+#include "server/embeddings.hpp"
+#include "server/page.hpp"
+#include "server/responses.hpp"
 #include "server/slots.hpp"
 
 namespace hexlm::server {
@@ -32,9 +36,20 @@ Refusal caught_refusal(int status) {
   throw Refusal{503, "the server is stopping, or the client has closed its side of the connection"};
 }
 
+/// False if the path is none of the page's. It holds no secret, so it needs no key.
+bool answer_with_page(Connection& connection, const std::string& path) {
+  if (path != "/" && path != "/page.js") return false;
+  connection.set_header("Content-Security-Policy",
+                        "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src "
+                        "data:; frame-ancestors 'none'");
+  connection.answer(200, path == "/" ? kPage : kPageScript,
+                    path == "/" ? "text/html; charset=utf-8" : "text/javascript; charset=utf-8");
+  return true;
+}
+
 /// One request, from its turn on a chat to its end.
 struct Job {
-  Request request;
+  const Request& request;
   api::Listener watcher;  // takes notes, and says when to stop
   std::shared_ptr<api::Chat> chat;
 
@@ -43,17 +58,17 @@ struct Job {
     if (request.is_chat) value_of(chat->add_json(request.prompt, {}, watcher));
   }
 
-  void run(Response& response) const {
+  void run(Responder& responder) const {
     api::ReplyOptions options = request.options;
     for (int index = 0; index < request.choices; ++index) {
       if (index > 0) set_messages();
-      api::Listener listener = response.begin_choice();
+      api::Listener listener = responder.begin_choice();
       listener.on_note = watcher.on_note;
       listener.should_stop = watcher.should_stop;
       const api::Reply reply = value_of(request.is_chat ? chat->reply(options, listener)
                                                         : chat->complete(request.prompt, options, listener));
       if (reply.finish_reason == "cancelled") refuse_cancelled();
-      response.end_choice(reply);
+      responder.end_choice(reply);
       if (request.options.seed) options.seed = *request.options.seed ^ int64_t { index + 1 } << 32;
     }
   }
@@ -62,7 +77,15 @@ struct Job {
 class Server {
  public:
   Server(const api::Model& model, const Settings& settings, Reporter& reporter)
-      : model_(model), settings_(settings), reporter_(reporter), slots_(model, settings) {}
+      : model_(model),
+        settings_(settings),
+        reporter_(reporter),
+        adapters_(value_of(model.adapters())),
+        slots_(model, settings) {
+    if (std::ranges::count(adapters_, settings.name) > 0)
+      throw Error("the model and one of its adapters are both called {}", settings.name)
+          .with_hint("give the model another --name.");
+  }
 
   void handle(Connection& connection) {
     if (!settings_.api_key.empty()) {
@@ -78,10 +101,14 @@ class Server {
   }
 
  private:
-  static constexpr const char* kModelsRoute = "/v1/models";
-  static constexpr const char* kChatRoute = "/v1/chat/completions";
-  static constexpr const char* kCompletionRoute = "/v1/completions";
-  static constexpr const char* kEmbeddingsRoute = "/v1/embeddings";
+  static constexpr std::string_view kModelsRoute = "/v1/models";
+  static constexpr std::string_view kChatRoute = "/v1/chat/completions";
+  static constexpr std::string_view kCompletionRoute = "/v1/completions";
+  static constexpr std::string_view kResponsesRoute = "/v1/responses";
+  static constexpr std::string_view kEmbeddingsRoute = "/v1/embeddings";
+  static constexpr std::string_view kTokenizeRoute = "/tokenize";
+
+  using MakeResponder = std::function<std::unique_ptr<Responder>(const std::string& model, Connection* stream)>;
 
   void note(std::string_view message) const {
     const std::lock_guard lock(noting_);
@@ -101,42 +128,113 @@ class Server {
     answer_with(connection, refusal.body(), refusal.status);
   }
 
-  void check_access(const Connection& connection) const {
-    if (settings_.api_key.empty()) {
-      if (connection.has_header("Origin")) throw Refusal{403, "requests from web pages are taken only with --api-key"};
-    } else if (hash_text(connection.bearer_token()) != hash_text(settings_.api_key)) {
-      throw Refusal{401, "the API key is missing or wrong", "", "invalid_api_key"};
-    }
-  }
-
   void route(Connection& connection) {
     const std::string method = connection.method();
     const std::string path = connection.path();
-    if ((method == "GET" || method == "HEAD") && path == "/health") return answer_with(connection, {{"status", "ok"}});
+    const bool reads = method == "GET" || method == "HEAD";
+    if (reads && path == "/health") return answer_with(connection, {{"status", "ok"}});
+    if (reads && answer_with_page(connection, path)) return;
     // A browser asks before it sends the key.
     if (method == "OPTIONS" && !settings_.api_key.empty()) return connection.answer(204, "");
-    check_access(connection);
+    check_access(connection, settings_.api_key);
 
-    const Json model = {{"id", settings_.name}, {"object", "model"}, {"created", started_}, {"owned_by", "hexlm"}};
-    if (method == "GET" && path == kModelsRoute)
-      return answer_with(connection, {{"object", "list"}, {"data", Json::array({model})}});
-    if (method == "GET" && path == kModelsRoute + ("/" + settings_.name)) return answer_with(connection, model);
-    if (path != kChatRoute && path != kCompletionRoute && path != kEmbeddingsRoute)
+    if (method == "GET" && path.starts_with(kModelsRoute)) {
+      const Json models = list_models();
+      if (path == kModelsRoute) return answer_with(connection, {{"object", "list"}, {"data", models}});
+      for (const Json& model : models) {
+        if (path == fmt::format("{}/{}", kModelsRoute, model["id"].get<std::string>()))
+          return answer_with(connection, model);
+      }
+    }
+    if (const std::string stored = fmt::format("{}/", kResponsesRoute); path.starts_with(stored)) {
+      const std::string id = path.substr(stored.size());
+      if (method == "GET") return connection.answer(200, responses_.find(id).response);
+      if (method == "DELETE")
+        return answer_with(
+            connection, {{"id", responses_.find(id, /*removes=*/true).id}, {"object", "response"}, {"deleted", true}});
+    }
+    if (std::ranges::count(std::array{kChatRoute, kCompletionRoute, kResponsesRoute, kEmbeddingsRoute, kTokenizeRoute},
+                           path) == 0)
       throw Refusal{404, fmt::format("there is no {} {}", method, path), "", "not_found"};
     if (method != "POST") {
       connection.set_header("Allow", "POST");
       throw Refusal{405, path + " takes only POST"};
     }
+    post(path, connection);
+  }
+
+  Json list_models() const {
+    const Json model = {{"id", settings_.name},
+                        {"object", "model"},
+                        {"created", started_},
+                        {"owned_by", "hexlm"},
+                        {"takes_images", takes_images_}};
+    Json models = Json::array({model});
+    for (const std::string& adapter : adapters_)
+      models.emplace_back(model).update({{"id", adapter}, {"parent", settings_.name}});
+    return models;
+  }
+
+  void post(const std::string& path, Connection& connection) {
     if (connection.header("Content-Type").starts_with("multipart/") || connection.has_header("Content-Encoding"))
       throw Refusal{415, "the body must be plain JSON"};
+    if (path == kTokenizeRoute) return tokenize(parse_body(connection.read_body()), connection);
     if (const bool embeds = value_of(model_.embedding_size()) > 0; embeds != (path == kEmbeddingsRoute))
       throw Refusal{400,
                     embeds ? "this model is an embedder, which answers only at /v1/embeddings"
                            : "this model writes text, and gives no embeddings",
                     "model"};
     if (path == kEmbeddingsRoute) return embed(EmbeddingRequest::parse(connection.read_body()), connection);
-    Job job{Request::parse(connection.read_body(), path == kChatRoute, settings_.defaults)};
-    complete(job, connection);
+    if (path == kResponsesRoute) {
+      ResponsesRequest request =
+          ResponsesRequest::parse(parse_body(connection.read_body()), settings_.defaults, responses_);
+      return complete(request.chat, connection, [&](const std::string& model, Connection* stream) {
+        return std::make_unique<ItemResponder>(request, model, responses_, stream);
+      });
+    }
+    Request request = Request::parse(parse_body(connection.read_body()), path == kChatRoute, settings_.defaults);
+    complete(request, connection, [&](const std::string& model, Connection* stream) {
+      return std::make_unique<CompletionResponder>(request, model, stream);
+    });
+  }
+
+  /// Without adapters any name will do. With them, a mistyped one must not get the plain model's answers.
+  std::string adapter_named(const std::string& model) const {
+    if (std::ranges::count(adapters_, model) > 0) return model;
+    if (adapters_.empty() || model.empty() || model == settings_.name) return "";
+    throw Refusal{
+        404,
+        fmt::format("there is no model {}, but {} and its adapters {}", model, settings_.name, format_list(adapters_)),
+        "model", "model_not_found"};
+  }
+
+  /// With the job's chat, once it is its turn.
+  Job start(Request& request, Connection& connection) {
+    request.options.adapter = adapter_named(request.model);
+    Job job = {request, watcher_of(connection)};
+    job.chat = slots_.take(*request.options.adapter + request.prompt, job.watcher.should_stop);
+    if (job.chat == nullptr) refuse_cancelled();
+    job.set_messages();
+    return job;
+  }
+
+  /// As llama.cpp has it, with "content"; or as vLLM has it, with "prompt" or "messages".
+  void tokenize(OrderedJson body, Connection& connection) {
+    refuse_unsupported(body, {{"with_pieces", false}, {"return_token_strs", false}, {"parse_special", true}});
+    std::vector<int32_t> tokens;
+    if (body.contains("messages")) {
+      Request request = Request::parse(std::move(body), /*is_chat=*/true, settings_.defaults);
+      const Job job = start(request, connection);
+      tokens = value_of(job.chat->tokenize(request.options, job.watcher));
+    } else {
+      bool adds_special = !body.contains("content");
+      const OrderedJson text = body[adds_special ? "prompt" : "content"];
+      if (!text.is_string()) throw Refusal{400, R"(the request needs a text as "prompt" or "content", or "messages")"};
+      for (const char* key : {"add_special", "add_special_tokens"}) read_field(body, key, adds_special);
+      const auto& given = text.get_ref<const std::string&>();
+      tokens = value_of(adds_special ? model_.tokenize(given) : model_.tokenize_bare(given));
+    }
+    answer_with(connection, {{"tokens", tokens}, {"count", tokens.size()}, {"max_model_len", context_}});
   }
 
   api::Listener watcher_of(Connection& connection) const {
@@ -163,14 +261,13 @@ class Server {
   void prepare(const Job& job) const {
     const Request& request = job.request;
     size_t tokens = 0;
-    job.set_messages();
     if (request.is_chat) {
       tokens = value_of(job.chat->count_tokens(request.options, job.watcher));
     } else {
       tokens = value_of(model_.tokenize(request.prompt)).size();
     }
-    if (const size_t context = value_of(job.chat->context()); tokens > context)
-      throw Refusal{400, fmt::format("the prompt has {} tokens, but the context holds {}", tokens, context),
+    if (std::cmp_greater(tokens, context_) && !request.options.drop_old_turns)
+      throw Refusal{400, fmt::format("the prompt has {} tokens, but the context holds {}", tokens, context_),
                     request.is_chat ? "messages" : "prompt", "context_length_exceeded"};
     if (request.is_chat) return;
     api::ReplyOptions nothing = request.options;
@@ -179,42 +276,33 @@ class Server {
   }
 
   /// The chat is given back before the answer ends, so that the client's next request finds it free.
-  void complete(Job& job, Connection& connection) {
-    job.watcher = watcher_of(connection);
-    job.chat = slots_.take(job.request.prompt, job.watcher.should_stop);
-    if (job.chat == nullptr) refuse_cancelled();
+  void complete(Request& request, Connection& connection, const MakeResponder& make_responder) {
+    Job job = start(request, connection);
     prepare(job);
-    if (job.request.streams) return stream(job, connection);
+    const std::unique_ptr<Responder> responder = make_responder(
+        request.options.adapter == "" ? settings_.name : request.model, request.streams ? &connection : nullptr);
+    if (request.streams) connection.begin_events();
+    std::optional<Refusal> failure;
     try {
-      Response response(job.request, settings_.name);
-      job.run(response);
-      job.chat.reset();
-      answer_with(connection, response.whole());
+      job.run(*responder);
     } catch (...) {
-      job.chat.reset();
-      refuse(connection, 500);
-    }
-  }
-
-  void stream(Job& job, Connection& connection) const {
-    const auto send = [&](const Json& event) { connection.send_event(format_json(event, -1)); };
-    connection.begin_events();
-    try {
-      Response response(job.request, settings_.name, send);
-      job.run(response);
-      response.end_stream();
-    } catch (...) {
-      send(noted_refusal(500).body());
+      failure = noted_refusal(500);
     }
     job.chat.reset();
-    connection.send_event("[DONE]");
+    if (!request.streams)
+      return answer_with(connection, failure ? failure->body() : responder->whole(), failure ? failure->status : 200);
+    responder->end_stream(failure);
     connection.end_events();
   }
 
   const api::Model& model_;
   const Settings& settings_;
   Reporter& reporter_;
+  std::vector<std::string> adapters_;
   Slots slots_;
+  int context_ = value_of(value_of(api::Chat::start(model_, settings_.chat)).context());
+  bool takes_images_ = value_of(model_.info()).takes_images;
+  ResponseStore responses_;
   mutable std::mutex noting_;
   std::time_t started_ = std::time(nullptr);
 };

@@ -1,4 +1,4 @@
-// hexlm for Android and the JVM. Options are maps with the names of the C++ API's fields: see docs/api.md.
+// hexlm for Android and the JVM. Options are maps with the names of the C++ API's fields: see docs/reference/api.md.
 package hexlm
 
 import java.io.Closeable
@@ -49,7 +49,7 @@ object Hexlm {
 class Model(path: String, options: Options = emptyMap(), listener: Listener = Listener()) : Closeable {
     private val handle = Handle(Native.load(utf8(path), utf8(json(options)), Events(listener)), Native::freeModel)
 
-    /** JSON: backend, context, takes_images, has_chat_template, embedding_size. */
+    /** JSON: backend, context, takes_images, has_chat_template, embedding_size, adapters. */
     fun info() = String(handle.use(Native::info))
 
     /** An embedder's vector for each text, of unit length. It blocks. */
@@ -87,6 +87,13 @@ class Chat internal constructor(pointer: Long) : Closeable {
     }
 
     fun countTokens(options: Options = emptyMap()) = handle.use { Native.countTokens(it, utf8(json(options))) }
+
+    /** Writes the messages and the KV cache. Give the `tools` and the `thinking` that later replies will have. It blocks. */
+    fun save(path: String, options: Options = emptyMap(), listener: Listener = Listener()) =
+        handle.use { Native.saveChat(it, utf8(path), utf8(json(options)), Events(listener) { isClosed }) }
+
+    /** Takes them back, in the place of its own. */
+    fun load(path: String, listener: Listener = Listener()) = handle.use { Native.loadChat(it, utf8(path), Events(listener) { isClosed }) }
 
     fun reset() = handle.use(Native::reset)
 
@@ -169,6 +176,8 @@ internal object Native {
     external fun add(chat: Long, messages: ByteArray)
     external fun send(chat: Long, text: ByteArray?, options: ByteArray, events: Events): ByteArray
     external fun countTokens(chat: Long, options: ByteArray): Int
+    external fun saveChat(chat: Long, path: ByteArray, options: ByteArray, events: Events)
+    external fun loadChat(chat: Long, path: ByteArray, events: Events)
     external fun reset(chat: Long)
     external fun cancel(chat: Long)
     external fun freeChat(chat: Long)

@@ -142,6 +142,16 @@ HEXLM_NATIVE(jint, countTokens, jlong chat, jbyteArray options) {
   return count;
 }
 
+HEXLM_NATIVE(void, saveChat, jlong chat, jbyteArray path, jbyteArray options, jobject events) {
+  raise_in(env, hexlm_chat_save(handle<hexlm_chat>(chat), bytes_of(env, path).c_str(), bytes_of(env, options).c_str(),
+                                Forwarder(env, events).listener()));
+}
+
+HEXLM_NATIVE(void, loadChat, jlong chat, jbyteArray path, jobject events) {
+  raise_in(env,
+           hexlm_chat_load(handle<hexlm_chat>(chat), bytes_of(env, path).c_str(), Forwarder(env, events).listener()));
+}
+
 HEXLM_NATIVE(void, reset, jlong chat) { raise_in(env, hexlm_chat_reset(handle<hexlm_chat>(chat))); }
 HEXLM_NATIVE(void, cancel, jlong chat) { hexlm_chat_cancel(handle<hexlm_chat>(chat)); }
 HEXLM_NATIVE(void, freeChat, jlong chat) { hexlm_chat_free(handle<hexlm_chat>(chat)); }

@@ -1,4 +1,4 @@
-/* hexlm's C API, which mirrors hexlm.hpp. Nothing here prints. docs/api.md is its manual.
+/* hexlm's C API, which mirrors hexlm.hpp. Nothing here prints. docs/reference/api.md is its manual.
  *
  * Text is UTF-8. `options` is NULL, or a JSON object with the names of the C++ structs' fields. A listener may be NULL.
  * A function that can fail returns NULL, or an error for the caller to free; its outputs are then NULL or 0. */
@@ -66,6 +66,9 @@ hexlm_error* hexlm_chat_send(hexlm_chat* chat, const char* text, size_t size, co
 hexlm_error* hexlm_chat_complete(hexlm_chat* chat, const char* text, size_t size, const char* options,
                                  const hexlm_listener* listener, hexlm_reply** reply);
 hexlm_error* hexlm_chat_count_tokens(hexlm_chat* chat, const char* options, int* count);
+/* The options are those of a reply. */
+hexlm_error* hexlm_chat_save(hexlm_chat* chat, const char* path, const char* options, const hexlm_listener* listener);
+hexlm_error* hexlm_chat_load(hexlm_chat* chat, const char* path, const hexlm_listener* listener);
 hexlm_error* hexlm_chat_reset(hexlm_chat* chat);
 /* From any thread. */
 void hexlm_chat_cancel(hexlm_chat* chat);

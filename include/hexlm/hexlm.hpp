@@ -1,4 +1,4 @@
-// hexlm's C++ API. Nothing here throws or prints. docs/api.md is its manual.
+// hexlm's C++ API. Nothing here throws or prints. docs/reference/api.md is its manual.
 #pragma once
 
 #include <cstdint>
@@ -72,6 +72,7 @@ struct LoadOptions {
 struct ChatOptions {
   int context = 0;           // 0: the model's own, up to 32,768 tokens
   int max_image_tokens = 0;  // for each image; 0: as the model has it
+  std::string adapter;       // one of `Model::adapters`; empty for none
 };
 
 struct ReplyOptions {
@@ -98,7 +99,8 @@ struct ReplyOptions {
   float frequency_penalty = 0;          // these three as OpenAI has them
   float presence_penalty = 0;
   std::map<int32_t, float> logit_bias;
-  bool full_head = false;  // for exact logprobs on the CPU; `top_logprobs` implies it
+  bool full_head = false;              // for exact logprobs on the CPU; `top_logprobs` implies it
+  std::optional<std::string> adapter;  // for this reply, in the place of the chat's; empty for none
 };
 
 struct Message {
@@ -193,6 +195,11 @@ class Model {
   /// Special tokens in the text count as such.
   Result<std::vector<int32_t>> tokenize(std::string_view text) const noexcept;
 
+  /// The same without the tokens, such as a BOS, that the tokenizer puts around any text.
+  Result<std::vector<int32_t>> tokenize_bare(std::string_view text) const noexcept;
+  /// The names of the LoRA adapters that its chats can switch to. A lazy model is loaded for it.
+  Result<std::vector<std::string>> adapters() const noexcept;
+
   /// The channels of an embedder's vectors; 0 for a model that writes text. A lazy model is loaded for it.
   Result<int> embedding_size() const noexcept;
   /// Only of an embedder. A text that does not fit the context is an error, and is never cut.
@@ -235,6 +242,12 @@ class Chat {
   Result<int> count_tokens(const ReplyOptions& options = {}, const Listener& listener = {}) noexcept;
   /// The tokens of prompt and answer that it holds. A lazy model is loaded for it.
   Result<int> context() noexcept;
+
+  /// Writes the messages and the KV cache to a file. Messages that wait for an answer, such as a system prompt, are
+  /// read first; give the tools and the `thinking` that later replies will have.
+  Status save(const std::string& path, const ReplyOptions& options = {}, const Listener& listener = {}) noexcept;
+  /// Takes them back, in the place of its own. It refuses a file of another model, or a damaged one.
+  Status load(const std::string& path, const Listener& listener = {}) noexcept;
 
   /// Forgets the messages. The KV cache serves the next prompt as far as that agrees with it.
   Status reset() noexcept;

@@ -1,4 +1,4 @@
-"""Takes Hugging Face models to a Snapdragon's NPU, and runs them on any CPU. Options are those of docs/api.md."""
+"""Takes Hugging Face models to a Snapdragon's NPU, and runs them on any CPU. Options are those of docs/reference/api.md."""
 
 import ctypes
 

@@ -71,6 +71,7 @@ class ReplyOptions(TypedDict, total=False):
     logit_bias: Mapping[int, float]
     top_logprobs: int
     full_head: bool
+    adapter: str
     on_token: Callable[[dict[str, Any]], object]
     on_text: Callable[[str], object]
     on_reasoning: Callable[[str], object]
@@ -131,7 +132,7 @@ class Model:
         call_listening("model_load", encoded_path(name), settings, output=ctypes.byref(self._handle))
 
     def info(self) -> dict[str, Any]:
-        """`backend`, `context`, `takes_images`, `has_chat_template` and `embedding_size`."""
+        """`backend`, `context`, `takes_images`, `has_chat_template`, `embedding_size` and `adapters`."""
         call("model_info", self._handle, ctypes.byref(text := ctypes.c_char_p()))
         return dict(taken_json(text))
 
@@ -152,11 +153,17 @@ class Chat:
     """Messages, and a KV cache. It serves one thread at a time, but for `cancel`."""
 
     def __init__(
-        self, model: Model | PathLike, system: str | None = None, *, context: int = 0, max_image_tokens: int = 0
+        self,
+        model: Model | PathLike,
+        system: str | None = None,
+        *,
+        context: int = 0,
+        max_image_tokens: int = 0,
+        adapter: str = "",
     ) -> None:
         model = model if isinstance(model, Model) else Model(model)
         self._handle = _Handle("chat")
-        options = encoded({"context": context, "max_image_tokens": max_image_tokens})
+        options = encoded({"context": context, "max_image_tokens": max_image_tokens, "adapter": adapter})
         call("chat_start", model._handle, options, ctypes.byref(self._handle))
         if system is not None:
             self.add([{"role": "system", "content": system}])
@@ -179,6 +186,15 @@ class Chat:
         _take_handlers(options)
         call("chat_count_tokens", self._handle, encoded(options), ctypes.byref(count := ctypes.c_int()))
         return count.value
+
+    def save(self, path: PathLike, **options: Unpack[ReplyOptions]) -> None:
+        """Writes the messages and the KV cache. Give the `tools` and the `thinking` that later replies will have."""
+        _take_handlers(options)
+        call_listening("chat_save", self._handle, encoded_path(path), encoded(options))
+
+    def load(self, path: PathLike) -> None:
+        """Takes them back, in the place of its own."""
+        call_listening("chat_load", self._handle, encoded_path(path))
 
     def reset(self) -> None:
         call("chat_reset", self._handle)

@@ -15,6 +15,7 @@ class QuantizeOptions(TypedDict, total=False):
     calibration_tokens: int
     allow_incoherent: bool
     draft_model: PathLike
+    adapters: Sequence[PathLike]
     threads: int
     user_tokens: Sequence[str]
     base: PathLike

@@ -112,7 +112,8 @@ hexlm_error* hexlm_model_info(const hexlm_model* model, char** json) {
                        {"context", context},
                        {"takes_images", takes_images},
                        {"has_chat_template", has_chat_template},
-                       {"embedding_size", value_of(model->model.embedding_size())}});
+                       {"embedding_size", value_of(model->model.embedding_size())},
+                       {"adapters", value_of(model->model.adapters())}});
   });
 }
 
@@ -193,6 +194,17 @@ hexlm_error* hexlm_chat_complete(hexlm_chat* chat, const char* text, size_t size
 hexlm_error* hexlm_chat_count_tokens(hexlm_chat* chat, const char* options, int* count) {
   return c_call(
       count, [&] { return value_of(required(chat, "chat")->chat.count_tokens(hexlm::parse_reply_options(options))); });
+}
+
+hexlm_error* hexlm_chat_save(hexlm_chat* chat, const char* path, const char* options, const hexlm_listener* listener) {
+  return c_call([&] {
+    value_of(required(chat, "chat")
+                 ->chat.save(required(path, "path"), hexlm::parse_reply_options(options), listener_for(listener)));
+  });
+}
+
+hexlm_error* hexlm_chat_load(hexlm_chat* chat, const char* path, const hexlm_listener* listener) {
+  return c_call([&] { value_of(required(chat, "chat")->chat.load(required(path, "path"), listener_for(listener))); });
 }
 
 hexlm_error* hexlm_chat_reset(hexlm_chat* chat) {

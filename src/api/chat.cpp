@@ -11,7 +11,7 @@ namespace hexlm {
 struct ChatState {
   ChatState(std::shared_ptr<Engine> shared, const api::ChatOptions& options)
       : engine(std::move(shared)),
-        conversation(*engine, options.context),
+        conversation(*engine, options.context, options.adapter),
         most_image_tokens(options.max_image_tokens) {}
 
   std::shared_ptr<Engine> engine;
@@ -88,6 +88,11 @@ class ChatCall {
     return public_reply(conversation().complete(text, own(options), sinks(), reporter_));
   }
 
+  void save(const fs::path& path, const api::ReplyOptions& options) {
+    conversation().save(path, own(options), reporter_);
+  }
+  void load(const fs::path& path) { conversation().load(path, reporter_); }
+
  private:
   /// A few bytes can become megabytes of tiles, so they are counted as they come.
   std::shared_ptr<Picture> picture_of(std::string_view file, size_t index) {
@@ -123,7 +128,8 @@ class ChatCall {
                                       .continues_last = given.continue_final_message},
                              .demands = {given.schema, given.tools, given.tool_choice, given.parallel_tool_calls},
                              .drops_turns = given.drop_old_turns,
-                             .stop_strings = given.stop};
+                             .stop_strings = given.stop,
+                             .adapter = given.adapter};
     if (!listener_.on_token) return options;
     options.generate.on_token = [this](ScoredToken chosen, const std::vector<ScoredToken>& likeliest) {
       const auto with_bytes = [&](ScoredToken scored) {
@@ -224,6 +230,20 @@ Status Chat::add_json(std::string_view messages, const std::vector<std::string>&
 
 Result<int> Chat::context() noexcept {
   return on_chat(state_, {}, [](ChatCall& call) { return call.context(); });
+}
+
+Status Chat::save(const std::string& path, const ReplyOptions& options, const Listener& listener) noexcept {
+  return on_chat(state_, listener, [&](ChatCall& call) {
+    call.save(path, options);
+    return std::monostate();
+  });
+}
+
+Status Chat::load(const std::string& path, const Listener& listener) noexcept {
+  return on_chat(state_, listener, [&](ChatCall& call) {
+    call.load(path);
+    return std::monostate();
+  });
 }
 
 Status Chat::reset() noexcept {

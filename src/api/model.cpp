@@ -62,6 +62,15 @@ Result<std::vector<int32_t>> Model::tokenize(std::string_view text) const noexce
   return guarded([&] { return engine().codec().tokenizer().encode(text); });
 }
 
+Result<std::vector<int32_t>> Model::tokenize_bare(std::string_view text) const noexcept {
+  return guarded([&] { return engine().codec().tokenizer().encode(text, {.add_special = false}); });
+}
+
+Result<std::vector<std::string>> Model::adapters() const noexcept {
+  return guarded(
+      [&] { return map_to_vector(engine().model(Reporter::silent()).graph().adapters, std::mem_fn(&Adapter::name)); });
+}
+
 Result<int> Model::embedding_size() const noexcept {
   return guarded([&] {
     const Graph& graph = engine().model(Reporter::silent()).graph();

@@ -47,17 +47,17 @@ api::LoadOptions parse_load_options(const char* json) {
 api::ChatOptions parse_chat_options(const char* json) {
   api::ChatOptions options;
   OptionReader read(json);
-  read("context", options.context)("max_image_tokens", options.max_image_tokens).finish();
+  read("context", options.context)("max_image_tokens", options.max_image_tokens)("adapter", options.adapter).finish();
   return options;
 }
 
 api::ReplyOptions parse_reply_options(const char* json) {
   api::ReplyOptions options;
   OptionReader read(json);
-  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(HEXLM_READ, max_tokens, temperature, top_k, top_p, min_p, repetition_penalty,
-                                           seed, stop, thinking, tool_choice, parallel_tool_calls, drop_old_turns,
-                                           ignore_eos, speculate, parse_special, keep_special, continue_final_message,
-                                           frequency_penalty, presence_penalty, logit_bias, top_logprobs, full_head))
+  NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(
+      HEXLM_READ, max_tokens, temperature, top_k, top_p, min_p, repetition_penalty, seed, stop, thinking, tool_choice,
+      parallel_tool_calls, drop_old_turns, ignore_eos, speculate, parse_special, keep_special, continue_final_message,
+      frequency_penalty, presence_penalty, logit_bias, top_logprobs, full_head, adapter))
   read.document("schema", options.schema).document("tools", options.tools).finish();
   return options;
 }

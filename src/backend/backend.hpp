@@ -52,6 +52,24 @@ inline constexpr int kAnswerOpening = 16;
 /// Keeps a device's clocks high for as long as it, or a copy, exists.
 using Burst = std::shared_ptr<void>;
 
+/// All that a Sequence needs to go on, with the states as its backend keeps them.
+struct SavedSequence {
+  struct MarkedRows {
+    std::optional<int> row;
+    std::map<StateId, Matrix> saved;  // from `first_needed(row)` on, as far as the ring has lost them
+  };
+
+  std::string format;  // of the states' bytes
+  Tokens tokens;
+  std::vector<uint64_t> sources;
+  int final_length = 0;
+  bool only_text = true;
+  AdapterId adapter = kNoAdapter;
+  std::vector<int> oldest;
+  std::vector<Bytes> states;  // each from its oldest row on
+  MarkedRows turn;
+};
+
 /// The rows run so far, and their states. It must not outlive its Model, and serves one thread at a time.
 class Sequence {
  public:
@@ -65,6 +83,10 @@ class Sequence {
   const std::vector<uint64_t>& sources() const { return sources_; }
   int length() const { return static_cast<int>(tokens_.size()); }
   int context() const { return context_; }
+
+  AdapterId adapter() const { return adapter_; }
+  /// Another adapter would have computed other states, so a change takes the sequence back to its start.
+  void use_adapter(AdapterId adapter);
 
   /// Appends the batch, and returns the graph's first output for the wanted rows, valid until the next call.
   /// If it is cancelled or fails, the sequence keeps the chunks that were done.
@@ -92,6 +114,11 @@ class Sequence {
   /// after. `final_length` is that after the next batch.
   void repeat_up_to(int rows, int final_length);
 
+  SavedSequence save() const;
+  /// Returns false, and is then empty, if its backend keeps states in another form or has too little room. Throws if
+  /// what was saved does not fit the graph.
+  bool restore(const SavedSequence& saved);
+
   /// To be held across calls of `forward` that follow closely on one another.
   virtual Burst burst() const { return nullptr; }
 
@@ -111,13 +138,18 @@ class Sequence {
   /// The rows that a state has room for. It is a ring, in which each row takes the place of the one so many before it.
   virtual int capacity(StateId state) const = 0;
 
+  /// A state's rows as the backend keeps them, which is exact, and smaller and quicker than floats. These two have
+  /// floats, for a state that is kept so. Unpacking throws unless it gets as many bytes as packing gives.
+  virtual Bytes pack_state(StateId state, int first, int rows) const;
+  virtual void unpack_state(StateId state, int first, int rows, const Bytes& packed);
+  /// The same for sequences that can unpack each other's states.
+  virtual std::string state_format() const = 0;
+  virtual bool prepare_for(const std::string& format) { return format == state_format(); }
+
  private:
   friend class HybridSequence;  // which passes chunks on to other sequences
 
-  struct MarkedRows {
-    std::optional<int> row;
-    std::map<StateId, Matrix> saved;  // from `first_needed(row)` on, as far as the ring has lost them
-  };
+  using MarkedRows = SavedSequence::MarkedRows;
 
   StateId states() const { return static_cast<StateId>(graph_.states.size()); }
   void check(const Batch& batch) const;
@@ -132,6 +164,7 @@ class Sequence {
   std::vector<uint64_t> sources_;
   int final_length_ = 0;  // the length for which the cached keys were rotated
   bool only_text_ = true;
+  AdapterId adapter_ = kNoAdapter;
   std::vector<int> oldest_;  // for each state, the first row that its ring still holds
   std::array<MarkedRows, 3> marks_;
   Chunk chunk_;

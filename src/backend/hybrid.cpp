@@ -22,6 +22,20 @@ class HybridSequence final : public Sequence {
  private:
   static constexpr int kGeneratedRows = 8;  // a token, and the guesses behind it
 
+  Bytes pack_state(StateId state, int first, int rows) const override {
+    return active_->pack_state(state, first, rows);
+  }
+  void unpack_state(StateId state, int first, int rows, const Bytes& packed) override {
+    active_->unpack_state(state, first, rows, packed);
+  }
+  std::string state_format() const override { return active_->state_format(); }
+
+  bool prepare_for(const std::string& format) override {
+    active_ = format == reader_->state_format() ? reader_.get() : writer_.get();
+    idle_rows_ = 0;
+    return format == state_format();
+  }
+
   int capacity(StateId state) const override { return std::min(reader_->capacity(state), writer_->capacity(state)); }
 
   int chunk_rows(int past, int waiting) const override {

@@ -41,6 +41,15 @@ void Sequence::check(const Batch& batch) const {
   for (const Token token : batch.tokens) graph_.check_token(token);
 }
 
+void Sequence::use_adapter(AdapterId adapter) {
+  if (adapter < kAdaptersInTurn || adapter >= std::ssize(graph_.adapters))
+    throw Error("the model has no adapter number {}", adapter);
+  if (graph_.adapters.empty() || adapter == adapter_) return;
+  adapter_ = adapter;
+  marks_ = {};
+  rewind(0);
+}
+
 std::span<const float> Sequence::forward(const Batch& batch, Reporter& reporter) {
   check(batch);
   const int final_length = length() + batch.rows();
@@ -78,6 +87,7 @@ void Sequence::append(const Batch& batch, Reporter& reporter) {
     for (int row = 0, at = length() + batch.position_shift; row < rows; ++row, ++at)
       chunk_.positions.push_back(batch.positions.empty() ? Position{at, at, at} : batch.positions[done + row]);
     chunk_.inputs = batch.inputs == nullptr ? NamedRows() : slice_rows(*batch.inputs, done, rows);
+    if (adapter_ != kNoAdapter) chunk_.inputs[kAdapterMask] = graph_.adapter_mask(adapter_, length(), rows);
     chunk_.other_rows = final_length_ - rows;
     chunk_.past = length();
     chunk_.output_rows = std::clamp(done + rows - first_wanted, 0, rows);

@@ -4,7 +4,7 @@
 #include <tuple>
 
 /// Lists the members of a record that a package stores, under their own names. Their defaults are part of the format:
-/// see docs/package-format.md.
+/// see docs/reference/package-format.md.
 #define HEXLM_FIELDS(...) HEXLM_FIELDS_NAMED(#__VA_ARGS__, __VA_ARGS__)
 
 /// The same, where a released key is not its member's name.

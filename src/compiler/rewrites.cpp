@@ -64,6 +64,7 @@ void expose(StaticGraph& lowered, const Graph& graph, const Plan& plan, bool is_
   StaticWriter out(lowered);
   for (const StaticNode& node : lowered.nodes) {
     const auto& [name, id, results] = lowered.origins[node.origin];
+    if (graph.nodes[id].of_adapters) continue;  // what they add is checked with the branch that they lie in
     if (node.op == HtpOp::Add && node.output == results.front() && graph.nodes[id].is<Add>()) {
       if (graph.has_states()) out.expose(branch_of(lowered, graph, node), added_name(id));
       out.expose(node.output, value_name(graph, id));

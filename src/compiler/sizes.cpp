@@ -20,7 +20,8 @@ int64_t predict_buffers(const Graph& graph, int layer, const Layout& layout) {
   }
   const int64_t sum_rows = graph.has_states() ? 2 * layout.chunk() : layout.context;  // a tower gives only the sum
   for (auto [id, end] = graph.layer(layer); id < end; ++id)
-    bytes += graph.nodes[id].is<Add>() ? kValueBytes * sum_rows * graph.nodes[id].width : 0;
+    bytes +=
+        graph.nodes[id].is<Add>() && !graph.nodes[id].of_adapters ? kValueBytes * sum_rows * graph.nodes[id].width : 0;
   return bytes;
 }
 

@@ -96,6 +96,31 @@ void KvCache::write(const Machine& machine, int first, const Matrix& rows) {
   if (rows.rows > 0) write(machine, first, half(0), half(1));
 }
 
+std::vector<std::byte*> KvCache::segments_of(int first, int rows) const {
+  std::vector<std::byte*> segments;
+  for (int head = 0; head < heads_; ++head) {
+    for (int index = first / kSegmentRows; index < ceil_div(first + rows, kSegmentRows); ++index)
+      segments.push_back(segment_at(head, index));
+  }
+  return segments;
+}
+
+Bytes KvCache::pack(int first, int rows) const {
+  const std::vector segments = segments_of(first, rows);
+  const size_t size = kSegmentRows * row_bytes();
+  Buffer packed(segments.size() * size);
+  for (size_t i = 0; i < segments.size(); ++i) std::copy_n(segments[i], size, packed.data() + i * size);
+  return std::move(packed).freeze();
+}
+
+void KvCache::unpack(int first, int rows, const Bytes& packed) {
+  const std::vector segments = segments_of(first, rows);
+  const size_t size = kSegmentRows * row_bytes();
+  expect_equal(packed.size(), segments.size() * size, "bytes of keys and values");
+  for (size_t i = 0; i < segments.size(); ++i) std::copy_n(packed.data() + i * size, size, segments[i]);
+  packed.page_out();
+}
+
 Matrix KvCache::read(int first, int rows) const {
   Matrix out(rows, 2 * heads_ * head_dim_);
   for (int head = 0; head < heads_; ++head) {

@@ -31,7 +31,13 @@ class KvCache {
   Matrix read(int first, int rows) const;
   void write(const Machine& machine, int first, const Matrix& rows);
 
+  /// The segments that those rows lie in, as they are.
+  Bytes pack(int first, int rows) const;
+  void unpack(int first, int rows, const Bytes& packed);
+
  private:
+  std::vector<std::byte*> segments_of(int first, int rows) const;
+
   template <class T>
   struct Slot {
     static constexpr int kRun = sizeof(T) == 1 ? kByteRun : 1;

@@ -11,7 +11,10 @@ namespace {
 class CpuSequence final : public Sequence {
  public:
   CpuSequence(const Setup& setup, int context)
-      : Sequence(setup.graph, context), machine_(setup.machine), executor_(setup, context, 1) {}
+      : Sequence(setup.graph, context),
+        machine_(setup.machine),
+        storage_(setup.cache_storage),
+        executor_(setup, context, 1) {}
 
   Matrix read_state(StateId state, int first, int rows) const override {
     return std::visit([&](const auto& memory) { return memory.read(first, rows); }, executor_.state(state));
@@ -22,6 +25,21 @@ class CpuSequence final : public Sequence {
   }
 
  private:
+  Bytes pack_state(StateId state, int first, int rows) const override {
+    const auto* cache = std::get_if<KvCache>(&executor_.state(state));
+    return cache != nullptr ? cache->pack(first, rows) : Sequence::pack_state(state, first, rows);
+  }
+
+  void unpack_state(StateId state, int first, int rows, const Bytes& packed) override {
+    auto* cache = std::get_if<KvCache>(&executor_.state(state));
+    return cache != nullptr ? cache->unpack(first, rows, packed) : Sequence::unpack_state(state, first, rows, packed);
+  }
+
+  /// Whatever changes a segment's layout must change this.
+  std::string state_format() const override {
+    return fmt::format("cpu {} {} {} {} {}", static_cast<int>(storage_), kSegmentRows, kKeyTile, kByteRun, kWidthStep);
+  }
+
   /// Even chunks, as a short last one would read all the weights for a few rows.
   int chunk_rows(int /*past*/, int waiting) const override {
     constexpr int kWholeTiles = 8;  // rows that fill the register tiles of most kernels
@@ -36,6 +54,7 @@ class CpuSequence final : public Sequence {
   void run(const Chunk& chunk, Reporter& reporter) override { executor_.run(chunk, reporter); }
 
   const Machine& machine_;
+  Storage storage_;
   Executor executor_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "base/json.hpp"
+#include "engine/conversation_file.hpp"
 #include "text/codec.hpp"
 
 namespace hexlm {
@@ -110,13 +111,16 @@ std::unique_ptr<TokenFilter> Conversation::filter_for(const AnswerForm& form, co
 Prompt Conversation::prompt(const AnswerOptions& options, Reporter& reporter) const {
   Prompt whole = encode(turns_, options, reporter);
   filter_for(form_after(whole, turns_.back().message, options, reporter), options, reporter);
+  adapter_for(options, reporter);
   return whole;
 }
 
-Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const AnswerOptions& options,
-                            const AnswerSinks& sinks, Reporter& reporter) {
-  const std::unique_ptr<TokenFilter> filter = filter_for(form, options, reporter);
-  StopCutter cutter(options.stop_strings);
+AdapterId Conversation::adapter_for(const AnswerOptions& options, Reporter& reporter) const {
+  const std::string name = options.adapter.value_or(adapter_);
+  return name.empty() ? kNoAdapter : engine_.model(reporter).graph().find_adapter(name);
+}
+
+Sequence& Conversation::sequence_for(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter) {
   if (sequence_ == nullptr) {
     if (const std::optional<int> compiled = engine_.compiled_context()) check_prompt(prompt, *compiled);
     if (const std::optional<int> declared = engine_.declared_context(reporter))
@@ -124,8 +128,17 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
     const int rows = context(reporter);  // which may refuse before the weights are downloaded
     sequence_ = engine_.model(reporter).start(rows);
   }
+  sequence_->use_adapter(adapter_for(options, reporter));
+  return *sequence_;
+}
+
+Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const AnswerOptions& options,
+                            const AnswerSinks& sinks, Reporter& reporter) {
+  const std::unique_ptr<TokenFilter> filter = filter_for(form, options, reporter);
+  StopCutter cutter(options.stop_strings);
+  Sequence& sequence = sequence_for(prompt, options, reporter);
   if (options.generate.speculate && !drafter_) {
-    if (const Model* draft = engine_.draft(reporter)) drafter_.emplace(*draft, *sequence_);
+    if (const Model* draft = engine_.draft(reporter)) drafter_.emplace(*draft, sequence);
   }
   Answer result;
   const auto gather = [](std::string& all, const TextSink& sink) {
@@ -154,7 +167,7 @@ Answer Conversation::answer(const Prompt& prompt, const AnswerForm& form, const 
   generating.drafter = drafter_ ? &*drafter_ : nullptr;
   generating.has_stopped = [&] { return cutter.stopped(); };
   result.generation = generate(
-      *sequence_, engine_.codec(), prompt, generating, [&](std::string_view piece) { splitter.push(piece); }, reporter);
+      sequence, engine_.codec(), prompt, generating, [&](std::string_view piece) { splitter.push(piece); }, reporter);
   const std::optional<ToolCall> unfinished = splitter.finish();
   pass_text(cutter.flush());
   FinishReason& reason = result.generation.finish_reason;
@@ -199,6 +212,38 @@ Answer Conversation::complete(std::string_view text, AnswerOptions options, cons
   options.generate.text_start = TextStart::Continuation;
   return answer(engine_.codec().encode_plain(text), {.text_is_json = !options.demands.schema.empty()}, options, sinks,
                 reporter);
+}
+
+/// Behind a system prompt, that is as much as any two questions would have in common.
+void Conversation::read_ahead(const AnswerOptions& options, Reporter& reporter) {
+  const auto before = [&](const char* question) {
+    std::vector<Turn> turns = turns_;
+    if (turns.back().message.role == "system") turns.push_back({{"user", question}});
+    return encode(turns, options, reporter);
+  };
+  Prompt prompt = before("a");
+  const Tokens other = before("z").tokens;
+  prompt.tokens.erase(std::ranges::mismatch(prompt.tokens, other).in1, prompt.tokens.end());
+  if (prompt.tokens.empty()) return;
+  generate(sequence_for(prompt, options, reporter), engine_.codec(), prompt, {.max_tokens = 1, .speculate = false}, {},
+           reporter);
+  reporter.check_cancelled();
+}
+
+void Conversation::save(const fs::path& path, const AnswerOptions& options, Reporter& reporter) {
+  if (!turns_.empty() && turns_.back().message.role != "assistant") read_ahead(options, reporter);
+  if (sequence_ == nullptr) sequence_ = engine_.model(reporter).start(context(reporter));
+  ConversationFile{turns_, adapter_, sequence_->save()}.write(path, engine_, reporter);
+}
+
+void Conversation::load(const fs::path& path, Reporter& reporter) {
+  ConversationFile file = ConversationFile::read(path, engine_, reporter);
+  if (sequence_ == nullptr) sequence_ = engine_.model(reporter).start(context(reporter));
+  if (!within(path.string(), [&] { return sequence_->restore(file.sequence); }))
+    reporter.note(fmt::format(
+        "{} was saved on another backend or with a longer context, so its messages will be read again", path.string()));
+  turns_ = std::move(file.turns);
+  if (adapter_.empty()) adapter_ = file.adapter;
 }
 
 }  // namespace hexlm

@@ -17,6 +17,7 @@ struct AnswerOptions {
   Demands demands;
   bool drops_turns = true;
   std::vector<std::string> stop_strings;  // of its text, and not of reasoning or calls
+  std::optional<std::string> adapter;     // in the place of the conversation's own; empty for none
 };
 
 struct Answer {
@@ -33,7 +34,8 @@ class Conversation {
   static constexpr int kMostDefaultContext = 32768;  // a cache takes memory as it fills, but address space at once
 
   /// A context of 0 is the model's own, up to that. The weights are not needed before the first answer.
-  Conversation(Engine& engine, int context) : engine_(engine), wanted_context_(context) {}
+  Conversation(Engine& engine, int context, std::string adapter = "")
+      : engine_(engine), wanted_context_(context), adapter_(std::move(adapter)) {}
 
   const std::vector<Turn>& turns() const { return turns_; }
   void add(Turn turn) { turns_.push_back(std::move(turn)); }
@@ -53,7 +55,18 @@ class Conversation {
   /// Continues a plain text. The turns stay as they are.
   Answer complete(std::string_view text, AnswerOptions options, const AnswerSinks& sinks, Reporter& reporter);
 
+  /// Writes the turns and the KV cache. Turns that wait for an answer are read first, as `reply` would with these
+  /// options.
+  void save(const fs::path& path, const AnswerOptions& options, Reporter& reporter);
+  /// Takes a file's turns and KV cache in the place of its own, and its adapter unless it has one. After an error the
+  /// conversation is as it was.
+  void load(const fs::path& path, Reporter& reporter);
+
  private:
+  /// With the adapter that the options ask for.
+  Sequence& sequence_for(const Prompt& prompt, const AnswerOptions& options, Reporter& reporter);
+  AdapterId adapter_for(const AnswerOptions& options, Reporter& reporter) const;
+  void read_ahead(const AnswerOptions& options, Reporter& reporter);
   Prompt encode(const std::vector<Turn>& turns, const AnswerOptions& options, Reporter& reporter) const;
   AnswerForm form_after(const Prompt& prompt, const Message& last, const AnswerOptions& options,
                         Reporter& reporter) const;
@@ -65,6 +78,7 @@ class Conversation {
 
   Engine& engine_;
   int wanted_context_;
+  std::string adapter_;
   std::unique_ptr<Sequence> sequence_;
   std::optional<Drafter> drafter_;
   std::vector<Turn> turns_;

@@ -115,6 +115,22 @@ const Vision& Engine::vision(Reporter& reporter) {
                          supplier_->may_have_static_graphs() && options_.backend != BackendChoice::Cpu);
 }
 
+const std::string& Engine::identity(Reporter& reporter) {
+  const Graph& graph = model(reporter).graph();
+  const std::lock_guard lock(loading_);
+  if (!identity_.empty()) return identity_;
+  std::string parts;
+  if (const Package* package = supplier_->package()) {
+    // A device may lack the other weights, but the graph's calibrated ranges depend on all of them.
+    const auto& files = package->manifest().files;
+    for (const char* name : {kGraphFile, kEmbeddingsFile}) parts += files.at(name).hash;
+  } else {
+    parts = format_document(graph);
+    for (const Weight& weight : graph.weights) parts += hash_bytes(weight.data.data.span());
+  }
+  return identity_ = hash_text(parts);
+}
+
 void Engine::require_template() const {
   if (codec_.has_template()) return;
   throw Error("{} has no chat template", without_path(supplier_->name()))

@@ -51,6 +51,8 @@ class Engine {
   bool has_vision(Reporter& reporter) const { return supplier_->image_settings(reporter).has_value(); }
   /// Throws unless the model has a tower.
   const Vision& vision(Reporter& reporter);
+  /// The same for the same weights, on any backend and device.
+  const std::string& identity(Reporter& reporter);
   void require_template() const;
   const TokenTrie& token_trie();
   const ToolSyntax& tool_syntax(Reporter& reporter);
@@ -65,6 +67,7 @@ class Engine {
   std::unique_ptr<Model> model_;
   std::unique_ptr<Model> draft_;
   bool has_given_up_draft_ = false;
+  std::string identity_;
   std::optional<Vision> vision_;
   std::optional<TokenTrie> trie_;
   std::optional<ToolSyntax> tool_syntax_;

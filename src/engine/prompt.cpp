@@ -59,7 +59,8 @@ NamedRows Prompt::inputs(const Graph& graph, int first, Reporter& reporter) cons
   std::vector<Matrix*> parts;  // in the order of the tower's outputs
   int width = 0;
   for (const Input& input : graph.inputs) {
-    if (input.width > 0) parts.push_back(&(given[input.name] = {static_cast<int>(tokens.size()) - first, input.width}));
+    if (input.width == 0 || input.name == kAdapterMask) continue;
+    parts.push_back(&(given[input.name] = {static_cast<int>(tokens.size()) - first, input.width}));
     width += input.width;
   }
   Matrix& embeddings = given.at(kEmbeddings);

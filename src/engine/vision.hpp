@@ -54,6 +54,12 @@ class Vision {
 class Picture {
  public:
   Picture(const Vision& vision, ImageLayout layout, std::vector<Image> tiles);
+  /// One that was encoded earlier.
+  Picture(const Vision& vision, ImageLayout layout, uint64_t id, Matrix embeddings)
+      : vision_(vision),
+        layout_(std::move(layout)),
+        id_(id),
+        embeddings_(std::make_shared<const Matrix>(std::move(embeddings))) {}
 
   const ImageSettings& settings() const { return vision_.settings(); }
   const ImageLayout& layout() const { return layout_; }

@@ -7,8 +7,8 @@
 
 namespace hexlm {
 
-/// A value that is valid by the schema. docs/api.md lists the keywords; any other that could make a value invalid is
-/// refused with its place. With `left_out`, it is named there instead, and the rest is enforced.
+/// A value that is valid by the schema. docs/reference/api.md lists the keywords; any other that could make a value
+/// invalid is refused with its place. With `left_out`, it is named there instead, and the rest is enforced.
 RuleId schema_rule(Grammar& grammar, const OrderedJson& schema, std::vector<std::string>* left_out = nullptr,
                    const Reporter& reporter = Reporter::silent(), const Notation& notation = {});
 

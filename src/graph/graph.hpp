@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/adapters.hpp"
 #include "graph/ops.hpp"
 
 namespace hexlm {
@@ -12,7 +13,8 @@ struct Node {
   int width = 0;             // derived from the op and its inputs
   Range range;               // calibrated
   StateId state = kNoState;  // derived too
-  HEXLM_FIELDS(name, op, inputs, layer, range)
+  bool of_adapters = false;
+  HEXLM_FIELDS(name, op, inputs, layer, range, of_adapters)
 
   template <class T>
   const T* as() const {
@@ -57,7 +59,11 @@ struct Graph : Declarations {
   std::string family;  // only for people to read
   std::vector<Node> nodes;
   std::vector<Output> outputs;  // the first is the last node
-  HEXLM_FIELDS(family, max_context, ropes, weights, nodes, outputs)
+  std::vector<Adapter> adapters;
+  HEXLM_FIELDS(family, max_context, ropes, weights, nodes, outputs, adapters)
+
+  /// The adapters' factors, until they become nodes. A pass that changes a weight's basis changes theirs too.
+  std::map<WeightId, LowRankUpdate> updates;
 
   /// Appends the node, with what its op declares. Throws, naming the op and the shapes, if it does not fit its inputs.
   ValueId add(Node node);
@@ -70,6 +76,13 @@ struct Graph : Declarations {
 
   /// Throws unless the nodes have the order described above.
   void check_structure() const;
+
+  /// kNoAdapter for an empty name. Throws at an unknown one.
+  AdapterId find_adapter(std::string_view name) const;
+  int ranks_before(AdapterId adapter) const;
+  Matrix adapter_mask(AdapterId adapter, int first_row, int rows) const;
+  Window with_adapter(AdapterId adapter, Window window) const;
+  void check_adapters() const;
 
   /// Throws for an embedder.
   void require_logits() const;

@@ -19,6 +19,7 @@ struct ToolJob {
     read("output", output)("threads", threads)("method", method)("calibration", calibration).document("recipe", recipe);
     read("calibration_tokens", options.quantize.calibration_tokens)("draft_model", options.quantize.draft_model);
     read("allow_incoherent", options.quantize.allow_incoherent)("user_tokens", source.user_tokens);
+    read("adapters", options.quantize.adapters);
     load_options_of({.threads = threads});
     options.output = output;
     if (!recipe.empty()) options.quantize.recipe = recipe;

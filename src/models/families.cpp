@@ -48,7 +48,7 @@ Blueprint describe_model(const Config& config) {
   if (family == by_model_type.end()) {
     const std::vector known = map_to_vector(by_model_type, [](const auto& entry) { return entry.first; });
     throw Error("{} is \"{}\", but the supported families are {}", text.where("model_type"), type, format_list(known))
-        .with_hint("a family is one short file: see docs/adding-a-family.md.");
+        .with_hint("a family is one short file: see docs/design/adding-a-family.md.");
   }
   Blueprint blueprint = family->second.text(text);
   blueprint.graph.family = type;

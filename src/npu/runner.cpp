@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/files.hpp"
 #include "base/functional.hpp"
 #include "cpu/evaluate.hpp"
 #include "cpu/recurrences.hpp"
@@ -238,6 +239,48 @@ class ProgramSequence final : public Sequence {
         left = left.subspan(width);
       }
     }
+  }
+
+  /// Visits the bytes of each of those rows.
+  void for_each_place(StateId state, int first, int rows, const auto& visit) const {
+    for (const BufferId ring : program_.states[state]) {
+      for (int plane = 0; plane < memory_[ring].planes(); ++plane) {
+        for (int row = first; row < first + rows; ++row)
+          visit(memory_.rows(ring, memory_.place_in(ring, row), 1, plane));
+      }
+    }
+  }
+
+  Bytes pack_state(StateId state, int first, int rows) const override {
+    if (recurrences_.has(state)) return Sequence::pack_state(state, first, rows);
+    std::vector<std::byte> packed;
+    for_each_place(state, first, rows,
+                   [&](std::span<std::byte> place) { packed.insert(packed.end(), place.begin(), place.end()); });
+    return Bytes::copy_of(packed);
+  }
+
+  void unpack_state(StateId state, int first, int rows, const Bytes& packed) override {
+    if (recurrences_.has(state)) return Sequence::unpack_state(state, first, rows, packed);
+    size_t done = 0;
+    for_each_place(state, first, rows, [&](std::span<std::byte> place) {
+      std::ranges::copy(packed.slice(done, place.size()).span(), place.begin());
+      done += place.size();
+    });
+    expect_equal(packed.size(), done, "bytes of a state");
+    packed.page_out();
+  }
+
+  /// A build may have widened a range.
+  std::string state_format() const override {
+    std::string encodings;
+    for (const std::vector<BufferId>& rings : program_.states) {
+      for (const BufferId ring : rings) {
+        for (const ProgramBuffer& plane : memory_[ring].each_plane())
+          encodings += fmt::format("{} {} {} {} ", plane.columns, plane.encoding.bits, plane.encoding.scale,
+                                   plane.encoding.zero);
+      }
+    }
+    return "npu " + hash_text(encodings);
   }
 
   int capacity(StateId state) const override {

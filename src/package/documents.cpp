@@ -86,6 +86,7 @@ Graph parse_graph(std::string_view text, std::string_view source) {
     auto graph = json.get<Graph>();
     graph.set_nodes(std::move(graph.nodes));
     graph.check_structure();
+    graph.check_adapters();
     return graph;
   });
 }

@@ -17,6 +17,7 @@ namespace hexlm {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Agreement, rows, kl, top1)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SampleAnswer, prompt, in_float, emulated)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AdapterAgreement, name, kl, kl_from_cpu)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpError, layer, op, clipped, coarse, lowering)
 
 namespace {
@@ -120,7 +121,7 @@ void Build::lower() {
 
 Script Build::probe_feeds() const {
   if (images() != nullptr) return tile_script(graph_, *images(), program(), test_picture());
-  return probe_script(model_.codec, program());
+  return with_adapter(graph_.adapters.empty() ? kNoAdapter : kAdaptersInTurn, probe_script(model_.codec, program()));
 }
 
 Samples Build::run_emulator(ThreadPool& pool) {
@@ -142,6 +143,7 @@ Samples Build::emulate(ThreadPool& pool) {
                          {"cosine", report_.cosine.value_or(0)},
                          {"cpu", graph_.gives(kLogits) ? *report_.kl_from_cpu : *report_.cosine_with_cpu},
                          {"ops", report_.ops},
+                         {"adapters", report_.adapters},
                          {"answers", report_.answers}});
     journal_.write(entry("emulator"), std::move(samples));
   }
@@ -151,6 +153,7 @@ Samples Build::emulate(ThreadPool& pool) {
   if (reference_ && !graph_.gives(kLogits)) report_.cosine = findings.at("cosine").get<double>();
   (graph_.gives(kLogits) ? report_.kl_from_cpu : report_.cosine_with_cpu) = findings.at("cpu").get<double>();
   findings.at("ops").get_to(report_.ops);
+  findings.at("adapters").get_to(report_.adapters);
   findings.at("answers").get_to(report_.answers);
   return samples;
 }

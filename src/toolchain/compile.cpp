@@ -126,6 +126,11 @@ Quantized take_package(const Package& package, const PackageWriter& writer, Repo
 double time_to_quantize(const QuantizeOptions& options) { return options.method == Method::Nearest ? 0.5 : 4; }
 
 void refuse_requantizing(const Package& package, const QuantizeOptions& options) {
+  if (!options.adapters.empty()) {
+    throw Error("a package gets its adapters when it is quantized, and {} already is", package.folder().string())
+        .with_hint("name its checkpoint instead, with all of its adapters: {}", recall_origin(package.manifest()).model)
+        .with_kind(ErrorKind::Usage);
+  }
   if (!options.changes_weights()) return;
   throw Error("{} is already quantized, so --recipe, --method and --calibration cannot apply",
               package.folder().string())
@@ -136,6 +141,9 @@ void refuse_requantizing(const Package& package, const QuantizeOptions& options)
 /// Past the limit, the CPU answers too, which tells the weights' part from that of the NPU's ranges.
 void check_task(const Task& task, const Task::Loader& emulated, const Quantized& model, Report& report,
                 ThreadPool& pool, Reporter& reporter) {
+  if (!model.graph.adapters.empty())
+    reporter.note(
+        "--check asks the model without its adapters; `hexlm eval PKG --check FILE --adapter NAME` asks one of them");
   const TaskResult& result = report.task.emplace(task.ask(emulated, reporter));
   if (result.passes()) return;
   const auto on_cpu = [&](Component component) {

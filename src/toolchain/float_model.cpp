@@ -20,10 +20,14 @@ std::unique_ptr<Model> open_float_model(Source& source, ThreadPool& pool, Report
   return open_model(source, options, pool, reporter, component);
 }
 
-void require_source_of(const Package& package, const Model& model, Reporter& reporter) {
+void require_source_of(const Package& package, const Model& model, Reporter& reporter, const std::string& adapter) {
   constexpr double kSameModel = 1e-4;
   const std::optional<Reference> recorded = package.reference();
-  if (!recorded || recorded->logits.compare(model, reporter).kl <= kSameModel) return;
+  if (!recorded) return;
+  const AdapterId id = package.graph(WeightsWanted::EmbeddingsOnly).find_adapter(adapter);
+  Recording logits = id == kNoAdapter ? recorded->logits : recorded->adapters.at(id);
+  logits.script = with_adapter(kNoAdapter, logits.script);
+  if (logits.compare(model, reporter).kl <= kSameModel) return;
   throw Error("the float model does not answer as the one that {} was made from", package.folder().string())
       .with_hint("name that one with --reference.");
 }
@@ -46,7 +50,8 @@ Task prepare_task(const TaskOptions& options, Source& tested, const std::string&
       throw Error("--check needs the float model, but the weights of {} are quantized", source.name())
           .with_hint("name the checkpoint that they were made from with --reference.");
     }
-    if (package != nullptr && component == Component::Text) require_source_of(*package, *model, reporter);
+    if (package != nullptr && component == Component::Text)
+      require_source_of(*package, *model, reporter, options.adapter);
     return model;
   };
   task.ask_float_model(load, reporter);

@@ -12,6 +12,7 @@
 #include "models/import.hpp"
 #include "package/documents.hpp"
 #include "quant/calibration/calibration.hpp"
+#include "toolchain/adapters.hpp"
 #include "toolchain/cpu_settings.hpp"
 #include "toolchain/draft_model.hpp"
 #include "verify/gates/coherence.hpp"
@@ -28,6 +29,9 @@ constexpr int kMostCalibrationTokens = 1 << 17;  // each token's activations in 
 std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_view earlier = "") {
   TensorMap inputs;
   for (const Weight& weight : graph.weights) inputs[weight.name] = weight.data;
+  for (const auto& entry : graph.updates) {
+    for (const Weight* factor : {&entry.second.a, &entry.second.b}) inputs[factor->name] = factor->data;
+  }
   std::string windows;
   for (const auto* group : {&job.windows, &job.openings}) {
     for (const Window& window : *group) {
@@ -42,8 +46,11 @@ std::string fingerprint(const Graph& graph, const QuantizeJob& job, std::string_
 Reference record_answers(const Graph& graph, const TextCodec& codec, ThreadPool& pool, Reporter& reporter) {
   const std::unique_ptr<Model> model = make_cpu_model(graph, pool, {.float_activations = true, .pages_out = true});
   if (graph.is_embedder()) return {Recording::make(*model, embedding_script(codec, graph.max_context), reporter)};
-  return {Recording::make(*model, reference_script(codec, graph.max_context), reporter),
-          answer_samples(*model, codec, reporter)};
+  const Script script = reference_script(codec, graph.max_context);
+  Reference reference = {Recording::make(*model, script, reporter), answer_samples(*model, codec, reporter)};
+  for (AdapterId adapter = 0; adapter < std::ssize(graph.adapters); ++adapter)
+    reference.adapters.push_back(Recording::make(*model, with_adapter(adapter, script), reporter));
+  return reference;
 }
 
 Reference record_embeddings(const QuantizedTower& tower, ThreadPool& pool, Reporter& reporter) {
@@ -82,7 +89,10 @@ class Quantizer {
     // Only to refuse a bad file: how much of it is taken depends on the weights.
     if (has_text) parse_calibration(text, options.calibration, model_.codec, users_share(), Reporter::silent());
 
+    const AdapterSet adapters(options.adapters, source.name(), source.final_config(), model_.codec, reporter);
+
     read_weights(source.checkpoint());
+    adapters.give_to(model_.graph);
     const bool is_float = model_.graph.is_all_float() && (!model_.tower || model_.tower->graph.is_all_float());
     job_.method = options.method.value_or(is_float ? Method::Gptq : Method::Nearest);
     if (job_.method == Method::Gptq && !is_float) {
@@ -205,7 +215,9 @@ class Quantizer {
     steps.next();
     graph = quantize_graph(unrounded, job, store, journal, pool_, steps, Pass::Round, last);
     steps.next();
-    if (reference) sketch_float_ops(graph, unrounded, passage_of(*reference, images), *reference, pool_, steps);
+    if (reference)
+      sketch_float_ops(graph, attach_adapters(unrounded, WeightFormat::Float), passage_of(*reference, images),
+                       *reference, pool_, steps);
   }
 
   ThreadPool& pool_;
@@ -254,7 +266,7 @@ Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter
   if (incoherence && !options.allow_incoherent) throw FaultFound(*incoherence);
   provenance.incoherent = incoherence.has_value();
   if (graph.is_all_float()) {
-    reference = record_answers(graph, codec, pool, steps);
+    reference = record_answers(attach_adapters(graph, WeightFormat::Float), codec, pool, steps);
   } else {
     reporter.note("weights that came quantized keep their integers, so the recipe applies only to the others");
   }
@@ -308,8 +320,13 @@ Json write_package(Source& source, const QuantizeOptions& options, const fs::pat
   write_draft(draft ? &*draft : nullptr, writer);
   Json kl;
   Json cosine;
+  Json adapters = Json::array();
   if (model.reference) {
-    const Agreement agreement = model.reference->logits.compare(*make_cpu_model(model.graph, pool), reporter);
+    const std::unique_ptr<Model> cpu = make_cpu_model(model.graph, pool);
+    const Agreement agreement = model.reference->logits.compare(*cpu, reporter);
+    for (size_t i = 0; i < model.graph.adapters.size(); ++i)
+      adapters.push_back(
+          {{"name", model.graph.adapters[i].name}, {"kl", model.reference->adapters[i].compare(*cpu, reporter).kl}});
     if (model.graph.is_embedder()) {
       cosine = agreement.cosine;
     } else {
@@ -325,6 +342,7 @@ Json write_package(Source& source, const QuantizeOptions& options, const fs::pat
           {"bytes", bytes},
           {"kl", kl},
           {"cosine", cosine},
+          {"adapters", adapters},
           {"kept_at_16_bits", names_of(model.graph, kept_at_16_bits(model.graph))}};
 }
 

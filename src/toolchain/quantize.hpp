@@ -19,7 +19,8 @@ struct QuantizeOptions {
   std::optional<int> calibration_tokens;  // of both; by default as many as the method gains from
   fs::path pictures;                      // a folder; by default hexlm paints its own
   bool allow_incoherent = false;
-  std::string draft_model;  // any kind of MODEL, for the package to carry; or kNoDraftModel
+  std::string draft_model;            // any kind of MODEL, for the package to carry; or kNoDraftModel
+  std::vector<std::string> adapters;  // to switch between: see AdapterSet
 
   /// An embedder never decodes, which is where 4 bits gain most.
   Recipe recipe_for(const Graph& text) const {
@@ -62,7 +63,7 @@ using EarlierResult = std::function<std::optional<Quantized>(const std::string& 
 Quantized quantize(Source& source, const QuantizeOptions& options, PackageWriter& writer, ThreadPool& pool,
                    Reporter& reporter, const EarlierResult& earlier = {});
 
-/// The whole command. Returns "package", "bytes", "kl", "cosine" and "kept_at_16_bits".
+/// The whole command. Returns "package", "bytes", "kl", "cosine", "adapters" and "kept_at_16_bits".
 Json write_package(Source& source, const QuantizeOptions& options, const fs::path& folder, ThreadPool& pool,
                    Reporter& reporter);
 

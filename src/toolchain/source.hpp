@@ -41,6 +41,9 @@ class Source {
   /// Whether it is a LoRA adapter.
   bool adapts();
 
+  /// Where its files are, once those have been downloaded.
+  fs::path folder(HubFiles files);
+
   TextCodec codec();
   const std::vector<std::string>& user_tokens() const { return options_.user_tokens; }
 
@@ -56,7 +59,6 @@ class Source {
   Provenance provenance() const;
 
  private:
-  fs::path folder(HubFiles files);
   Source base();
   fs::path companion(const std::string& given, const char* name, std::string_view option);
   Checkpoint open_mllm_file();

@@ -144,7 +144,7 @@ def test_a_prompt_survives_the_printed_and_the_documented_command(board):
     prompt = """It's "two  words", $(touch mark) `id` ; * \\ é"""
     expected = result("run", PACKAGE, "-p", prompt, "-n", 1)["prompt_ids"]
     printed = hexlm(*board.words("--backend", "cpu"), env=board.env).stdout
-    documented = (ROOT / "docs/deployment.md").read_text()
+    documented = (ROOT / "docs/reference/deployment.md").read_text()
     (board.folder / "PKG.sh").symlink_to(board.home / "package-v1.sh")
     for text in (printed, documented.replace("/data/local/tmp/hexlm", str(board.folder))):
         command = re.findall(r'^ +(adb .*) -p ".*"$', text, re.MULTILINE)[0]

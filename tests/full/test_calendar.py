@@ -1,11 +1,10 @@
-"""A real fine-tune and its task: calendar/ is a LoRA adapter of SmolLM2-135M, from make_calendar_adapter.py."""
+"""A real fine-tune and its task: examples/calendar is a LoRA adapter of SmolLM2-135M, from make_adapter.py."""
 
 import json
-from pathlib import Path
 
-from harness import result
+from harness import ROOT, result
 
-ADAPTER = Path(__file__).parent / "calendar"
+ADAPTER = ROOT / "examples/calendar"
 TASK = ADAPTER / "check.jsonl"
 BUILD = ("--soc", "SM8650", "--context", 128, "--quick", "--no-estimate", "--check", TASK, "--max-changed", 0)
 RIGHT = [json.loads(line)["messages"][-1]["content"] for line in TASK.read_text().splitlines()]

@@ -32,7 +32,7 @@ TEST(Weight, PackingKeepsEveryNumberAtAnyShape) {
   }
 }
 
-// The format's bytes, worked out by hand from docs/package-format.md.
+// The format's bytes, worked out by hand from docs/reference/package-format.md.
 TEST(Weight, TheLayoutIsTheDocumentedOne) {
   IntegerMatrix matrix{2, 32, 16, std::vector<int8_t>(64), {1, 1, 3, 16}, {1, 0.5}};
   matrix.values[32 + 9] = -8;

@@ -46,6 +46,20 @@ fun checkFlows(chat: Chat) = runBlocking {
     check((runCatching { chat.stream("a", options = mapOf("temprature" to 1)).toList() }.exceptionOrNull() as HexlmException).kind == 2)
 }
 
+fun checkSaving(model: Model, chat: Chat) {
+    val file = File.createTempFile("chat", "").apply { deleteOnExit() }
+    chat.reset()
+    chat.send("a", options = greedy)
+    chat.save(file.path)
+    model.chat().use { restored ->
+        restored.load(file.path)
+        check(restored.send("b", options = greedy).text == chat.send("b", options = greedy).text)
+        check(restored.countTokens() == chat.countTokens())
+        file.writeText("no chat")
+        check("damaged" in refusal { restored.load(file.path) }.message!!)
+    }
+}
+
 fun main(words: Array<String>) {
     repeat(2) { Hexlm.setUp("/app/lib", "/app/cache") }
     val path = String(Native.getEnvironment("ADSP_LIBRARY_PATH".toByteArray()))
@@ -79,6 +93,7 @@ fun main(words: Array<String>) {
 
     checkTokens(chat)
     checkFlows(chat)
+    checkSaving(model, chat)
 
     model.close()
     check(chat.send("a", options = greedy, listener = onText { chat.close() }).finishReason == "cancelled")

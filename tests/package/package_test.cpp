@@ -120,7 +120,7 @@ TEST(Documents, DefaultsStayAsTheyWereReleased) {
   add_kinds(Step(), "steps");
   const auto add = [&](const auto&... records) { (found["records"].push_back(all_fields(records)), ...); };
   add(Graph{}, Node{}, Output{}, Weight{}, RopeSpec{}, Expert{}, ImageSettings{}, NpuBuild{}, Program{}, Schedule{},
-      ProgramBuffer{}, Binding{}, StaticGraph{}, StaticNode{}, StaticTensor{}, Origin{}, CpuSettings{});
+      ProgramBuffer{}, Binding{}, StaticGraph{}, StaticNode{}, StaticTensor{}, Origin{}, CpuSettings{}, Adapter{});
   for (const Json& change : Json::diff(read_json(data_path("package-defaults.json")), found))
     EXPECT_EQ(change["op"], "add") << change;
 }

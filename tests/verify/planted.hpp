@@ -15,16 +15,18 @@ class FaultTest : public ::testing::Test {
   }
 
   /// By default all of a layer's weights have 4 bits.
-  void use(const std::string& name, const std::string& recipe = R"({"budget":0})") {
-    static std::map<std::string, Quantized> made;
-    if (!made.contains(name + recipe)) {
+  void use(const std::string& name, const std::string& recipe = R"({"budget":0})",
+           const std::vector<std::string>& adapters = {}) {
+    static std::map<std::tuple<std::string, std::string, std::vector<std::string>>, Quantized> made;
+    const std::tuple key = {name, recipe, adapters};
+    if (!made.contains(key)) {
       const TempDir folder;
       Source source({.model = data_path("models") / name}, Reporter::silent());
       PackageWriter writer(folder / "package");
-      made.emplace(name + recipe, quantize(source, {.recipe = recipe, .allow_incoherent = true}, writer, shared_pool(),
-                                           Reporter::silent()));
+      made.emplace(key, quantize(source, {.recipe = recipe, .allow_incoherent = true, .adapters = adapters}, writer,
+                                 shared_pool(), Reporter::silent()));
     }
-    model = made.at(name + recipe);
+    model = made.at(key);
   }
 
   Graph& graph() { return component == Component::Text ? model->graph : model->tower->graph; }

@@ -35,6 +35,9 @@ std::string describe_component(const Report& report) {
   };
   if (report.with_float)
     line("emulator against float:", fmt::format("KL {:.4f} (limit {})", report.with_float->kl, report.max_kl));
+  for (const AdapterAgreement& adapter : report.adapters) {
+    if (adapter.kl >= 0) line(fmt::format("  with {}: ", adapter.name), fmt::format("KL {:.4f}", adapter.kl));
+  }
   if (report.cosine)
     line("emulator against float:", fmt::format("cosine {:.4f} (limit {})", *report.cosine, report.min_cosine));
   line("emulator against CPU:",
@@ -101,8 +104,11 @@ void quantize_command(const ToolArguments& arguments, Console& console) {
       : json["kl"].is_null()
           ? ""
           : fmt::format(", KL {:.4f} from the float model on built-in text", json["kl"].get<double>());
-  print_result(arguments, console, json,
-               fmt::format("{}: {}{}\n", arguments.compile.output.string(), format_bytes(json["bytes"]), quality));
+  std::string text = fmt::format("{}: {}{}\n", arguments.compile.output.string(), format_bytes(json["bytes"]), quality);
+  for (const Json& adapter : json["adapters"])
+    text += fmt::format("  with the adapter {}: KL {:.4f}\n", adapter["name"].get<std::string>(),
+                        adapter["kl"].get<double>());
+  print_result(arguments, console, json, text);
 }
 
 void compile_command(const ToolArguments& arguments, Console& console) {

@@ -187,9 +187,13 @@ void eval_command(const ToolArguments& arguments, Console& console) {
   const bool is_own_reference = arguments.open().weights == WeightsChoice::Float && arguments.compile.reference.empty();
   const std::unique_ptr<Model> reference =
       is_own_reference ? nullptr : open_reference(arguments, source, pool, console);
+  if (arguments.by_tensor && !model->graph().adapters.empty())
+    throw Error("--tensors does not take a package with adapters")
+        .with_hint("quantize its model without them; the weights are the same.");
   if (arguments.by_tensor && !reference)
     throw Error("--tensors needs quantized weights, and the model that they were made from as --reference");
-  const Score result = score(*model, is_own_reference ? model.get() : reference.get(), exercises, console);
+  const Score result = score(*model, is_own_reference ? model.get() : reference.get(), exercises, console,
+                             model->graph().find_adapter(arguments.task().adapter));
 
   std::string text = fmt::format("{} tokens in {} windows, on {}\nperplexity  {:.3f}", result.tokens, exercises.size(),
                                  model->backend(), result.perplexity);

@@ -78,6 +78,8 @@ Graph describe_package(const Package& package, Description& out) {
   if (origin.incoherent) out.add("incoherent", true, "in float; admitted by --allow-incoherent");
   Graph graph = package.graph();
   describe_graph(graph, out);
+  if (const std::vector names = map_to_vector(graph.adapters, std::mem_fn(&Adapter::name)); !names.empty())
+    out.add("adapters", names, format_list(names));
   if (package.has_vision()) describe_vision(package.vision().graph(), out);
   if (package.has_draft()) describe_draft(package.draft(), out);
   out.add("cpu_kv_bits", package.cpu_settings().kv_bits);

@@ -68,6 +68,10 @@ class PcSyntax {
     calibration(app);
     recipe(app);
     draft_model(app);
+    app.add_option("--adapter", options.adapters, "A LoRA adapter of MODEL that chats can switch to; may be repeated")
+        ->allow_extra_args(false)
+        ->check(has_name)
+        ->type_name("NAME=FOLDER");
     app.add_flag("--allow-incoherent", options.allow_incoherent,
                  "Admit a model that talks nonsense in float, such as a random one");
   }
@@ -180,6 +184,10 @@ class PcSyntax {
     task(app);
     for (const char* other : {"--text", "--chat", "--image", "--chunks", "--window", "--tensors"})
       app.get_option("--check")->excludes(other);
+    app.add_option("--adapter", a_.compile.task.adapter, "One of the package's; --reference then names its folder")
+        ->needs("--reference")
+        ->excludes("--image")
+        ->type_name("NAME");
     shared_.backend(app);
   }
 

@@ -73,7 +73,7 @@ class TileMultiplier {
   /// gets a hardware prefetcher to itself, so the tiles are dealt out to streams that take turns.
   template <int kBlock, int kRows>
   [[gnu::noinline]] static void stream(const TileProduct<Out>& p) {
-    constexpr int kStreams = 4;
+    constexpr int kStreams = kMemoryStreams<Isa>;
     const size_t stride = p.groups;
     const int stream_channels = (p.channels + kStreams * kChannels - 1) / (kStreams * kChannels) * kChannels;
     for (int first = 0; first < stream_channels; first += kChannels) {

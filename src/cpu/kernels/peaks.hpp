@@ -46,8 +46,8 @@ int64_t spin_integers(int rounds) {
 template <class V>
 void read_through(const std::byte* data, size_t size) {
   using Words = typename V::Words;
-  constexpr size_t kStreams = 4;
-  constexpr size_t kAhead = 1024;
+  constexpr size_t kStreams = kMemoryStreams<V>;
+  constexpr size_t kAhead = 4096 / kStreams;
   Words all = {};
   for (size_t at = 0; at + kAlignment <= size / kStreams; at += kAlignment) {
     HEXLM_UNROLL

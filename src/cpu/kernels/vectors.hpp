@@ -218,5 +218,10 @@ HEXLM_INLINE typename V::Floats rough_power_of_two(typename V::Floats x) {
   return series * bits_as<Floats>(bits_as<typename V::Words>(rounded) << 23);
 }
 
+/// The places in memory that a core reads from by turns. A Zen 3, which has only AVX2, is fastest with four; a Zen 5
+/// is far faster with two.
+template <class V>
+constexpr int kMemoryStreams = V::kLanes == 16 ? 2 : 4;
+
 }  // namespace
 }  // namespace hexlm::cpu

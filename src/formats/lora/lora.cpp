@@ -18,12 +18,6 @@ constexpr const char* kTable = "embed_tokens.weight";
 constexpr const char* kHead = "lm_head.weight";
 constexpr const char* kWrongBaseHint = "check that the base is the model that the adapter was trained on.";
 
-/// Versions of transformers wrap the same tensor in different prefixes, so the base and the adapter may differ there.
-std::string without_wrappers(std::string_view name) {
-  while (name.starts_with("model.") || name.starts_with("language_model.")) name.remove_prefix(name.find('.') + 1);
-  return std::string(name);
-}
-
 /// Removes `part` from `name`, and says whether it was there.
 bool cut_out(std::string& name, std::string_view part) {
   const size_t at = name.find(part);
@@ -60,6 +54,17 @@ AdapterTensors sort_adapter_tensors(const TensorMap& tensors, const LoraConfig& 
     (copy && !original ? sorted.copies : sorted.overwritten)[name] = tensor;
   }
   return sorted;
+}
+
+AdapterTensors read_adapter_tensors(const fs::path& folder, const LoraConfig& config) {
+  require_adapter_weights(files_in(folder), folder.string());
+  const fs::path file = folder / kAdapterWeights;
+  const TensorMap saved = read_safetensors(file);
+  return within(file.string(), [&] {
+    // What a training run under DeepSpeed ZeRO-3 or FSDP leaves if it saves from the wrong place.
+    if (saved.empty()) throw Error("the adapter has no tensors").with_hint("save it again.");
+    return sort_adapter_tensors(saved, config);
+  });
 }
 
 /// The base's weights while the adapter changes them. As in PyTorch, a tied table and head are one tensor: a change
@@ -238,6 +243,11 @@ bool parts_table_and_head(const TensorMap& copies) {
 
 }  // namespace
 
+std::string without_wrappers(std::string_view name) {
+  while (name.starts_with("model.") || name.starts_with("language_model.")) name.remove_prefix(name.find('.') + 1);
+  return std::string(name);
+}
+
 bool is_adapter(const fs::path& folder) {
   std::error_code ignored;
   return fs::exists(folder / kAdapterConfig, ignored) && holds_adapter(files_in(folder));
@@ -260,15 +270,29 @@ std::string adapter_base(const fs::path& folder) {
   return config.has("revision") ? fmt::format("{}@{}", base, config.get<std::string>("revision")) : base;
 }
 
+std::map<std::string, LoraUpdate> read_low_rank_updates(const fs::path& folder) {
+  const LoraConfig config(Config::load(folder / kAdapterConfig));
+  AdapterTensors tensors = read_adapter_tensors(folder, config);
+  const auto refuse = [](const std::string& what) {
+    throw Error("it has {}, but an adapter that switches may only add LoRA's two factors to linears", what)
+        .with_hint("give it a package of its own: name it as MODEL, and it is merged into its base.");
+  };
+  if (config.uses_dora()) refuse("DoRA's magnitudes");
+  for (const TensorMap* whole : {&tensors.overwritten, &tensors.copies, &tensors.token_rows}) {
+    if (!whole->empty()) refuse("its own " + whole->begin()->first);
+  }
+  std::map<std::string, LoraUpdate> updates;
+  for (auto& [module, roles] : tensors.factors) {
+    updates[without_wrappers(module) + ".weight"] = take_update(module, roles, config);
+    if (!roles.empty()) refuse(module + ".lora_" + roles.begin()->first);
+  }
+  return updates;
+}
+
 Checkpoint merge_adapter(const Checkpoint& base, const fs::path& folder) {
   const LoraConfig config(Config::load(folder / kAdapterConfig));
-  require_adapter_weights(files_in(folder), folder.string());
-  const fs::path file = folder / kAdapterWeights;
-  const TensorMap saved = read_safetensors(file);
-  return within(file.string(), [&] {
-    // What a training run under DeepSpeed ZeRO-3 or FSDP leaves if it saves from the wrong place.
-    if (saved.empty()) throw Error("the adapter has no tensors").with_hint("save it again.");
-    const AdapterTensors tensors = sort_adapter_tensors(saved, config);
+  const AdapterTensors tensors = read_adapter_tensors(folder, config);
+  return within((folder / kAdapterWeights).string(), [&] {
     MergedWeights weights(base);
     for (const auto& [name, tensor] : tensors.overwritten) weights.overwrite(name, tensor);
     merge_token_rows(weights, tensors.token_rows, config);

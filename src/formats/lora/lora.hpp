@@ -3,6 +3,7 @@
 #include <string>
 
 #include "formats/checkpoint.hpp"
+#include "formats/lora/adapter.hpp"
 
 namespace hexlm {
 
@@ -21,5 +22,11 @@ std::string adapter_base(const fs::path& folder);
 /// The result's config is the one to use. An adapter that saved a larger embedding table changes `vocab_size`, and
 /// one that makes a tied table and head differ turns `tie_word_embeddings` off.
 Checkpoint merge_adapter(const Checkpoint& base, const fs::path& folder);
+
+/// The adapter's factors, by their weights' names `without_wrappers`. Throws if it changes anything else.
+std::map<std::string, LoraUpdate> read_low_rank_updates(const fs::path& folder);
+
+/// Versions of transformers wrap the same tensor in different prefixes, so the base and the adapter may differ there.
+std::string without_wrappers(std::string_view name);
 
 }  // namespace hexlm

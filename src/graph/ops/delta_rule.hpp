@@ -15,7 +15,7 @@ namespace hexlm {
 ///
 ///     S = decay * S;    S += key * rate * (value - key * S);    result = query * S / sqrt(key_dim)
 ///
-/// The results are normalized by head. All that is one op, since the host runs it for the NPU: see docs/npu.md.
+/// The results are normalized by head. All that is one op, since the host runs it for the NPU: see docs/design/npu.md.
 struct DeltaRule {
   static constexpr std::string_view kName = "delta_rule";
   static constexpr Traits kTraits = {.reads_graph_inputs = false};

@@ -28,6 +28,7 @@ void play(const Model& model, const Script& script, Reporter& reporter,
               map_to_vector(script, [](const Feed& feed) { return static_cast<double>(feed.tokens.size()); }));
   for (auto next = script.begin(); next != script.end(); steps.next()) {
     const Feed& feed = *next++;
+    sequence->use_adapter(feed.adapter);
     const int past = std::min(feed.past.value_or(sequence->length()), sequence->context());
     sequence->truncate(past, reporter);
     sequence->repeat_up_to(past, past + static_cast<int>(feed.tokens.size()));
@@ -117,6 +118,8 @@ Recording Recording::from_tensors(const TensorMap& tensors) {
     next += length;
     rows += output_rows;
   }
+  if (tensors.contains("adapter"))
+    recording.script = with_adapter(values_named<AdapterId>(tensors, "adapter", DType::I32).at(0), recording.script);
   if (tensors.contains("vectors")) {
     recording.vectors = matrix_of(tensors.at("vectors"));
     if (rows == 0 || recording.vectors.rows != rows) throw Error("its feeds do not fit its vectors");
@@ -138,6 +141,8 @@ TensorMap Recording::to_tensors() const {
   }
   TensorMap tensors = {{"feeds", Tensor::copy_of(DType::I32, {std::ssize(script), kFeedFields}, feeds)},
                        {"fed", Tensor::copy_of(DType::I32, {std::ssize(fed)}, fed)}};
+  if (!script.empty() && script.front().adapter != kNoAdapter)
+    tensors["adapter"] = Tensor::copy_of(DType::I32, {1}, std::vector{script.front().adapter});
   if (vectors.rows > 0) {
     tensors["vectors"] = tensor_of(vectors);
     return tensors;

@@ -19,6 +19,8 @@ struct Feed {
   // Optional, and not kept in a package.
   NamedRows inputs;
   std::vector<Position> positions;
+
+  AdapterId adapter = kNoAdapter;
 };
 
 /// A window as a sequence of its own.
@@ -27,6 +29,11 @@ inline Feed feed_of(Window window, int output_rows) {
 }
 
 using Script = std::vector<Feed>;
+
+inline Script with_adapter(AdapterId adapter, Script script) {
+  for (Feed& feed : script) feed.adapter = adapter;
+  return script;
+}
 
 /// Calls `on_row(index, logits)` for each wanted row, which it counts through the whole script.
 /// What lies beyond the model's context is left out.
@@ -45,8 +52,8 @@ struct Agreement {
 struct Recording {
   static constexpr int kKept = 64;
 
-  Script script;
-  int kept = 0;  // for each row; kKept unless the vocabulary is smaller
+  Script script;  // all of one adapter
+  int kept = 0;   // for each row; kKept unless the vocabulary is smaller
   Tokens tokens;
   std::vector<float> logprobs;
   Matrix vectors;  // of an embedder, in the place of the three above

@@ -30,6 +30,8 @@ struct Reference {
   std::optional<Image> picture;
   Matrix embeddings;
 
+  std::vector<Recording> adapters;  // the logits with each
+
   static Reference read(const fs::path& path);
   void write(const fs::path& path) const;
 };

@@ -50,6 +50,14 @@ Matrix rearranged(const Matrix& matrix, const std::vector<int>& order, const std
   return result;
 }
 
+/// The weight, and that factor of its adapters which has the same columns, or the same rows.
+std::vector<Weight*> with_factor(Graph& graph, WeightId id, bool by_columns) {
+  if (id == kNoWeight) return {};
+  const auto update = graph.updates.find(id);
+  if (update == graph.updates.end()) return {&graph.weights[id]};
+  return {&graph.weights[id], by_columns ? &update->second.a : &update->second.b};
+}
+
 struct GatedMlp {
   Linear gate;
   Linear up;
@@ -74,10 +82,11 @@ struct GatedMlp {
   void rearrange(Graph& graph, const std::vector<int>& order, const std::vector<float>& scales,
                  const WeightStore& store) const {
     const auto rewrite = [&](WeightId id, const std::vector<float>& factors, bool by_columns) {
-      if (id == kNoWeight) return;
-      const Matrix values = graph.weights[id].to_matrix();
-      store.replace(graph.weights[id], by_columns ? transposed(rearranged(transposed(values), order, factors))
-                                                  : rearranged(values, order, factors));
+      for (Weight* weight : with_factor(graph, id, by_columns)) {
+        const Matrix values = weight->to_matrix();
+        store.replace(*weight, by_columns ? transposed(rearranged(transposed(values), order, factors))
+                                          : rearranged(values, order, factors));
+      }
     };
     const std::vector<float> ones(order.size(), 1);
     std::vector<float> inverses = scales;
@@ -129,9 +138,11 @@ std::optional<Linear> behind_free_scale(const Graph& graph, ValueId id) {
 
 /// Gives the Scale that gain, which the linear behind it undoes.
 void set_gain(Graph& graph, ValueId id, const Linear& linear, const Matrix& gain, const WeightStore& store) {
-  Matrix weights = graph.weights[linear.weight].to_matrix();
-  for (size_t i = 0; i < weights.values.size(); ++i) weights.values[i] /= gain.values[i % gain.columns];
-  store.replace(graph.weights[linear.weight], weights);
+  for (Weight* weight : with_factor(graph, linear.weight, /*by_columns=*/true)) {
+    Matrix weights = weight->to_matrix();
+    for (size_t i = 0; i < weights.values.size(); ++i) weights.values[i] /= gain.values[i % gain.columns];
+    store.replace(*weight, weights);
+  }
   std::get<Scale>(graph.nodes[id].op).gain = static_cast<WeightId>(graph.weights.size());
   graph.weights.push_back(float_weight(graph.nodes[id].name + ".gain", gain));
 }

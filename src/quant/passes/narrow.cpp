@@ -23,7 +23,8 @@ void narrow_activations(Graph& graph, const Recipe& recipe, std::span<const Wind
   const auto visit = [&](const NodeGradients& at) {
     const Node& node = graph.nodes[at.id];
     const auto* linear = node.as<Linear>();
-    if (linear == nullptr || !recipe.allows_8_bit_activations(graph.weights[linear->weight])) return;
+    if (linear == nullptr || node.of_adapters || !recipe.allows_8_bit_activations(graph.weights[linear->weight]))
+      return;
     costs[at.id] += rounding_divergence(graph.nodes[node.inputs[0]].range, at.of_inputs[0]) / rows;
     costs[at.id] += rounding_divergence(node.range, at.of_output) / rows;
   };

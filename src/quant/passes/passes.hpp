@@ -62,6 +62,13 @@ void balance_mlps(Graph& graph, std::span<const Window> windows, const WeightSto
 /// Gives the channels the order and the scales that they have in `example`, which was quantized from this graph.
 void balance_like(Graph& graph, const Graph& example, const WeightStore& store, ThreadPool& pool, Reporter& reporter);
 
+/// Turns the graph's `updates` into nodes, with weights of that format. It comes behind the rounding, so the other
+/// weights are those that the model would have without adapters.
+Graph attach_adapters(Graph graph, WeightFormat format);
+
+/// For the ranges, with each adapter: some of the job's text, and the adapter's own answers to the openings.
+std::vector<Window> adapter_windows(const Graph& graph, const QuantizeJob& job, ThreadPool& pool, Reporter& reporter);
+
 /// Sets the ranges from which the NPU's static encodings follow, by running the graph as it is on the windows.
 /// Throws, naming the node, if a value is not finite.
 void calibrate_ranges(Graph& graph, const std::vector<Window>& windows, ThreadPool& pool, Reporter& reporter,

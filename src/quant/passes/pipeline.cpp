@@ -111,10 +111,14 @@ Graph quantize_graph(Graph graph, const QuantizeJob& job, const WeightStore& sto
   } else if (runs(Pass::Round)) {
     graph = fit_weights(graph, job, store, journal, pool, steps);
   }
+  if (runs(Pass::Round)) graph = attach_adapters(std::move(graph), WeightFormat::Int8);
   steps.next();
   // Once rotated and balanced, inputs have no outliers that would take int8's steps.
-  if (runs(Pass::Calibrate))
-    calibrate_ranges(graph, range_windows(graph, job), pool, steps, fits ? LinearInputs::Int8 : LinearInputs::Float);
+  if (runs(Pass::Calibrate)) {
+    std::vector<Window> chosen = range_windows(graph, job);
+    std::ranges::move(adapter_windows(graph, job, pool, steps), std::back_inserter(chosen));
+    calibrate_ranges(graph, chosen, pool, steps, fits ? LinearInputs::Int8 : LinearInputs::Float);
+  }
   steps.next();
   if (runs(Pass::Narrow) && recipe.activation_kl > 0)
     narrow_activations(graph, recipe, spread(windows, kNarrowingWindows), pool, steps);

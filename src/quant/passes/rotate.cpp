@@ -21,6 +21,9 @@ struct Change {
   bool outputs = false;
   int head_dim = 0;
   std::optional<Hadamard> transform;  // of its inputs, in the place of their rotation
+
+  Change of_inputs() const { return {gain, inputs_by_head, inputs, false, false, head_dim, transform}; }
+  Change of_outputs() const { return {.outputs_by_head = outputs_by_head, .outputs = outputs, .head_dim = head_dim}; }
 };
 
 /// Finds the changes that a rotation needs. Throws at a node that it cannot pass.
@@ -149,10 +152,14 @@ class RotationPlan {
     return gain;
   }
 
-  /// Returns false, and changes nothing, unless only linears read the norm.
+  /// Returns false, and changes nothing, unless only linears without adapters read the norm.
   bool hand_bias_on(ValueId norm, WeightId id) {
     const std::vector<ValueId> readers = graph_.readers(norm);
-    if (!std::ranges::all_of(readers, [&](ValueId reader) { return graph_.nodes[reader].is<Linear>(); })) return false;
+    const auto takes_bias = [&](ValueId reader) {
+      const auto* linear = graph_.nodes[reader].as<Linear>();
+      return linear != nullptr && !graph_.updates.contains(linear->weight);
+    };
+    if (!std::ranges::all_of(readers, takes_bias)) return false;
     const std::vector<float> shift = graph_.weights[id].to_matrix().values;
     graph_.weights[id] = float_weight(graph_.weights[id].name, Matrix(1, graph_.weights[id].columns));
     for (const ValueId reader : readers) {
@@ -274,9 +281,15 @@ void rotate(Graph& graph, const WeightStore& store, ThreadPool& pool, Reporter& 
     return;
   }
   Progress progress(reporter, "rotating", std::ssize(plan->changes()));
-  for (const auto& [id, change] : plan->changes()) {
-    Weight& weight = plan->graph().weights[id];
+  const auto apply = [&](Weight& weight, const Change& change) {
     store.replace(weight, changed(weight.to_matrix(), change, graph.hidden_size(), pool));
+  };
+  for (const auto& [id, change] : plan->changes()) {
+    apply(plan->graph().weights[id], change);
+    if (const auto update = plan->graph().updates.find(id); update != plan->graph().updates.end()) {
+      apply(update->second.a, change.of_inputs());
+      apply(update->second.b, change.of_outputs());
+    }
     progress.advance();
   }
   graph = std::move(plan->graph());

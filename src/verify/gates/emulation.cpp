@@ -37,6 +37,45 @@ std::vector<SampleAnswer> side_by_side(const Emulation& at, const TextCodec& cod
   return answers;
 }
 
+/// Each sets `result` before it may throw, so that the report has it. The evidence begins with `when`.
+struct DivergenceGates {
+  const Model& emulator;
+  const Model& cpu;
+  const Recipe& recipe;
+  const Report& report;
+
+  void require_near_float(const Recording& in_float, std::optional<Agreement>& result, std::string_view when,
+                          Reporter& reporter) const {
+    const Agreement& found = result.emplace(in_float.compare(emulator, reporter));
+    if (found.kl <= report.max_kl) return;
+    const double of_weights = in_float.compare(cpu, reporter).kl;
+    const std::string evidence = fmt::format(
+        "{}the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone cause "
+        "{:.4f}",
+        when, found.kl, report.max_kl, of_weights);
+    if (2 * of_weights <= found.kl) blame_ranges(report.ops, evidence, "--max-kl");
+    throw FaultFound(blame_weights(report.weights, recipe, evidence));
+  }
+
+  void require_near_cpu(const Recording& on_cpu, std::optional<double>& result, std::string_view when,
+                        Reporter& reporter) const {
+    const Agreement agreement = on_cpu.compare(emulator, reporter);
+    result = agreement.kl;
+    const auto require = [&](const char* what, double kl, double limit) {
+      if (kl <= limit) return;
+      const bool is_tightened = report.max_kl < Report::kDefaultMaxKl;
+      blame_ranges(
+          report.ops,
+          fmt::format(
+              "{}on the same weights, the emulator's {}KL divergence from the CPU is {:.4f}, above the limit of {}{}",
+              when, what, kl, limit, is_tightened ? ", which --max-kl has lowered" : ""),
+          is_tightened ? "--max-kl" : "");
+    };
+    require("", agreement.kl, report.max_kl_from_cpu());
+    require("median ", agreement.median_kl, report.max_median_kl_from_cpu());
+  }
+};
+
 /// How the embeddings of a tower or an embedder are compared, and what a fault says of them.
 struct CosineCheck {
   std::string_view outputs;
@@ -112,35 +151,24 @@ Samples Emulation::run_text(const TextCodec& codec, const Script& pictures, int 
   const std::unique_ptr<Model> emulator =
       make_program_model("emulator", graph, lowered.program, sampler, nullptr, &pool);
   const std::unique_ptr<Model> cpu = make_cpu_model(graph, pool, {.float_activations = true});
-  if (reference) report.with_float = reference->logits.compare(*emulator, steps);
-  if (reference && report.with_float->kl > report.max_kl) {
-    const double of_weights = reference->logits.compare(*cpu, steps).kl;
-    const std::string evidence = fmt::format(
-        "the emulator's KL divergence from the float model is {:.4f}, above the limit of {}; the weights alone cause "
-        "{:.4f}",
-        report.with_float->kl, report.max_kl, of_weights);
-    if (2 * of_weights <= report.with_float->kl) blame_ranges(report.ops, evidence, "--max-kl");
-    throw FaultFound(blame_weights(report.weights, recipe, evidence));
+  const DivergenceGates gates = {*emulator, *cpu, recipe, report};
+  if (reference) gates.require_near_float(reference->logits, report.with_float, "", steps);
+  report.adapters.clear();
+  for (AdapterId id = 0; id < std::ssize(graph.adapters); ++id) {
+    const std::string with = fmt::format("with the adapter {}, ", graph.adapters[id].name);
+    std::optional<Agreement> with_float;
+    std::optional<double> kl_from_cpu;
+    if (reference) gates.require_near_float(reference->adapters.at(id), with_float, with, steps);
+    const Recording on_cpu = Recording::make(*cpu, with_adapter(id, reference_script(codec, length)), steps);
+    gates.require_near_cpu(on_cpu, kl_from_cpu, with, steps);
+    report.adapters.push_back({graph.adapters[id].name, with_float ? with_float->kl : -1, kl_from_cpu.value()});
   }
-  Script script = context_script(codec, lowered.program, length);
+  Script script = with_adapter(kAdaptersInTurn, context_script(codec, lowered.program, length));
   script.insert(script.begin(), pictures.begin(), pictures.end());
   steps.next();
   const Recording on_cpu = Recording::make(*cpu, script, steps);
   steps.next();
-  const Agreement with_cpu = on_cpu.compare(*emulator, steps);
-  report.kl_from_cpu = with_cpu.kl;
-  const auto require = [&](const char* what, double kl, double limit) {
-    if (kl <= limit) return;
-    const bool is_tightened = report.max_kl < Report::kDefaultMaxKl;
-    blame_ranges(
-        report.ops,
-        fmt::format(
-            "on the same weights, the emulator's {}KL divergence from the CPU is {:.4f}, above the limit of {}{}", what,
-            kl, limit, is_tightened ? ", which --max-kl has lowered" : ""),
-        is_tightened ? "--max-kl" : "");
-  };
-  require("", with_cpu.kl, report.max_kl_from_cpu());
-  require("median ", with_cpu.median_kl, report.max_median_kl_from_cpu());
+  gates.require_near_cpu(on_cpu, report.kl_from_cpu, "", steps);
   return sampler->take();
 }
 

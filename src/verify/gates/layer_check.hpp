@@ -18,7 +18,7 @@ struct LayerError {
   double error = 0;  // in its worst row, as a share of the row; for a residual stream, of what is added to it
 };
 
-/// No option relaxes it. docs/verification.md gives the noise that it lies above.
+/// No option relaxes it. docs/design/verification.md gives the noise that it lies above.
 inline constexpr double kMostLayerError = 0.05;
 
 /// Emulates a launch whose outputs a device has already written into `ports`, and gives an error for each, in their

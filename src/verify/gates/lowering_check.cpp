@@ -14,7 +14,9 @@ namespace {
 
 using Values = std::map<ValueId, Matrix>;
 
-OpError output_of_node(const Node& node) { return {.layer = node.layer, .op = node.name, .range = {node.name}}; }
+OpError output_of_node(const Node& node) {
+  return {.layer = node.layer, .op = node.name, .range = {node.name}, .of_adapters = node.of_adapters};
+}
 
 OpError piece_of_node(const Graph& graph, const Node& node, const StatePiece& piece, int plane) {
   OpError subject = {.layer = node.layer, .is_cached = node.state != kNoState};

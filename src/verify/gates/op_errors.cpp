@@ -93,6 +93,7 @@ void OpLedger::enter(const OpError& subject, std::string_view graph, const Compa
     }
     const double signal = std::max(std::sqrt(squares), 1e-30);
     const double unexplained = beyond_rounding(std::sqrt(off), signal, expected.columns, resolution);
+    if (op.of_adapters && squares == 0 && unexplained == 0) continue;
     // What a coarse input explains is lost to rounding too.
     if (op.has_coarse_input && unexplained == 0) rounded += off;
     // A row of zeros cannot lose more than itself.

@@ -28,6 +28,7 @@ struct OpError {
   RangeId range;              // the one that clips most
   bool is_cached = false;     // keys or values on their way into the KV cache
   std::string narrow_weight;  // of its linear, if it has 8 bits
+  bool of_adapters = false;   // its rows are zero where none is chosen
 
   double clipped = 0;   // what lies outside the range, in the worst row
   double coarse = 0;    // what rounding to steps loses, in the mean row
@@ -37,7 +38,7 @@ struct OpError {
   int rows = 0;
   bool has_coarse_input = false;  // whose steps lose more than its own
 
-  // No option relaxes them. docs/verification.md gives the noise that they lie above.
+  // No option relaxes them. docs/design/verification.md gives the noise that they lie above.
   static constexpr double kMostClipped = 0.45;
   static constexpr double kMostCoarse = 0.5;
   static constexpr double kMostLowering = 0.02;

@@ -11,7 +11,7 @@ namespace hexlm {
 namespace {
 
 // A trial may happen to round no key and no value the other way, so each limit has a share that is not measured.
-// docs/verification.md gives how near sound devices come to the limits, and how far faults pass them.
+// docs/design/verification.md gives how near sound devices come to the limits, and how far faults pass them.
 constexpr int kTrials = 3;
 constexpr double kMargin = 2;
 constexpr double kLeastLimit = 0.02;

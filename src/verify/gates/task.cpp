@@ -147,20 +147,22 @@ void Task::for_each_question(const Loader& load, const std::string& label, Repor
   }
 }
 
-std::vector<Answer> Task::answers_of(const Loader& load, const std::string& label, Reporter& reporter) const {
+std::vector<Answer> Task::answers_of(const Loader& load, const std::string& adapter, const std::string& label,
+                                     Reporter& reporter) const {
   std::vector<Answer> answers;
-  for_each_question(load, label, reporter, [&](Conversation& chat, const AnswerOptions& options, Reporter& notes) {
+  for_each_question(load, label, reporter, [&](Conversation& chat, AnswerOptions options, Reporter& notes) {
+    options.adapter = adapter;
     answers.push_back(chat.reply(std::nullopt, options, {}, notes));
   });
   return answers;
 }
 
 void Task::ask_float_model(const Loader& load, Reporter& reporter) {
-  float_answers_ = answers_of(load, "answering the task in float", reporter);
+  float_answers_ = answers_of(load, "", "answering the task in float", reporter);
 }
 
 TaskResult Task::ask(const Loader& load, Reporter& reporter) const {
-  const std::vector<Answer> answers = answers_of(load, "answering the task", reporter);
+  const std::vector<Answer> answers = answers_of(load, options_.adapter, "answering the task", reporter);
   TaskResult result{options_.file.filename().string(), options_.max_changed};
   for (size_t i = 0; i < answers.size(); ++i) {
     const Answer& in_float = float_answers_.at(i);

@@ -14,6 +14,7 @@ struct TaskOptions {
   double max_changed = 1;  // the share of the answers that may change
   std::optional<bool> thinking;
   int max_image_tokens = 0;
+  std::string adapter;  // of the build; the float model has it merged
 };
 
 struct TaskResult {
@@ -68,7 +69,8 @@ class Task {
   std::string place_of(int record) const { return fmt::format("{}: record {}", options_.file.string(), record); }
   Turn turn_of(Message message, Engine& engine, Reporter& reporter) const;
   void for_each_question(const Loader& load, const std::string& label, Reporter& reporter, const Asker& ask) const;
-  std::vector<Answer> answers_of(const Loader& load, const std::string& label, Reporter& reporter) const;
+  std::vector<Answer> answers_of(const Loader& load, const std::string& adapter, const std::string& label,
+                                 Reporter& reporter) const;
 
   TaskOptions options_;
   TextCodec codec_;

@@ -14,7 +14,8 @@ void visit_weighted_ops(const Graph& graph, const Window& window, ThreadPool& po
   const auto if_weighted = [&](const NodeResult& at) {
     if (!weights_of(at.node.op).empty()) visit(at);
   };
-  walk(graph, {&window, 1}, "comparing weights", pool, reporter, [&](const NodeResult& at) {
+  const Window adapted = graph.with_adapter(kAdaptersInTurn, window);
+  walk(graph, {&adapted, 1}, "comparing weights", pool, reporter, [&](const NodeResult& at) {
     const auto* mixture = at.node.as<Experts>();
     if (mixture == nullptr) return if_weighted(at);
     for (int expert = 0; expert < std::ssize(mixture->experts); ++expert)

@@ -19,7 +19,7 @@ struct WeightError {
   std::string op;
   std::string weight;
   double error = 0;  // of the op's output, as a share of it
-  double limit = 0;  // for the weight's format; docs/verification.md gives the noise that it lies above
+  double limit = 0;  // for the weight's format; docs/design/verification.md gives the noise that it lies above
   bool has_4_bits = false;
 };
 

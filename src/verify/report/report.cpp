@@ -66,12 +66,15 @@ Json report_json(const Report& report) {
                {"max_kl", report.max_kl},
                {"kl_from_cpu", if_known(report.kl_from_cpu)},
                {"max_layer_error", kMostLayerError},
+               {"adapters", Json::array()},
                {"answers", Json::array()},
                {"check", report.task ? task_json(*report.task) : Json()},
                {"vision", nullptr},
                {"draft_model", report.draft ? report_json(*report.draft) : Json()}});
   if (report.cosine || report.cosine_with_cpu) json.update(cosines_of(report));
   if (report.fault) json.update(failure_json(*report.fault));
+  for (const auto& [name, kl, kl_from_cpu] : report.adapters)
+    json["adapters"].push_back({{"name", name}, {"kl", kl < 0 ? Json() : Json(kl)}, {"kl_from_cpu", kl_from_cpu}});
   for (const auto& [prompt, in_float, emulated] : report.answers)
     json["answers"].push_back({{"prompt", prompt}, {"float", in_float}, {"emulator", emulated}});
   if (const auto& tower = report.vision) {

@@ -24,6 +24,13 @@ struct SampleAnswer {
   std::string emulated;
 };
 
+/// How far the emulator is with one adapter.
+struct AdapterAgreement {
+  std::string name;
+  double kl = -1;  // from the float model; negative if there never was one
+  double kl_from_cpu = 0;
+};
+
 /// Something of which the NPU takes only so much.
 struct Size {
   std::string what;
@@ -55,6 +62,7 @@ struct Report {
   double min_cosine = 0;
   std::optional<double> cosine;
   std::optional<double> cosine_with_cpu;
+  std::vector<AdapterAgreement> adapters;
   std::vector<SampleAnswer> answers;
   std::optional<TaskResult> task;
 

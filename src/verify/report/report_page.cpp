@@ -103,6 +103,12 @@ Html divergences(const Report& report) {
     rows.push_back({"the CPU, on the same weights", fmt::format("{:.4f}", *report.kl_from_cpu),
                     fmt::format("{}", report.max_kl_from_cpu()), "prefill and decode, as the context fills"});
   }
+  for (const auto& [name, kl, kl_from_cpu] : report.adapters) {
+    const std::string with = "with the adapter " + name;
+    if (kl >= 0) rows.push_back({"the float model", fmt::format("{:.4f}", kl), fmt::format("{}", report.max_kl), with});
+    rows.push_back({"the CPU, on the same weights", fmt::format("{:.4f}", kl_from_cpu),
+                    fmt::format("{}", report.max_kl_from_cpu()), with});
+  }
   return rows.size() == 1 ? Html() : section("End to end", "", table(rows));
 }
 

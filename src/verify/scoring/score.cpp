@@ -92,7 +92,8 @@ double mean_cosine(const Matrix& found, const Matrix& expected) {
   return sum / found.rows;
 }
 
-Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter) {
+Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter,
+            AdapterId adapter) {
   model.graph().require_logits();
   if (reference != nullptr) reference->graph().require_logits();
   const int vocabulary = model.graph().output_width();
@@ -103,6 +104,7 @@ Score score(const Model& model, const Model* reference, const std::vector<Exerci
   int longest = 1;
   for (const Exercise& exercise : exercises) longest = std::max(longest, static_cast<int>(exercise.tokens.size()));
   const std::unique_ptr<Sequence> tested = model.start(longest);
+  tested->use_adapter(adapter);
   const std::unique_ptr<Sequence> other =
       reference == nullptr || reference == &model ? nullptr : reference->start(longest);
 

@@ -39,7 +39,8 @@ struct Score {
 double mean_cosine(const Matrix& found, const Matrix& expected);
 
 /// `reference` may be null, or the model itself.
-Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter);
+Score score(const Model& model, const Model* reference, const std::vector<Exercise>& exercises, Reporter& reporter,
+            AdapterId adapter = kNoAdapter);
 
 /// One tensor's part of a KL divergence. It is negative where the tensor makes up for others' errors.
 struct Blame {
