@@ -82,7 +82,9 @@ void run_command(const Arguments& arguments, Console& console) {
   if (!has_prompt && !arguments.raw && ::isatty(STDIN_FILENO) == 1)
     return converse(arguments, console, model, composer);
 
-  if (!arguments.save_file.empty() && arguments.prompt == "" && arguments.images.empty() && !arguments.raw) {
+  if (!arguments.save_file.empty() && arguments.prompt == "" && arguments.images.empty()) {
+    if (!arguments.system && arguments.load_file.empty())
+      throw Error("there is nothing to save").with_hint("give a --system prompt.").with_kind(ErrorKind::Usage);
     composer.save();
     return print_result(arguments, console, {{"saved", arguments.save_file}}, "");
   }

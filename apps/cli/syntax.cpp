@@ -139,11 +139,18 @@ void Syntax::run(CLI::App& app) {
       ->check(CLI::Range(0, kMostTokens).description(""))
       ->type_name("N");
   app.add_flag("--ignore-eos", a_.reply.ignore_eos, "Go on past the model's stop tokens");
-  app.add_option("--adapter", a_.chat.adapter, "One of the package's LoRA adapters")->type_name("NAME");
+  app.add_option_function<std::string>(
+         "--adapter", [&a = a_](const std::string& name) { a.reply.adapter = name; },
+         "One of the package's LoRA adapters")
+      ->type_name("NAME");
   app.add_option("--load", a_.load_file, "Go on from a conversation that --save wrote")
       ->excludes(system)
+      ->excludes("--raw")
+      ->check(has_name)
       ->type_name("FILE");
   app.add_option("--save", a_.save_file, "Write the conversation after each answer; with -p '', only the system prompt")
+      ->excludes("--raw")
+      ->check(has_name)
       ->type_name("FILE");
   draft_model(app);
   app.add_flag("!--no-speculation", a_.reply.speculate,

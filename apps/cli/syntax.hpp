@@ -6,6 +6,8 @@
 
 namespace hexlm::cli {
 
+inline std::string has_name(const std::string& path) { return path.empty() ? "the name is empty" : ""; }
+
 /// Each flavour of the program defines it.
 std::shared_ptr<Arguments> declare_commands(CLI::App& app);
 

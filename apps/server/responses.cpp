@@ -15,6 +15,7 @@ std::string unguessable_id(std::string_view prefix) {
 }  // namespace
 
 void ResponseStore::add(Entry entry) {
+  if (entry.response.size() + entry.items.size() > kMostBytes) return;  // it would push out all others
   const std::lock_guard lock(mutex_);
   entries_.push_front(std::move(entry));
   size_t bytes = 0;

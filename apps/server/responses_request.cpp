@@ -6,7 +6,8 @@ namespace {
 /// Fields that would change the answer, and the values with which they do not.
 constexpr std::string_view kUnsupportedInResponses = R"({
   "background": false, "conversation": null, "prompt": null, "max_tool_calls": null, "top_logprobs": 0, "n": 1,
-  "context_management": [], "messages": null, "response_format": null
+  "context_management": [], "messages": null, "response_format": null, "max_tokens": null,
+  "max_completion_tokens": null, "logprobs": false
 })";
 
 OrderedJson field_of(const OrderedJson& object, const char* key) {
@@ -37,8 +38,9 @@ OrderedJson chat_content(const OrderedJson& content) {
 
 /// Reasoning, text and calls are items of their own, but one message to a chat template.
 OrderedJson& answer_in(OrderedJson& messages, bool may_have_text) {
+  const OrderedJson no_text = "";
   const bool goes_on = !messages.empty() && messages.back()["role"] == "assistant" &&
-                       (may_have_text || messages.back()["content"] == "");
+                       (may_have_text || messages.back()["content"] == no_text);
   if (!goes_on) messages.push_back({{"role", "assistant"}, {"content", ""}});
   return messages.back();
 }
@@ -86,7 +88,12 @@ OrderedJson nested_function(OrderedJson tool, const char* field) {
 OrderedJson read_items(OrderedJson& body, ResponseStore& store) {
   std::string previous;
   read_field(body, "previous_response_id", previous);
-  OrderedJson items = previous.empty() ? OrderedJson::array() : OrderedJson::parse(store.find(previous).items);
+  OrderedJson items = OrderedJson::array();
+  if (!previous.empty()) {
+    const ResponseStore::Entry entry = store.find(previous);
+    items = OrderedJson::parse(entry.items);
+    if (body["model"].is_null()) body["model"] = OrderedJson::parse(entry.response)["model"];
+  }
   OrderedJson input = std::exchange(body["input"], {});
   if (input.is_string()) input = OrderedJson::array({{{"role", "user"}, {"content", input}}});
   if (!input.is_array() || input.empty()) refuse_field("input", "must be a text, or a list of at least one item");
@@ -95,6 +102,9 @@ OrderedJson read_items(OrderedJson& body, ResponseStore& store) {
 }
 
 void rename_settings(OrderedJson& body) {
+  if (!body["reasoning"].is_null() && !body["reasoning"].is_object()) refuse_field("reasoning", "must be an object");
+  if (const OrderedJson& text = body["text"]; text.size() > text.count("format") + text.count("verbosity"))
+    refuse_field("text", R"(must be an object with a "format")");
   body["max_tokens"] = OrderedJson(body["max_output_tokens"]);
   body["reasoning_effort"] = field_of(body["reasoning"], "effort");
   body["response_format"] = field_of(body["text"], "format");

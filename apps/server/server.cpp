@@ -269,10 +269,11 @@ class Server {
     if (std::cmp_greater(tokens, context_) && !request.options.drop_old_turns)
       throw Refusal{400, fmt::format("the prompt has {} tokens, but the context holds {}", tokens, context_),
                     request.is_chat ? "messages" : "prompt", "context_length_exceeded"};
-    if (request.is_chat) return;
+    if (request.is_chat && std::cmp_less_equal(tokens, context_)) return;
     api::ReplyOptions nothing = request.options;
-    nothing.max_tokens = std::min(0, *nothing.max_tokens);
-    value_of(job.chat->complete(request.prompt, nothing));
+    nothing.max_tokens = std::min(0, nothing.max_tokens.value_or(0));
+    value_of(request.is_chat ? job.chat->reply(nothing) : job.chat->complete(request.prompt, nothing));
+    job.set_messages();
   }
 
   /// The chat is given back before the answer ends, so that the client's next request finds it free.

@@ -246,7 +246,7 @@ class Chat {
   /// Writes the messages and the KV cache to a file. Messages that wait for an answer, such as a system prompt, are
   /// read first; give the tools and the `thinking` that later replies will have.
   Status save(const std::string& path, const ReplyOptions& options = {}, const Listener& listener = {}) noexcept;
-  /// Takes them back, in the place of its own. It refuses a file of another model, or a damaged one.
+  /// Takes them back with their adapter, in the place of its own. It refuses a damaged file, or another model's.
   Status load(const std::string& path, const Listener& listener = {}) noexcept;
 
   /// Forgets the messages. The KV cache serves the next prompt as far as that agrees with it.

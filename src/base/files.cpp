@@ -86,10 +86,10 @@ std::string read_text(const fs::path& path, size_t most_bytes) {
   return text;
 }
 
-AtomicFile::AtomicFile(fs::path path)
+AtomicFile::AtomicFile(fs::path path, Readers readers)
     : path_(std::move(path)),
       partial_(fmt::format("{}.{}.partial", path_.string(), ::getpid())),
-      file_(::open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+      file_(::open(partial_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, readers == Readers::Any ? 0666 : 0600)) {
   if (file_.get() < 0) fail_with_errno("create", path_);
 }
 

@@ -41,7 +41,9 @@ std::string read_text(const fs::path& path, size_t most_bytes = SIZE_MAX);
 /// A file that appears under its name only when `commit` is called, and otherwise not at all.
 class AtomicFile {
  public:
-  explicit AtomicFile(fs::path path);
+  enum class Readers { Any, OnlyOwner };
+
+  explicit AtomicFile(fs::path path, Readers readers = Readers::Any);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();

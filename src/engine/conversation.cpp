@@ -233,7 +233,8 @@ void Conversation::read_ahead(const AnswerOptions& options, Reporter& reporter) 
 void Conversation::save(const fs::path& path, const AnswerOptions& options, Reporter& reporter) {
   if (!turns_.empty() && turns_.back().message.role != "assistant") read_ahead(options, reporter);
   if (sequence_ == nullptr) sequence_ = engine_.model(reporter).start(context(reporter));
-  ConversationFile{turns_, adapter_, sequence_->save()}.write(path, engine_, reporter);
+  adapter_for(options, reporter);
+  ConversationFile{turns_, options.adapter.value_or(adapter_), sequence_->save()}.write(path, engine_, reporter);
 }
 
 void Conversation::load(const fs::path& path, Reporter& reporter) {
@@ -243,7 +244,7 @@ void Conversation::load(const fs::path& path, Reporter& reporter) {
     reporter.note(fmt::format(
         "{} was saved on another backend or with a longer context, so its messages will be read again", path.string()));
   turns_ = std::move(file.turns);
-  if (adapter_.empty()) adapter_ = file.adapter;
+  adapter_ = file.adapter;
 }
 
 }  // namespace hexlm

@@ -58,8 +58,7 @@ class Conversation {
   /// Writes the turns and the KV cache. Turns that wait for an answer are read first, as `reply` would with these
   /// options.
   void save(const fs::path& path, const AnswerOptions& options, Reporter& reporter);
-  /// Takes a file's turns and KV cache in the place of its own, and its adapter unless it has one. After an error the
-  /// conversation is as it was.
+  /// Takes a file's turns, adapter and KV cache in the place of its own. After an error it keeps its turns.
   void load(const fs::path& path, Reporter& reporter);
 
  private:

@@ -79,9 +79,18 @@ SavedSequence read_sequence(const Json& json, const TensorMap& tensors) {
   return saved;
 }
 
+/// Only its start counts, so that a damaged conversation can be replaced.
+bool holds_something_else(const fs::path& path) {
+  constexpr size_t kStartBytes = 256;
+  if (!fs::exists(path)) return false;
+  const Bytes bytes = map_file(path);
+  return bytes.size() > 0 && bytes.text().substr(0, kStartBytes).find(kDescription) == std::string_view::npos;
+}
+
 }  // namespace
 
 void ConversationFile::write(const fs::path& path, Engine& engine, Reporter& reporter) const {
+  if (holds_something_else(path)) throw Error("{} is no saved conversation, so it is not replaced", path.string());
   TensorMap tensors;
   Json json = {{"version", kConversationVersion},
                {"model", engine.identity(reporter)},
@@ -91,7 +100,7 @@ void ConversationFile::write(const fs::path& path, Engine& engine, Reporter& rep
   for (const Turn& turn : turns) json["turns"].push_back(turn_json(turn, tensors, reporter));
   tensors[kDescription] = of_text(format_json(json, -1));
   tensors[kHash] = of_text(hash_of_others(tensors));
-  write_safetensors(path, tensors);
+  write_safetensors(fs::weakly_canonical(path), tensors, AtomicFile::Readers::OnlyOwner);
 }
 
 ConversationFile ConversationFile::read(const fs::path& path, Engine& engine, Reporter& reporter) {

@@ -117,7 +117,7 @@ TensorMap parse_safetensors(const Bytes& file, std::string_view source) {
   return within(source, [&] { return parse_tensors(file); });
 }
 
-void write_safetensors(const fs::path& path, const TensorMap& tensors) {
+void write_safetensors(const fs::path& path, const TensorMap& tensors, AtomicFile::Readers readers) {
   const auto order = in_aligned_order(tensors);
   Json header = Json::object();
   uint64_t offset = 0;
@@ -137,7 +137,7 @@ void write_safetensors(const fs::path& path, const TensorMap& tensors) {
   text.resize(round_up(kLengthBytes + text.size(), kAlignment) - kLengthBytes, ' ');
   const uint64_t length = text.size();
 
-  AtomicFile file(path);
+  AtomicFile file(path, readers);
   file.write(std::as_bytes(std::span(&length, 1)));
   file.write(text);
   for (const auto* item : order) {

@@ -19,6 +19,7 @@ TensorMap parse_safetensors(const Bytes& file, std::string_view source);
 
 /// Writes atomically, and the same bytes for the same tensors. A tensor whose size is a multiple of kAlignment
 /// starts on a multiple of it; every other one is aligned for its type.
-void write_safetensors(const fs::path& path, const TensorMap& tensors);
+void write_safetensors(const fs::path& path, const TensorMap& tensors,
+                       AtomicFile::Readers readers = AtomicFile::Readers::Any);
 
 }  // namespace hexlm

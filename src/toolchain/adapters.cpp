@@ -52,7 +52,10 @@ LoraUpdates read_adapter(const std::string& place, const std::string& model, con
   if (!base.empty() && last_part(base) != last_part(model))
     reporter.note(fmt::format("{} was trained on {}; it is of use only if that is {}", place, base, model));
   require_same_text(folder, codec);
-  return read_low_rank_updates(folder);
+  LoraUpdates updates = read_low_rank_updates(folder);
+  if (std::ranges::all_of(updates, [](const auto& entry) { return length_of(matrix_of(entry.second.b).values) == 0; }))
+    throw Error("it changes nothing: all its lora_B are zero, as before any training");
+  return updates;
 }
 
 struct Factors {
@@ -127,7 +130,6 @@ AdapterSet::AdapterSet(const std::vector<std::string>& given, const std::string&
     const std::string& name = blueprint.graph.weights[id].name;
     updates_[id] = {float_weight(name + ".lora_a", own.a), float_weight(name + ".lora_b", own.b)};
   }
-  if (updates_.empty()) throw Error("the adapters change nothing: all their lora_B are zero, as before any training");
 }
 
 }  // namespace hexlm

@@ -143,7 +143,8 @@ void check_task(const Task& task, const Task::Loader& emulated, const Quantized&
                 ThreadPool& pool, Reporter& reporter) {
   if (!model.graph.adapters.empty())
     reporter.note(
-        "--check asks the model without its adapters; `hexlm eval PKG --check FILE --adapter NAME` asks one of them");
+        "--check asks the model without its adapters; `hexlm eval PKG --check FILE --adapter NAME --reference FOLDER` "
+        "asks one of them");
   const TaskResult& result = report.task.emplace(task.ask(emulated, reporter));
   if (result.passes()) return;
   const auto on_cpu = [&](Component component) {
@@ -258,7 +259,7 @@ Report compile(Source& source, CompileOptions options, ThreadPool& pool, Reporte
                          small * building, tower * building, building});
   std::optional<Task> task;
   if (!options.task.file.empty())
-    task = prepare_task(options.task, source, options.reference, plan.layout.context, pool, steps);
+    task = prepare_task(options.task, source, {options.reference}, plan.layout.context, pool, steps);
   steps.next();
   std::optional<Quantized> quantized;
   try {

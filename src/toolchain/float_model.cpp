@@ -32,15 +32,15 @@ void require_source_of(const Package& package, const Model& model, Reporter& rep
       .with_hint("name that one with --reference.");
 }
 
-Task prepare_task(const TaskOptions& options, Source& tested, const std::string& reference, int context,
+Task prepare_task(const TaskOptions& options, Source& tested, const SourceOptions& reference, int context,
                   ThreadPool& pool, Reporter& reporter) {
   const TextCodec codec = tested.codec();
   Task task(options, codec, tested.image_settings(), context, reporter);
 
   const Package* package = tested.package();
   std::optional<Source> other;
-  if (!reference.empty() || package != nullptr)
-    other.emplace(reference.empty() ? origin_of(*package) : SourceOptions{reference}, reporter);
+  if (!reference.model.empty() || package != nullptr)
+    other.emplace(reference.model.empty() ? origin_of(*package) : reference, reporter);
   Source& source = other ? *other : tested;
   if (other && other->codec().tokenizer().size() != codec.tokenizer().size())
     throw Error("{} has another vocabulary than {}", other->name(), tested.name());

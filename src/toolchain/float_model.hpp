@@ -17,7 +17,7 @@ std::unique_ptr<Model> open_float_model(Source& source, ThreadPool& pool, Report
 void require_source_of(const Package& package, const Model& model, Reporter& reporter, const std::string& adapter = "");
 
 /// Reads the task, and has the float model answer it: `reference`, or else the one that `tested` is or was made from.
-Task prepare_task(const TaskOptions& options, Source& tested, const std::string& reference, int context,
+Task prepare_task(const TaskOptions& options, Source& tested, const SourceOptions& reference, int context,
                   ThreadPool& pool, Reporter& reporter);
 
 }  // namespace hexlm

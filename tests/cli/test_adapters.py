@@ -103,6 +103,24 @@ def test_a_switch_in_a_chat_keeps_nothing_of_the_other_adapter(both):
     assert answers[0] != answers[1] != answers[2] != answers[0]
 
 
+def test_a_saved_chat_keeps_its_adapter(both, tmp_path):
+    model, greedy = package.load(both), {"temperature": 0, "max_tokens": 6}
+    restored = package.Chat(model, adapter="other")
+    for name in ("peft", "other", ""):
+        package.Chat(model, "Be brief.").save(tmp_path / "chat", adapter=name)
+        restored.load(tmp_path / "chat")
+        expected = package.Chat(model, "Be brief.", adapter=name).send("Hello", **greedy).logprobs
+        assert restored.send("Hello", **greedy).logprobs == expected
+    hexlm("run", both, "--system", "Be brief.", "-p", "", "--adapter", "peft", "--save", tmp_path / "chat")
+    asked = ("run", both, "--load", tmp_path / "chat", "-p", "Hello", "-n", 6, "--temperature", 0)
+    assert result(*asked, "--adapter", "")["logprobs"] == expected != result(*asked)["logprobs"]
+
+
+def test_an_adapter_whose_base_was_elsewhere_can_be_checked(both, tmp_path, text):
+    moved = random_adapter(LLAMA, tmp_path / "moved", base_model_name_or_path="/trainer/llama")
+    assert divergence(both, text, "--adapter", "other", "--reference", moved, "--base", LLAMA) < 0.01
+
+
 def test_the_server_takes_an_adapter_as_a_model(both):
     with serving(both, "--name", "base") as server:
         assert [one["id"] for one in server.ask(None, "/v1/models", "GET")[1]["data"]] == ["base", "other", "peft"]
@@ -112,6 +130,9 @@ def test_the_server_takes_an_adapter_as_a_model(both):
             assert answer["model"] == name
             assert [token["logprob"] for token in answer["choices"][0]["logprobs"]["content"]] == expected
         assert server.ask(asking("Hello", model="pfet"))[0] == 404
+        short = {"input": "Hello", "max_output_tokens": 2}
+        first = server.ask(short | {"model": "peft"}, "/v1/responses")[1]
+        assert server.ask(short | {"previous_response_id": first["id"]}, "/v1/responses")[1]["model"] == "peft"
 
 
 @needs_compiler
@@ -152,7 +173,7 @@ def test_what_cannot_be_switched_is_refused_before_any_work(both, other, tmp_pat
     assert "is no LoRA adapter" in refused(MODELS / "qwen2")
     assert "the one that the adapter was trained on" in refused(other, model=MODELS / "qwen3")
     assert "DoRA" in refused(random_adapter(LLAMA, tmp_path / "dora", use_dora=True))
-    assert "change nothing" in refused(random_adapter(LLAMA, tmp_path / "untrained", size=0))
+    assert "changes nothing" in refused(other, random_adapter(LLAMA, tmp_path / "untrained", size=0))
     assert "NaN" in refused(random_adapter(LLAMA, tmp_path / "diverged", size=np.nan))
     assert "more than 512" in refused(random_adapter(LLAMA, tmp_path / "wide", rank=513))
     templated = random_adapter(LLAMA, tmp_path / "templated")

@@ -117,12 +117,25 @@ def test_reasoning_is_an_item_of_its_own(tmp_path, respond):
         ({"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "a"}]}]}, "input"),
         ({"tools": [{"type": "web_search"}]}, "tools"),
         ({"background": True}, "background"),
+        ({"max_tokens": 3}, "max_tokens"),
+        ({"logprobs": True}, "logprobs"),
+        ({"text": "json"}, "text"),
+        ({"text": {"type": "json_schema", "schema": CITY}}, "text"),
+        ({"reasoning": "high"}, "reasoning"),
         ({"truncation": "middle"}, "truncation"),
     ],
 )
 def test_what_it_cannot_do_is_refused_by_name(server, fields, named):
     status, body = server.ask({"input": "Hello"} | fields, "/v1/responses")
     assert (status, body["error"]["param"]) == (400, named)
+
+
+def test_truncation_drops_old_turns_but_cuts_none(server):
+    turns = [{"role": role, "content": "Hello"} for role in ["user", "assistant"] * 200 + ["user"]]
+    assert whole(server, input=turns, truncation="auto").usage.output_tokens == 12
+    for fields in ({"input": turns}, {"input": "~" * 5000, "truncation": "auto"}):
+        with pytest.raises(openai.BadRequestError, match="the context holds"):
+            streamed(server, **fields)
 
 
 def test_tokenizes_as_the_command_does(server):

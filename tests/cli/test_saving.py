@@ -82,3 +82,17 @@ def test_any_damage_is_refused_and_the_chat_stays_as_it_was(saved, tmp_path):
             with pytest.raises(package.HexlmError, match="damaged"):
                 chat.load(tmp_path / "damaged")
     assert chat.send("Hello", **GREEDY).logprobs == untouched.send("Hello", **GREEDY).logprobs
+
+
+def test_saving_replaces_only_a_conversation(saved, tmp_path):
+    (notes := tmp_path / "notes.txt").write_text("mine")
+    assert "not replaced" in refusal("run", PACKAGE, "-p", "Hello", *SHORT, "--save", notes)
+    assert notes.read_text() == "mine"
+    assert "nothing to save" in refusal("run", PACKAGE, "-p", "", "--save", saved, status=2)
+    for wrong in (("--raw", "--save", saved), ("--raw", "--load", saved), ("--save", ""), ("--load", "")):
+        refusal("run", PACKAGE, "-p", "Hello", *wrong, status=2)
+
+    before = saved.read_bytes()
+    (link := tmp_path / "link").symlink_to(saved)
+    hexlm("run", PACKAGE, "--load", link, "-p", "Hello", *SHORT, "--save", link)
+    assert link.is_symlink() and saved.read_bytes() != before and saved.stat().st_mode & 0o777 == 0o600

@@ -17,12 +17,18 @@ namespace hexlm::cli {
 namespace {
 
 /// The float model to compare with, or null if a package's source is not to be had.
+/// With --adapter, it is the reference that --base goes with.
+SourceOptions named_reference(const ToolArguments& arguments) {
+  return {.model = arguments.compile.reference,
+          .base = arguments.task().adapter.empty() ? "" : arguments.source().base};
+}
+
 std::unique_ptr<Model> open_reference(const ToolArguments& arguments, Source& tested, ThreadPool& pool,
                                       Console& console) {
   if (arguments.compile.reference.empty() && tested.package() == nullptr)
     return open_float_model(tested, pool, console);
   if (!arguments.compile.reference.empty()) {
-    Source given({.model = arguments.compile.reference}, console);
+    Source given(named_reference(arguments), console);
     std::unique_ptr<Model> model = open_float_model(given, pool, console);
     if (arguments.by_tensor && tested.package() != nullptr) require_source_of(*tested.package(), *model, console);
     return model;
@@ -136,7 +142,7 @@ void check_task(const ToolArguments& arguments, Source& source, ThreadPool& pool
   std::unique_ptr<Model> model = open_model(source, arguments.open(), pool, console);
   const std::string backend(model->backend());
   const Task task =
-      prepare_task(arguments.task(), source, arguments.compile.reference, model->max_context(), pool, console);
+      prepare_task(arguments.task(), source, named_reference(arguments), model->max_context(), pool, console);
   const auto tested = [&](Component component) {
     return component == Component::Text ? std::move(model)
                                         : open_model(source, arguments.open(), pool, console, component);
@@ -167,7 +173,9 @@ void eval_command(const ToolArguments& arguments, Console& console) {
   if (arguments.text_file.empty() && arguments.chat_file.empty() && arguments.images.empty() &&
       arguments.task().file.empty())
     throw Error("--text, --chat, --image or --check is required").with_kind(ErrorKind::Usage);
-  Source source(arguments.source(), console);
+  SourceOptions tested = arguments.source();
+  if (!arguments.task().adapter.empty()) tested.base.clear();
+  Source source(tested, console);
   if (!arguments.images.empty()) return compare_embeddings(arguments, source, console);
   ThreadPool pool(arguments.load.threads);
   if (!arguments.task().file.empty()) return check_task(arguments, source, pool, console);

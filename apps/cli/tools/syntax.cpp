@@ -12,8 +12,6 @@ CLI::Option* add_choice(CLI::App& app, const std::string& name, Target& target, 
   return app.add_option_function<std::string>(name, store, help)->check(CLI::IsMember(choices.names()));
 }
 
-std::string has_name(const std::string& path) { return path.empty() ? "the name is empty" : ""; }
-
 class PcSyntax {
  public:
   PcSyntax(CLI::App& app, ToolArguments& arguments)
