@@ -84,7 +84,7 @@ bool holds_something_else(const fs::path& path) {
   constexpr size_t kStartBytes = 256;
   if (!fs::exists(path)) return false;
   const Bytes bytes = map_file(path);
-  return bytes.size() > 0 && bytes.text().substr(0, kStartBytes).find(kDescription) == std::string_view::npos;
+  return !bytes.empty() && bytes.text().substr(0, kStartBytes).find(kDescription) == std::string_view::npos;
 }
 
 }  // namespace

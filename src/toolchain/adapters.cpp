@@ -16,6 +16,8 @@ constexpr int kMostRanks = 512;
 
 using LoraUpdates = std::map<std::string, LoraUpdate>;
 
+bool is_zero(const Matrix& matrix) { return std::ranges::count(matrix.values, 0) == std::ssize(matrix.values); }
+
 std::string last_part(const std::string& model) {
   return (fs::exists(model) ? fs::canonical(model) : fs::path(model.substr(0, model.find('@')))).filename();
 }
@@ -53,7 +55,7 @@ LoraUpdates read_adapter(const std::string& place, const std::string& model, con
     reporter.note(fmt::format("{} was trained on {}; it is of use only if that is {}", place, base, model));
   require_same_text(folder, codec);
   LoraUpdates updates = read_low_rank_updates(folder);
-  if (std::ranges::all_of(updates, [](const auto& entry) { return length_of(matrix_of(entry.second.b).values) == 0; }))
+  if (std::ranges::all_of(updates, [](const auto& entry) { return is_zero(matrix_of(entry.second.b)); }))
     throw Error("it changes nothing: all its lora_B are zero, as before any training");
   return updates;
 }
@@ -126,7 +128,7 @@ AdapterSet::AdapterSet(const std::vector<std::string>& given, const std::string&
   for (int i = 0, first = 0; i < std::ssize(all); first += adapters_[i++].rank)
     within("the adapter " + adapters_[i].name, [&] { put_factors(all[i], blueprint, first, ranks, factors); });
   for (const auto& [id, own] : factors) {
-    if (std::ranges::count(own.b.values, 0) == std::ssize(own.b.values)) continue;
+    if (is_zero(own.b)) continue;
     const std::string& name = blueprint.graph.weights[id].name;
     updates_[id] = {float_weight(name + ".lora_a", own.a), float_weight(name + ".lora_b", own.b)};
   }

@@ -132,7 +132,7 @@ def test_what_it_cannot_do_is_refused_by_name(server, fields, named):
 
 def test_truncation_drops_old_turns_but_cuts_none(server):
     turns = [{"role": role, "content": "Hello"} for role in ["user", "assistant"] * 200 + ["user"]]
-    assert whole(server, input=turns, truncation="auto").usage.output_tokens == 12
+    assert 200 < whole(server, input=turns, truncation="auto").usage.input_tokens <= 256 - 12
     for fields in ({"input": turns}, {"input": "~" * 5000, "truncation": "auto"}):
         with pytest.raises(openai.BadRequestError, match="the context holds"):
             streamed(server, **fields)
