@@ -4,7 +4,7 @@ import shutil
 
 import hexlm as package
 import pytest
-from harness import MODELS, PACKAGE, VISION, compile_to, continuation, hexlm, needs_compiler, refusal, result
+from harness import MODELS, PACKAGE, ROOT, VISION, compile_to, continuation, hexlm, needs_compiler, refusal, result
 
 GREEDY = {"temperature": 0, "max_tokens": 8, "ignore_eos": True}
 SYSTEM = "You keep the light."
@@ -34,7 +34,9 @@ def test_each_kind_of_state_comes_back(name, tmp_path):
 @needs_compiler
 def test_so_does_the_npus(tmp_path):
     compile_to(tmp_path / "out", "--quick", "--draft", 0)
-    assert_goes_on_as_if_never_saved(package.load(tmp_path / "out", backend="npu"), tmp_path / "chat", "a")
+    assert_goes_on_as_if_never_saved(
+        package.load(tmp_path / "out", backend="npu", qnn_folder=ROOT / ".deps/qnn"), tmp_path / "chat", "a"
+    )
 
 
 @pytest.mark.parametrize("model", [PACKAGE, VISION / "qwen3_vl"])
